@@ -1,0 +1,225 @@
+"""Builds the syntax tree as the parser reduces each rule of the grammar."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from lark import Token
+
+from minibugs.errors import ModelError, Source, Span
+from minibugs.limits import MAX_NESTING
+from minibugs.syntax.tree import (
+    Bounds,
+    Call,
+    Expression,
+    FileReference,
+    Loop,
+    Number,
+    Program,
+    Range,
+    Relation,
+    Variable,
+)
+
+GROUP = "("
+"""The name of the call that stands for a pair of parentheses."""
+
+_SYNONYMS = {"|": "||", "&": "&&", "**": "^"}
+_LOOSER_THAN_COLON = {"+", "-", "*", "/", "%*%", "%%", "%/%", "<", "<=", ">", ">=", "==", "!="}
+_LONG_SUM = 16
+
+
+class TreeBuilder:
+    """One method for each rule of `bugs.lark`, called with the rule's children."""
+
+    def __init__(self, source: Source) -> None:
+        self.program = Program(source)
+
+    def _span(self, first: Any, last: Any) -> Span:
+        start = first.start_pos if isinstance(first, Token) else first.span.start
+        end = last.end_pos if isinstance(last, Token) else last.span.end
+        return Span(self.program.source, start, end)
+
+    def _call(self, name: str, arguments: Iterable[Expression], span: Span) -> Call:
+        arguments = tuple(arguments)
+        return Call(_SYNONYMS.get(name, str(name)), arguments, span, _depth(arguments, span))
+
+    def _binary(self, left: Expression, operator: str, right: Expression) -> Call:
+        return self._call(operator, (left, right), self._span(left, right))
+
+    def start(self, *parts: Any) -> Program:
+        self.program.relations = parts[-1]
+        return self.program
+
+    def title(self, *_: Token) -> None:
+        pass
+
+    def constants(self, *constants: Relation) -> None:
+        self.program.marks.add("bugs")
+        self.program.constants += constants
+
+    def constant(self, name: Token, value: Expression) -> Relation:
+        return Relation(self.variable(name), value, False, self._span(name, value))
+
+    def declarations(self, *variables: Variable) -> None:
+        self.program.declarations += variables
+
+    def data_files(self, *files: FileReference) -> None:
+        self.program.marks.add("bugs")
+        self.program.data_files += files
+
+    def data_file(self, *tokens: Token) -> FileReference:
+        *names, path = tokens
+        return FileReference(tuple(map(str, names)), path[1:-1], self._span(path, path))
+
+    def inits_file(self, *tokens: Token) -> None:
+        self.program.inits_files.append(self.data_file(*tokens))
+
+    def data_block(self, relations: list[Relation]) -> None:
+        self.program.marks.add("jags")
+        self.program.data_relations += relations
+
+    def block(self, _left: Token, *parts: Any) -> list[Relation]:
+        return self.unbraced(*parts[:-1])
+
+    def unbraced(self, *parts: Any) -> list[Relation]:
+        relations: list[Relation] = []
+        last = None
+        for part in parts:
+            if not isinstance(part, Bounds):
+                last = part
+                relations += part if isinstance(part, list) else [part]
+            elif isinstance(last, Relation) and last.stochastic:
+                last.bounds += (part,)
+            else:
+                raise ModelError(
+                    f"{part.kind}(,) bounds a distribution, and none comes before it",
+                    part.span,
+                    "put it right after one, as in x ~ dnorm(0, 1) T(0,)",
+                )
+        return relations
+
+    def loop(
+        self, keyword: Token, counter: Token | None, over: Expression, body: list[Relation]
+    ) -> list[Relation]:
+        loop = Loop(counter and str(counter), over, self._span(keyword, over))
+        for relation in body:
+            relation.loops = (loop, *relation.loops)
+            _check_nesting(len(relation.loops), loop.span)
+        return body
+
+    def condition(self, keyword: Token, test: Expression, body: list[Relation]) -> list[Relation]:
+        return self.loop(keyword, None, test, body)
+
+    def stochastic(self, target: Variable | Call, distribution: Call) -> Relation:
+        if isinstance(target, Call):
+            raise ModelError(
+                f"{target.name}() cannot stand on the left of ~",
+                target.span,
+                f"give the distribution to a new node, and write {target.span.text} <- that node",
+            )
+        return Relation(target, distribution, True, self._span(target, distribution))
+
+    def deterministic(self, target: Variable | Call, value: Expression) -> Relation:
+        span = self._span(target, value)
+        if isinstance(target, Variable):
+            return Relation(target, value, False, span)
+        (variable,) = target.arguments
+        assert isinstance(variable, Variable)
+        return Relation(variable, value, False, span, link=target)
+
+    def link(self, name: Token, variable: Variable, close: Token) -> Call:
+        return self.call(name, variable, close)
+
+    def bounds(
+        self, kind: Token, lower: Expression | None, upper: Expression | None, close: Token
+    ) -> Bounds:
+        if kind == "C":
+            self.program.marks.add("bugs")
+        return Bounds(str(kind), lower, upper, self._span(kind, close))
+
+    def range(self, first: Expression, last: Expression) -> Range:
+        span = self._span(first, last)
+        tight = self._tight(first, last) if _is_loose(first) or _is_loose(last) else None
+        return Range(first, last, tight, span, _depth((first, last), span))
+
+    def _tight(self, first: Expression, last: Expression) -> Expression:
+        """The colon joins only the operands next to it."""
+        if isinstance(last, Call) and _is_loose(last):
+            left, right = last.arguments
+            return self._binary(self._tight(first, left), last.name, right)
+        if isinstance(first, Call) and _is_loose(first):
+            left, right = first.arguments
+            return self._binary(left, first.name, self._tight(right, last))
+        return self.range(first, last)
+
+    def chain(self, first: Expression, *rest: Any) -> Expression:
+        pairs = list(zip(rest[::2], rest[1::2], strict=True))
+        if len(pairs) > _LONG_SUM and pairs[0][0] in "+-":
+            terms = [
+                self._call("-", [term], term.span) if sign == "-" else term for sign, term in pairs
+            ]
+            return self._balanced_sum([first, *terms])
+        for operator, operand in pairs:
+            if operator == "^":
+                self.program.marks.add("jags")
+            first = self._binary(first, operator, operand)
+        return first
+
+    either = both = sum = product = matrix = power = chain
+
+    def _balanced_sum(self, terms: list[Expression]) -> Expression:
+        """Keeps a generated sum of thousands of terms shallow."""
+        if len(terms) == 1:
+            return terms[0]
+        half = len(terms) // 2
+        return self._binary(self._balanced_sum(terms[:half]), "+", self._balanced_sum(terms[half:]))
+
+    def comparison(self, *parts: Any) -> Expression:
+        """`a < b < c` means `a < b && b < c`."""
+        self.program.marks.add("jags")
+        tests = [self._binary(*parts[k : k + 3]) for k in range(0, len(parts) - 2, 2)]
+        return self.chain(tests[0], *(part for test in tests[1:] for part in ("&&", test)))
+
+    def prefix(self, operator: Token, operand: Expression) -> Call:
+        name = GROUP if operator == "+" else operator
+        return self._call(name, [operand], self._span(operator, operand))
+
+    def number(self, token: Token) -> Number:
+        return Number(float(token), self._span(token, token))
+
+    def group(self, left: Token, inner: Expression, right: Token) -> Call:
+        return self._call(GROUP, [inner], self._span(left, right))
+
+    def variable(self, name: Token, *rest: Any) -> Variable:
+        if not rest:
+            return Variable(str(name), None, self._span(name, name))
+        span = self._span(name, rest[-1])
+        return Variable(str(name), rest[:-1], span, _depth(rest[:-1], span))
+
+    def call(self, name: Token, *rest: Any) -> Call:
+        return self._call(name, rest[:-1], self._span(name, rest[-1]))
+
+
+def _is_loose(expression: Expression) -> bool:
+    return (
+        isinstance(expression, Call)
+        and expression.name in _LOOSER_THAN_COLON
+        and len(expression.arguments) == 2
+    )
+
+
+def _depth(parts: Iterable[Expression | None], span: Span) -> int:
+    depth = 1 + max((part.depth for part in parts if part is not None), default=0)
+    _check_nesting(depth, span)
+    return depth
+
+
+def _check_nesting(depth: int, span: Span) -> None:
+    if depth > MAX_NESTING:
+        raise ModelError(
+            f"this is nested more than {MAX_NESTING} deep, which is the limit",
+            span,
+            "give the inner parts names of their own",
+        )

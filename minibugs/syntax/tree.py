@@ -1,0 +1,140 @@
+"""The syntax tree. Every node knows its place in the file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from minibugs.errors import Source, Span
+
+
+class Number(NamedTuple):
+    value: float
+    span: Span
+    depth: int = 0
+
+
+class Variable(NamedTuple):
+    """`x`, or `x[i, ]`, in which an empty slot is None."""
+
+    name: str
+    subscripts: tuple[Expression | None, ...] | None
+    span: Span
+    depth: int = 0
+
+
+class Call(NamedTuple):
+    """A function or distribution with its arguments. Operators go by their symbols."""
+
+    name: str
+    arguments: tuple[Expression, ...]
+    span: Span
+    depth: int = 0
+
+
+class Range(NamedTuple):
+    """`first:last`. `tight` is what JAGS reads where that differs: `(1:N) + 1` for `1:N+1`."""
+
+    first: Expression
+    last: Expression
+    tight: Expression | None
+    span: Span
+    depth: int = 0
+
+
+Expression = Number | Variable | Call | Range
+
+
+class Bounds(NamedTuple):
+    """`T(lower, upper)`, or the same with `C` or `I`."""
+
+    kind: str
+    lower: Expression | None
+    upper: Expression | None
+    span: Span
+
+
+class Loop(NamedTuple):
+    """`for (counter in over)`, or `if (over)` when there is no counter."""
+
+    counter: str | None
+    over: Expression
+    span: Span
+
+
+@dataclass(eq=False)
+class Relation:
+    """One `~` or `<-` statement, with the loops around it from the outside in."""
+
+    target: Variable
+    value: Expression
+    stochastic: bool
+    span: Span
+    link: Call | None = None
+    bounds: tuple[Bounds, ...] = ()
+    loops: tuple[Loop, ...] = ()
+
+    def expressions(self) -> Iterator[Expression]:
+        """Every part of the statement, but for the name that it defines."""
+        limits = [limit for bounds in self.bounds for limit in (bounds.lower, bounds.upper)]
+        heads = [loop.over for loop in self.loops]
+        for root in (self.value, *(self.target.subscripts or ()), *limits, *heads):
+            if root is not None:
+                yield from walk(root)
+
+    def names_read(self) -> set[str]:
+        counters = {loop.counter for loop in self.loops}
+        return {
+            part.name
+            for part in self.expressions()
+            if isinstance(part, Variable) and (part.subscripts or part.name not in counters)
+        }
+
+
+class FileReference(NamedTuple):
+    """`data x, y in "file"` of classic BUGS."""
+
+    names: tuple[str, ...]
+    path: str
+    span: Span
+
+
+@dataclass
+class Program:
+    source: Source
+    relations: list[Relation] = field(default_factory=list)
+    data_relations: list[Relation] = field(default_factory=list)
+    constants: list[Relation] = field(default_factory=list)
+    declarations: list[Variable] = field(default_factory=list)
+    data_files: list[FileReference] = field(default_factory=list)
+    inits_files: list[FileReference] = field(default_factory=list)
+    marks: set[str] = field(default_factory=set)
+    """The dialects ("bugs", "jags") of which the text uses some exclusive syntax."""
+    appendix: int = 0
+    """Where the text after the model's closing brace starts."""
+
+    def names(self) -> set[str]:
+        relations = [*self.relations, *self.data_relations]
+        names = {relation.target.name for relation in relations}
+        for declaration in self.declarations:
+            names.update(part.name for part in walk(declaration) if isinstance(part, Variable))
+        return names.union(*(relation.names_read() for relation in relations))
+
+
+def children(expression: Expression) -> tuple[Expression, ...]:
+    match expression:
+        case Variable(subscripts=subscripts):
+            return tuple(slot for slot in subscripts or () if slot is not None)
+        case Call(arguments=arguments):
+            return arguments
+        case Range(first=first, last=last):
+            return first, last
+    return ()
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    stack = [expression]
+    while stack:
+        yield (part := stack.pop())
+        stack.extend(reversed(children(part)))
