@@ -1,0 +1,98 @@
+"""What the texts of a column mean: numbers, gaps or labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from minibugs.data.column import Column
+from minibugs.data.dataset import Floats, Variable
+from minibugs.data.labels import clean, number_labels
+from minibugs.errors import DataError
+
+GAPS = dict.fromkeys(
+    ["", "NA", "na", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "NULL", "null", "?", "*", "."],
+    "nan",
+)
+SPREADSHEET_ERROR = r"#[A-Z¡¿][A-Z/0]+[!?]?"
+
+_NUMERIC = re.compile(r"[-+]?([.,]?\d[\d.,' ]*(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+_DECIMAL_COMMA = r"(?m)^ *-?(?![1-9]\d{0,2},\d{3} *$)[\d.]+,\d+ *$"
+
+
+def is_value(text: str) -> bool:
+    """Whether a cleaned text is a gap, or a number in the notation of some country."""
+    return text in GAPS or bool(_NUMERIC.fullmatch(text))
+
+
+def has_decimal_commas(columns: Iterable[Column]) -> bool:
+    """Whether some cell, such as 12,5, shows that a table has commas for decimal points."""
+    texts = ("\n".join(column.cells) for column in columns)
+    return any("," in text and re.search(_DECIMAL_COMMA, text) for text in texts)
+
+
+def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Variable:
+    """Read a column as numbers or as labels. A mixture of the two is an error."""
+    if not decimal_commas and (plain := _plain_numbers(column.cells)) is not None:
+        return Variable(plain[column.cell_of_row], None, origin)
+    texts = list(map(clean, column.texts))
+    with_point, with_comma = read_numbers(texts, "."), read_numbers(texts, ",")
+    if with_point is not None and with_comma is not None:
+        differ = np.flatnonzero((with_point != with_comma) & ~np.isnan(with_point))
+        # 1,234 is a fraction only among decimal commas, and 1.234 only where there are none.
+        if differ.size and ("," in texts[differ[0]]) != decimal_commas:
+            first = int(differ[0])
+            whole, fraction = sorted([with_point[first], with_comma[first]], key=abs, reverse=True)
+            raise column.error(
+                first,
+                f"could be {whole:.15g} or {fraction:.15g}",
+                "save the file with one decimal mark and no thousands separators",
+            )
+    for numbers in (with_comma, with_point) if decimal_commas else (with_point, with_comma):
+        if numbers is not None:
+            return Variable(column.by_row(numbers), None, origin)
+    if error := _stray_text(column, texts):
+        raise error
+    codes, labels = number_labels(column, [None if text in GAPS else text for text in texts])
+    return Variable(column.by_row(codes), labels, origin)
+
+
+def read_numbers(texts: Sequence[str], decimal_mark: str) -> Floats | None:
+    """Cleaned texts as numbers with this decimal mark, if every one is a number or a gap."""
+    other = "," if decimal_mark == "." else "."
+    joined = "\n".join(map(GAPS.get, texts, texts))
+    grouped = rf"(?m)^[-+]?[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+(?=[{decimal_mark}]|$)"
+    joined = re.sub(grouped, lambda match: re.sub("[,. ']", "", match[0]), joined)
+    if other in joined:
+        return None
+    return _plain_numbers(joined.replace(decimal_mark, ".").split("\n"))
+
+
+def _plain_numbers(cells: Sequence[str]) -> Floats | None:
+    try:
+        texts = map(GAPS.get, map(str.strip, cells), cells)
+        numbers = np.fromiter(map(float, texts), np.float64, len(cells))
+    except ValueError:
+        return None
+    return None if "_" in "".join(cells) else numbers  # Python reads 1_2 as 12
+
+
+def _stray_text(column: Column, texts: Sequence[str]) -> DataError | None:
+    """What keeps a column that is not all numbers from being all labels."""
+    hint = "correct it, write NA for a gap, or start the line with # if it is not data"
+    numbers = [code for code, text in enumerate(texts) if _NUMERIC.fullmatch(text)]
+    words = [code for code, text in enumerate(texts) if not is_value(text)]
+    for code in words:
+        if re.fullmatch(SPREADSHEET_ERROR, texts[code]):
+            return column.error(code, "is a spreadsheet's error value", hint)
+    if not numbers:
+        return None
+    if not words:
+        odd = next(code for code in numbers if read_numbers([texts[code]], ".") is None)
+        return column.error(odd, "is not one number in the notation of the others", hint)
+    rows = np.bincount(column.codes)
+    if rows[numbers].sum() >= rows[words].sum():
+        return column.error(words[0], "is not a number, though other values are", hint)
+    return column.error(numbers[0], f"is a number among labels such as {texts[words[0]]!r}", hint)

@@ -1,0 +1,139 @@
+"""Text labels: which spellings are the same label, and the numbers that stand for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal
+from unicodedata import normalize
+
+import numpy as np
+
+from minibugs.data.column import Column
+from minibugs.data.dataset import Floats, Variable, label_order, recode
+from minibugs.errors import DataError, did_you_mean
+
+Role = Literal["bernoulli", "category", "number"]
+
+_PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("tails", "heads"), ("t", "h")]
+_TYPOGRAPHY = {0x2212: "-", 0x2013: "-", 0x2019: "'", 0x200B: None, 0xFEFF: None}
+_QUOTES = "\"'\u2018\u201c\u201d\u201e"
+
+
+def clean(text: str) -> str:
+    """A text without the quotes, spacing and typography that carry no meaning."""
+    if not text.isascii():
+        text = normalize("NFC", text).translate(_TYPOGRAPHY)
+    text = text.strip()
+    if len(text) > 1 and text[0] in _QUOTES and text[-1] in _QUOTES:
+        text = text[1:-1]
+    return " ".join(text.split())
+
+
+def fold(label: str) -> str:
+    """What the spellings of one word have in common."""
+    return normalize("NFKC", clean(label)).casefold().removesuffix(".")
+
+
+def pairs_with(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs of words for 0 and 1 that hold all these labels."""
+    words = set(map(fold, labels))
+    return [pair for pair in _PAIRS if words <= set(pair)]
+
+
+def number_labels(column: Column, texts: Sequence[str | None]) -> tuple[Floats, tuple[str, ...]]:
+    """The sorted labels of a column, and a code for each of its texts (None is a gap)."""
+    groups: dict[str, list[int]] = {}
+    for code, text in enumerate(texts):
+        if text is not None:
+            groups.setdefault(fold(text), []).append(code)
+    label_of = list(texts)
+    if varied := [group for group in groups.values() if len(group) > 1]:
+        rows, binary = np.bincount(column.codes), pairs_with(groups)
+        for group in varied:
+            if binary or all(_is_plain_word(texts[code] or "") for code in group):
+                commonest = texts[max(group, key=lambda code: rows[code])]
+                for code in group:
+                    label_of[code] = commonest
+    labels = sorted({label for label in label_of if label is not None}, key=label_order)
+    code_of: dict[str | None, int] = {label: code for code, label in enumerate(labels, 1)}
+    return np.array([code_of.get(label, np.nan) for label in label_of], float), tuple(labels)
+
+
+def _is_plain_word(text: str) -> bool:
+    """Whether letter case is mere style here, as it is not in the genotypes Aa and AaBb."""
+    return len(text) > 2 and text in (text.lower(), text.upper(), text.title(), text.capitalize())
+
+
+def code_labels(
+    name: str, variable: Variable, *, role: Role, levels: Sequence[str] | None = None
+) -> tuple[Floats, dict[str, int]]:
+    """The values that the model gets, and the coding to show (empty for numbers)."""
+    labels = variable.labels
+    if not labels:
+        return variable.values, {}
+    if levels is None:
+        coding = _default_coding(name, labels, role)
+        return recode(variable.values, list(coding.values())), _by_code(coding)
+    levels = list(map(clean, levels))
+    if len(set(levels)) < len(levels):
+        raise DataError(f"the levels of {name} hold a label twice: {_listed(levels)}")
+    if role == "bernoulli" and len(levels) != 2:
+        raise DataError(f"{name} is 0 or 1, so it needs two levels, not {_listed(levels)}")
+    binary = role == "bernoulli" or (role == "number" and len(levels) == 2 and pairs_with(levels))
+    coding = {level: code for code, level in enumerate(levels, 0 if binary else 1)}
+    folded = [fold(level) for level in levels]
+    loosely = {word: coding[level] for word, level in zip(folded, levels, strict=True)}
+    loosely = {word: code for word, code in loosely.items() if folded.count(word) == 1}
+    codes = [coding.get(clean(label), loosely.get(fold(label), np.nan)) for label in labels]
+    values = recode(variable.values, codes)
+    if (unlisted := np.isnan(values) & ~np.isnan(variable.values)).any():
+        place = np.argwhere(np.atleast_1d(unlisted))[0]
+        label = labels[int(variable.values[unlisted][0]) - 1]
+        raise DataError(
+            f"{variable.origin}: {name}[{','.join(map(str, place + 1))}], in row {place[0] + 1}, "
+            f"is {label!r}, which is not among its levels {_listed(levels)}",
+            hint=did_you_mean(label, levels) or f"add it to --levels {name}=...",
+        )
+    return values, coding
+
+
+def _default_coding(name: str, labels: Sequence[str], role: Role) -> dict[str, int]:
+    """The number for each label, in the order of `labels`."""
+    cure = f"--levels {name}={_listed(labels)}"
+    words, pairs = list(map(fold, labels)), pairs_with(labels)
+    if pairs and role != "category":
+        if len(pairs) > 1:
+            raise DataError(
+                f"{name} holds only {labels[0]!r}, which could be true (1) or tails (0)",
+                hint=f"give --levels {name}=f,t or --levels {name}=t,h",
+            )
+        return {label: pairs[0].index(fold(label)) for label in labels}
+    if pairs and len(labels) == 1:
+        return {labels[0]: sorted(pairs[0]).index(words[0]) + 1}
+    if role != "category" and all(re.fullmatch(r"-?\d{1,15}", word) for word in words):
+        return {label: int(fold(label)) for label in labels}  # a factor made from numbers
+    if role == "bernoulli":
+        raise DataError(
+            f"{name} must be 0 or 1, but holds the labels {_listed(labels)}",
+            hint=f"name the label for 0 and then the one for 1: --levels {name}=first,second",
+        )
+    if len(set(words)) < len(words):
+        raise DataError(
+            f"{name} holds labels that differ only in letter case: {_listed(labels)}",
+            hint=f"give {cure} to keep them apart, or list one spelling of each to join them",
+        )
+    if role == "number" and (odd := [text for text in labels if re.match(r"\W{0,3}\d", text)]):
+        raise DataError(
+            f"{name} is used as a number, but holds text such as {odd[0]!r}",
+            hint=f"write numbers without units or symbols, or give {cure} for codes 1, 2, ...",
+        )
+    return {label: code for code, label in enumerate(labels, 1)}
+
+
+def _by_code(coding: dict[str, int]) -> dict[str, int]:
+    return dict(sorted(coding.items(), key=lambda item: item[1]))
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ",".join(labels[:8]) + (",..." if len(labels) > 8 else "")

@@ -1,0 +1,117 @@
+"""The way in: tell the format of a source from its contents, and read it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from minibugs.data.bare import Targets, read_bare
+from minibugs.data.dataset import Dataset, Loaders
+from minibugs.data.header import Header, find_header, spellings_in, stem
+from minibugs.data.json_text import json_loaders
+from minibugs.data.lines import first_lines, raw
+from minibugs.data.objects import variable_from
+from minibugs.data.r_data import ArrayOrder, r_loaders
+from minibugs.data.rectangular import table_loaders
+from minibugs.data.table import frame_columns, table_under
+from minibugs.errors import DataError, Source, Span
+from minibugs.text import read_source
+
+_JSON_START = r"\s*(\{|\[(?![\d,]*\] +\S))"
+_R_START = r"""\s*((list|structure|c|data\.frame)\s*\(|list\s*$|(?!sep=)[^\s,;=<]+\s*(<-|=))"""
+
+
+def read_data(
+    source: object,
+    *,
+    columns: Targets = (),
+    known: Collection[str] = (),
+    array_order: ArrayOrder | None = None,
+) -> Dataset:
+    """Read a path, a `Source`, a mapping, or a pandas or polars frame.
+
+    `columns` are the variables that a file with no names feeds. `known` holds the model's names:
+    other variables are left out if they cannot be read. `array_order` overrides the order that
+    a list or an R dump seems to have.
+    """
+    known = {*known, *(name for name, _ in columns)}
+    if isinstance(source, str | PathLike):
+        source = read_source(Path(source))
+    if isinstance(source, Source):
+        return _read_text(source, columns, known, array_order)
+    values, notes = (source, []) if isinstance(source, Mapping) else frame_columns(source, known)
+    loaders: Loaders = {str(k): partial(variable_from, str(k), v) for k, v in values.items()}
+    return _load(loaders, known, Dataset(notes=notes))
+
+
+def _read_text(
+    source: Source, columns: Targets, known: Collection[str], array_order: ArrayOrder | None
+) -> Dataset:
+    lines = first_lines(source)
+    if not lines:
+        raise DataError(f"{source.name} holds no data")
+    sole_name = columns[0][0] if len(columns) == 1 else None
+    if re.match(_JSON_START, raw(lines[0])):
+        if (loaders := json_loaders(source, lines[0].start, sole_name)) is None:
+            raise _nameless(lines[0])
+        return _load(loaders, known, Dataset())
+    header = find_header(source, known)
+    for line in lines:
+        if re.match(_R_START, raw(line)) and not _is_title(line, header):
+            loaders, dialect = r_loaders(source, line.start, array_order, sole_name)
+            note = f"{source.name}: skipped the text above line {line.line}"
+            return _load(loaders, known, Dataset({}, dialect, [] if line is lines[0] else [note]))
+        if not re.match(r"\s*[^\W\d][^=\[(]*(\([^=]*\)\W*)?$", raw(line)):
+            break  # only prose may stand above a list
+    if header and (not columns or _names_itself(header, columns)):
+        table = table_under(header, known)
+        if not len(table):
+            raise DataError("there are no rows below this header", header.line)
+        is_bugs = any("[]" in name or "[," in name for name in header.names)
+        dataset = Dataset({}, "bugs" if is_bugs else None, table.notes)
+        return _load(table_loaders(table, header.line), known, dataset)
+    if not columns:
+        raise _nameless(lines[0])
+    return read_bare(source, columns)
+
+
+def _is_title(line: Span, header: Header | None) -> bool:
+    """Whether a line such as `N = 30` stands above a table, not among other assignments."""
+    return bool(
+        header
+        and header.line.start > line.start
+        and not re.search(r"[=<(]", raw(header.line))
+        and "(" not in line.source.text[line.start : header.line.start]
+        and len(header.names) > 1
+    )
+
+
+def _names_itself(header: Header, columns: Targets) -> bool:
+    """Whether a header is sure enough to be preferred to the names that the model gives."""
+    wanted = [name for name, _ in columns]
+    if any(stem(name) != name or spellings_in(wanted, name) for name in header.names):
+        return True
+    first_row = header.line.source.text[header.line.end : header.line.end + 200]
+    return header.is_known and bool(re.search(r"(?<!\w)\d", first_row))
+
+
+def _nameless(first_line: Span) -> DataError:
+    return DataError(
+        "these values have no names",
+        first_line,
+        "add a first line that names the columns, such as x[] y[], "
+        f'or name them in the model: data x, y in "{Path(first_line.source.name).name}";',
+    )
+
+
+def _load(loaders: Loaders, known: Collection[str], dataset: Dataset) -> Dataset:
+    for name, load in loaders.items():
+        try:
+            dataset.variables[name] = load()
+        except DataError:
+            if name in known or not known:
+                raise
+    return dataset

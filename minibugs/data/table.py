@@ -1,0 +1,198 @@
+"""Delimited text and data frames to columns of texts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from minibugs.data.column import Codes, Column, column_of, factorize
+from minibugs.data.header import Header, find_header, match_names, stem
+from minibugs.data.labels import clean, fold
+from minibugs.data.lines import (
+    NO_SEPARATOR,
+    WHITESPACE,
+    blocks_of_lines,
+    end_of_data,
+    holds_data,
+    raw,
+    skipped_rows_note,
+    split,
+)
+from minibugs.data.objects import texts_of
+from minibugs.errors import DataError, Source, Span
+from minibugs.text import read_source
+
+T = TypeVar("T")
+
+_QUOTED_CELL = r'(?m)(?<![^\n,;\t|]) *"[^"]*+(?:""[^"]*+)*+"(?= *(?:[,;\t|]|$))'
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of equal length. `origin` is the file's name, or "data" for a frame."""
+
+    origin: str
+    columns: dict[str, Column]
+    notes: list[str]
+
+    def __len__(self) -> int:
+        return next((len(column.cell_of_row) for column in self.columns.values()), 0)
+
+    def line(self, row: int) -> int | None:
+        """The line of the file that holds a row, or None for a frame."""
+        span = next(iter(self.columns.values())).span(row)
+        return span.line if span else None
+
+
+def read_table(source: object, *, known: Collection[str] = ()) -> Table:
+    """Read a table with a header from a path, a `Source`, or a pandas or polars frame.
+
+    `known` holds the names that the caller looks for. No text is taken for a gap or a number,
+    but a frame's missing values become empty texts.
+    """
+    if isinstance(source, str | PathLike):
+        source = read_source(Path(source))
+    if not isinstance(source, Source):
+        series, notes = frame_columns(source, known)
+        columns = {name: column_of(name, texts_of(s.to_list())) for name, s in series.items()}
+        return Table("data", columns, notes)
+    if header := find_header(source, known):
+        return table_under(header, known)
+    raise DataError(f"{source.name} has no header", hint="add a first line that names the columns")
+
+
+def frame_columns(frame: Any, known: Collection[str]) -> tuple[dict[str, Any], list[str]]:
+    """The series of a pandas or polars frame by name, and notes on the names."""
+    if not hasattr(frame, "columns"):
+        raise DataError(
+            f"cannot read data from a value of type {type(frame).__name__}",
+            hint="give a path, a dict of arrays, or a pandas or polars data frame",
+        )
+    names, notes = match_names([clean(str(name)) for name in frame.columns], known, "data")
+    return _by_name(names, (frame[name] for name in frame.columns), known, None), notes
+
+
+def table_under(header: Header, known: Collection[str]) -> Table:
+    """The table that starts at a header."""
+    source, line = header.line.source, header.line
+    names, notes = match_names(header.names, known, source.name)
+    if header.has_title:
+        notes.append(f"{source.name}: skipped the text above the header, which is line {line.line}")
+    columns, row_notes = read_rows(source, line.end + 1, header.separator, names, raw(line))
+    return Table(source.name, _by_name(names, columns, known, line), notes + row_notes)
+
+
+def _by_name(
+    names: Sequence[str], columns: Iterable[T], known: Collection[str], header: Span | None
+) -> dict[str, T]:
+    named: dict[str, T] = {}
+    for name, column in zip(names, columns, strict=True):
+        if name in named and (not known or stem(name) in known):
+            raise DataError(f"two columns are named {name}", header, "rename or remove one")
+        if name:
+            named[name] = column
+    return named
+
+
+class _Lines:
+    """The lines of a file from some point on, with each distinct line kept once.
+
+    A big table of labels has few distinct lines, so only those few need splitting.
+    """
+
+    def __init__(self, source: Source, start: int) -> None:
+        self.source, self.start = source, start
+        self._index(source.text)
+        if '"' in source.text and any(line.count('"') % 2 for line in self.distinct):
+            # A space for each line break within quotes leaves every position as it was.
+            self._index(re.sub(_QUOTED_CELL, lambda m: m[0].replace("\n", " "), source.text))
+
+    def _index(self, text: str) -> None:
+        blocks = blocks_of_lines(text, self.start, end_of_data(text))
+        self.distinct, self.codes = factorize(chain.from_iterable(blocks))
+
+    def span(self, number: int) -> Span:
+        lengths = np.fromiter(map(len, self.distinct), np.intp)[self.codes[: number + 1]]
+        end = self.start + int(lengths.sum()) + number
+        return Span(self.source, end - int(lengths[-1]), end)
+
+    def first(self, code: int) -> Span:
+        return self.span(int(np.argmax(self.codes == code)))
+
+
+def read_rows(
+    source: Source, start: int, separator: str, names: Sequence[str], header: str | None = None
+) -> tuple[list[Column], list[str]]:
+    """One column for each name from the lines that begin at `start`, and notes on them."""
+    lines, width = _Lines(source, start), len(names)
+    cells: list[str] = []
+    is_row = np.ones(len(lines.distinct), bool)
+    for code, line in enumerate(lines.distinct):
+        fields = split(line, separator)
+        if not holds_data(line) or (width > 1 and not "".join(fields).strip()):
+            is_row[code] = False
+            if len(fields) == width > 1 and re.match(r"#[^\s#]", line):
+                hint = "put a space after # for a comment, or quotes around the first cell"
+                raise DataError("this could be a row or a comment", lines.first(code), hint)
+        elif line == header:
+            raise DataError("the header appears again", lines.first(code), "remove this line")
+        elif len(fields) == width:
+            cells += fields
+        elif "".join(fields[width:]).strip() or any(names[len(fields) :]):
+            raise _wrong_width(len(fields), names, separator, lines.first(code))
+        else:
+            cells += (fields + [""] * width)[:width]
+    kept = is_row[lines.codes]
+    cell_of_row: Codes = (np.cumsum(is_row) - 1)[lines.codes][kept]
+
+    def span(position: int, row: int) -> Span:
+        line = lines.span(int(np.flatnonzero(kept)[row]))
+        first, text, begin, end = int(cell_of_row[row]) * width, raw(line), 0, 0
+        for cell in map(str.strip, cells[first : first + position + 1]):
+            begin = max(text.find(cell, end), end)
+            end = begin + len(cell)
+        return Span(source, line.start + begin, line.start + end)
+
+    columns = [
+        Column(name, cells[position::width], cell_of_row, partial(span, position))
+        for position, name in enumerate(names)
+    ]
+    if len(cell_of_row) > 1 and width > 1:
+        _refuse_totals(columns[0])
+    return columns, _empty_row_notes(lines, is_row, kept)
+
+
+def _wrong_width(found: int, names: Sequence[str], separator: str, line: Span) -> DataError:
+    hint = "write NA for a gap, or start the line with # if it is not data"
+    if found > len(names) and separator != NO_SEPARATOR:
+        mark = "spaces" if separator == WHITESPACE else repr(separator)
+        hint = f"name every column, and put double quotes around a value that holds {mark}"
+    return DataError(f"the table has {len(names)} columns, but this row has {found}", line, hint)
+
+
+def _refuse_totals(first: Column) -> None:
+    """A spreadsheet's row of totals would pass for one more case."""
+    last = first.cells[first.cell_of_row[-1]].strip()
+    if fold(last).rstrip(":") in ("total", "totals", "grand total", "sum", "average"):
+        code = first.texts.index(last)
+        if np.count_nonzero(first.codes == code) == 1:
+            raise first.error(code, "looks like a row of totals", "remove the row, or rename it")
+
+
+def _empty_row_notes(lines: _Lines, is_row: Any, kept: Any) -> list[str]:
+    is_empty = np.zeros_like(is_row)
+    for code in np.flatnonzero(~is_row):
+        is_empty[code] = not lines.distinct[code].strip(' \t,;|"')
+    if not kept.any():
+        return []
+    first, end = int(np.argmax(kept)), len(kept) - int(np.argmax(kept[::-1]))
+    empty = np.flatnonzero(is_empty[lines.codes[first:end]])
+    return [skipped_rows_note(lines.span(first + int(empty[0])))] if empty.size else []
