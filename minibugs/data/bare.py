@@ -11,7 +11,7 @@ from itertools import accumulate, islice
 from minibugs.data.cells import has_decimal_commas, interpret, read_numbers
 from minibugs.data.column import Column, column_of
 from minibugs.data.dataset import Dataset, check_size
-from minibugs.data.lines import COMMENT, end_of_data, first_lines, raw, skipped_rows_note, split
+from minibugs.data.lines import COMMENT, end_of_data, first_lines, raw, skipped_note, split
 from minibugs.data.rectangular import stack
 from minibugs.data.table import read_rows
 from minibugs.errors import DataError, Source, Span
@@ -26,9 +26,10 @@ def read_bare(source: Source, targets: Targets) -> Dataset:
     shapes = [shape[1:] if shape else () for _, shape in targets]
     width = sum(map(math.prod, shapes))
     declared = {shape[0] if shape else 1 for _, shape in targets if shape is not None}
-    if len(declared) > 1 or not width:
+    if len(declared) > 1 or any(0 in (shape or ()) for _, shape in targets):
         raise DataError(
-            f"{names} cannot be the columns of {source.name}, as their declared lengths differ",
+            f"the columns of {source.name} cannot fill {names}: "
+            "their declared lengths differ or are zero",
             hint="put them in separate files, or in a list(...)",
         )
     rows = declared.pop() if declared else None
@@ -40,13 +41,13 @@ def read_bare(source: Source, targets: Targets) -> Dataset:
             break
     else:
         columns, notes = _Stream(source, names, width, rows).columns()
+    _check_count(names, columns, rows)
     decimal_commas = has_decimal_commas(columns)
     dataset, remaining = Dataset(notes=notes), iter(columns)
     for (name, declared_shape), shape in zip(targets, shapes, strict=True):
         group = [replace(column, name=name) for column in islice(remaining, math.prod(shape))]
         variable = interpret(stack(name, group), source.name, decimal_commas)
         values = variable.values.reshape(len(group), -1).T
-        _check_count(names, columns, rows)
         values = values.reshape((-1, *shape) if declared_shape is None else declared_shape)
         dataset.variables[name] = replace(variable, values=values)
     return dataset
@@ -54,6 +55,8 @@ def read_bare(source: Source, targets: Targets) -> Dataset:
 
 def _check_count(names: str, columns: Sequence[Column], rows: int | None) -> None:
     found = len(columns[0].cell_of_row)
+    if not found:
+        raise _wrong_count(names, 0, "some", None)
     if rows is not None and found != rows:
         span = columns[0].span(rows) if found > rows else columns[-1].span(found - 1)
         raise _wrong_count(names, found * len(columns), str(rows * len(columns)), span)
@@ -75,11 +78,11 @@ class _Stream:
         self.text = source.text[: end_of_data(source.text)]
         if any(mark in self.text for mark in ("#", "//", "```")):
             self._blank(rf"(?m)(?<![^\s,;])(?:{COMMENT}|```.*)")
-        self.separators = ",;"
+        self.commas_in_numbers = False
         if "," in self.text or ";" in self.text:
             self._blank(r"(?m)(?<![ \t,;])[ \t,;]++$")
         self._refuse_grouped_digits()
-        self.cells = self._split(self.text)
+        self.cells = self._split()
         if "," in self.text and re.search(r"\d,\d", self.text):
             self._settle_commas()
 
@@ -87,17 +90,17 @@ class _Stream:
         self.text = re.sub(pattern, lambda match: " " * len(match[0]), self.text)
 
     def _pattern(self) -> str:
-        marks = self.separators
-        word = rf"[^\s{marks}]+"
+        word = r"(?:[^\s,;]|(?<=\d),(?=\d))+" if self.commas_in_numbers else r"[^\s,;]+"
         if ("," in self.text or ";" in self.text) and not re.search(r"\d", self.text):
             word += rf"(?: {word})*"  # between commas, a label may be several words
         quoted = r'"[^"\n]*"|\u201c[^\u201c\u201d\n]*\u201d'
-        return rf"{quoted}|{word}|(?<![^\n{marks}])(?=[ \t]*[{marks}])"
+        empty = r"(?<![^\n,;])(?=[ \t]*[,;])"
+        return f"{quoted}|{word}|{empty}"
 
-    def _split(self, text: str) -> list[str]:
-        if any(mark in text for mark in f'{self.separators}"\u201c'):
-            return re.findall(self._pattern(), text)
-        return text.split()
+    def _split(self) -> list[str]:
+        if any(mark in self.text for mark in ',;"\u201c'):
+            return re.findall(self._pattern(), self.text)
+        return self.text.split()
 
     def _span(self, index: int) -> Span:
         match = next(islice(re.finditer(self._pattern(), self.text), index, None))
@@ -117,11 +120,11 @@ class _Stream:
         apart, needed = self.cells, (self.rows or 0) * self.width
         if len(apart) == needed:
             return
-        self.separators = ";"
-        whole = self._split(self.text)
+        self.commas_in_numbers = True
+        whole = self._split()
         is_list = len(whole) == 1 and len(apart) > 2 and needed != 1
         if is_list or all(read_numbers(whole, mark) is None for mark in ".,"):
-            self.separators = ",;"
+            self.commas_in_numbers = False
         elif len(whole) == needed or ";" in self.text:
             self.cells = whole
         else:
@@ -135,20 +138,29 @@ class _Stream:
     def columns(self) -> tuple[list[Column], list[str]]:
         """The values dealt into columns, and notes on them."""
         count, width = len(self.cells), self.width
-        if count % width or not count:
+        if count % width:
             needed = str(self.rows * width) if self.rows else f"rows of {width}"
-            raise _wrong_count(self.names, count, needed, self._span(count - 1) if count else None)
+            raise _wrong_count(self.names, count, needed, self._span(count - 1))
         if width > 1:
             self._check_layout()
-        columns = [
-            column_of(self.names, self.cells[k::width], lambda r, k=k: self._span(r * width + k))  # type: ignore[misc]
-            for k in range(width)
+        columns = list(map(self._column, range(width)))
+        return columns, [] if self.rows or width > 1 else self._skipped()
+
+    def _skipped(self) -> list[str]:
+        """Notes on what a spreadsheet may have meant as gaps, where no count can tell."""
+        text = self.source.text.rstrip()
+        start = len(text) - len(text.lstrip())
+        patterns = {"rows": r"\n[^\S\n]*\n", "cells": r"\t(?<=\S\t)\t+\S"}
+        found = {what: re.compile(empty).search(text, start) for what, empty in patterns.items()}
+        return [
+            skipped_note(what, Span(self.source, match.start() + 1, match.end()))
+            for what, match in found.items()
+            if match
         ]
-        empty = re.search(r"\n[^\S\n]*\n", self.source.text.strip())
-        if not empty or width > 1 or count == self.rows:
-            return columns, []
-        start = len(self.source.text) - len(self.source.text.lstrip()) + empty.start() + 1
-        return columns, [skipped_rows_note(Span(self.source, start, start))]
+
+    def _column(self, position: int) -> Column:
+        cells = self.cells[position :: self.width]
+        return column_of(self.names, cells, lambda row: self._span(row * self.width + position))
 
     def _check_layout(self) -> None:
         """Refuse lines that are not rows, unless the declared sizes bear out the reading."""

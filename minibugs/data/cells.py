@@ -38,19 +38,16 @@ def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Vari
     if not decimal_commas and (plain := _plain_numbers(column.cells)) is not None:
         return Variable(plain[column.cell_of_row], None, origin)
     texts = list(map(clean, column.texts))
-    with_point, with_comma = read_numbers(texts, "."), read_numbers(texts, ",")
-    if with_point is not None and with_comma is not None:
-        differ = np.flatnonzero((with_point != with_comma) & ~np.isnan(with_point))
-        # 1,234 is a fraction only among decimal commas, and 1.234 only where there are none.
-        if differ.size and ("," in texts[differ[0]]) != decimal_commas:
-            first = int(differ[0])
-            whole, fraction = sorted([with_point[first], with_comma[first]], key=abs, reverse=True)
-            raise column.error(
-                first,
-                f"could be {whole:.15g} or {fraction:.15g}",
-                "save the file with one decimal mark and no thousands separators",
-            )
-    for numbers in (with_comma, with_point) if decimal_commas else (with_point, with_comma):
+    usual, other = (read_numbers(texts, mark) for mark in (",." if decimal_commas else ".,"))
+    # 1,234 is a fraction only among decimal commas, and 1.234 only where there are none.
+    if usual is not None and other is not None and (doubts := abs(usual) > abs(other)).any():
+        first = int(np.argmax(doubts))
+        raise column.error(
+            first,
+            f"could be {usual[first]:.15g} or {other[first]:.15g}",
+            "save the file with one decimal mark and no thousands separators",
+        )
+    for numbers in (usual, other):
         if numbers is not None:
             return Variable(column.by_row(numbers), None, origin)
     if error := _stray_text(column, texts):

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 from minibugs.data.cells import is_value
 from minibugs.data.labels import clean, pairs_with
-from minibugs.data.lines import NO_SEPARATOR, WHITESPACE, first_lines, raw, split
+from minibugs.data.lines import WHITESPACE, first_lines, raw, split
 from minibugs.errors import Source, Span
 
 _DELIMITERS = "\t;,|"
 _SUBSCRIPT = re.compile(r" ?\[[\d,\s]*\]")
+_SEVERAL_CELLS = r"\S[;|\t]+\S|[^\d\s],\s*\S|\d,\s*[^\d\s]"
 _JUDGED_COLUMNS = 200
+_LONGEST_HEADER = 500_000  # characters; a longer line is a run of bare values
 
 
 @dataclass(frozen=True)
@@ -62,83 +63,79 @@ def find_header(source: Source, known: Collection[str]) -> Header | None:
     """The line that best serves as a header, or None if the file starts with values.
 
     A line with a known name beats one without. After that comes a line that splits as the lines
-    below it do, which a title does not, then one that is all words, then the earlier one.
+    below it do, which a title does not, one that is all words, one with no empty line below it,
+    and the earlier one. Without a known name, no line below the table's first is a header.
     """
-    lines = first_lines(source)
-
-    @cache
-    def rows(separator: str) -> list[list[str]]:
-        return [split(raw(line), separator) for line in lines]
-
-    best, best_score, table_began = None, (False, False, False), False
-    for index, line in enumerate(lines):
-        readings = (
-            _reading(line, separator, rows(separator)[index + 1 :])
-            for separator in _separators(raw(line), known)
-        )
-        header, fit = max(readings, key=lambda reading: reading[1])
+    lines = [line for line in first_lines(source) if line.end - line.start < _LONGEST_HEADER]
+    best, best_score, table_began = None, (False, False, False, False), False
+    for index, line in enumerate(lines[:-1] or lines):
+        header, fits = _read_as_header(line, lines[index + 1 :], known)
         cells = {j: name for j, name in enumerate(header.names[:_JUDGED_COLUMNS]) if name}
         words = {j: name for j, name in cells.items() if name in known or not is_value(name)}
-        if not words:
+        if cells and not words:
             break
-        others = [row for row in rows(header.separator) if row is not rows(header.separator)[index]]
-        names = [name for j, name in words.items() if not _is_label(name, j, others)]
+        rows = [split(raw(other), header.separator) for other in lines]
+        names = [name for j, name in words.items() if not _is_label(j, name, rows, index)]
         is_known = any(stem(name) != name or spellings_in(known, name) for name in names)
         all_words = len(words) == len(cells)
-        score = (is_known, fit >= 0.5, all_words)
-        eligible = is_known or (names and all_words and not table_began)
-        if eligible and score > best_score:
+        score = (is_known, fits, all_words, not source.text.startswith("\n\n", line.end))
+        if (is_known or (names and all_words and not table_began)) and score > best_score:
             best, best_score = replace(header, has_title=index > 0, is_known=is_known), score
         if all(best_score):
             break
-        table_began |= fit >= 0.5
-    # Without a known name, a line that the rows do not follow is a title above bare values.
-    return best if any(best_score[:2]) or (best and len(lines) > 1 and not table_began) else None
+        table_began |= fits and bool(cells)
+    return best if any(best_score[:2]) else None
 
 
-def _separators(line: str, known: Collection[str]) -> Iterator[str]:
+def _read_as_header(
+    line: Span, below: Sequence[Span], known: Collection[str]
+) -> tuple[Header, bool]:
+    """A line split by the separator that suits the lines below, and whether it suits most."""
+    # The comma in Y[,1] separates nothing.
+    text = _SUBSCRIPT.sub(lambda match: "".join(match[0].split()).replace(",", "\0"), raw(line))
+    readings = []
+    for separator in _separators(text, known):
+        names = [clean(cell.replace("\0", ",")) for cell in split(text, separator)]
+        rows = [split(raw(row), separator) for row in below]
+        if has_row_names := _has_row_names(len(names), below, rows, separator):
+            names.insert(0, "")
+        width = max((j + 1 for j, name in enumerate(names) if name), default=0)
+        fitting = sum(len(row) >= width and not "".join(row[width:]).strip() for row in rows)
+        readings.append(((fitting, has_row_names), Header(names, separator, line)))
+    (fitting, _), header = max(readings, key=lambda reading: reading[0])
+    is_title = len(header.names) == 1 and below and re.search(_SEVERAL_CELLS, raw(below[0]))
+    return header, 0 < len(below) <= 2 * fitting and not is_title
+
+
+def _separators(line: str, known: Collection[str]) -> str:
     """The separators that a header could have, the likeliest first."""
-    outside = _SUBSCRIPT.sub("", re.sub(r'"[^"]*"', "_", line))
-    present = [mark for mark in _DELIMITERS if mark in outside]
-    yield from present
-    if not present and (len(outside.split()) == 1 or spellings_in(known, clean(line))):
-        yield NO_SEPARATOR
-    if present in ([], ["\t"]):
-        yield WHITESPACE
+    unquoted = re.sub(r'"[^"]*"', "_", line)
+    present = "".join(mark for mark in _DELIMITERS if mark in unquoted)
+    if not present and (len(unquoted.split()) == 1 or spellings_in(known, clean(line))):
+        return _DELIMITERS + WHITESPACE  # a single name shows none
+    return present + WHITESPACE if present in ("", "\t") else present
 
 
-def _reading(line: Span, separator: str, rows: Sequence[list[str]]) -> tuple[Header, float]:
-    """A line read as a header, and the share of the rows below that are as wide as it is."""
-    guarded = _SUBSCRIPT.sub(lambda match: "".join(match[0].split()).replace(",", "\0"), raw(line))
-    cells = split(guarded, separator)
-    # A line of a million bare values is no header, and is not worth cleaning to find that out.
-    if len(set(cells[:_JUDGED_COLUMNS])) < 20 < _JUDGED_COLUMNS < len(cells):
-        cells = cells[:_JUDGED_COLUMNS] if cells[-1] else cells
-    names = [clean(cell.replace("\0", ",")) for cell in cells]
-    if rows and all(len(row) == len(names) + 1 for row in rows) and _has_row_names(line, rows):
-        names.insert(0, "")
-    width = len(names)
-    while width and not names[width - 1]:
-        width -= 1
-    fitting = sum(
-        len(split(row[0], WHITESPACE)) == 1 and not re.search(r"[;|]|,.*,|\D,|,\D", row[0])
-        if separator == NO_SEPARATOR
-        else len(row) >= width and not "".join(row[width:]).strip()
-        for row in rows
-    )
-    return Header(names, separator, line), fitting / max(len(rows), 1)
-
-
-def _has_row_names(header: Span, rows: Sequence[list[str]]) -> bool:
+def _has_row_names(
+    width: int, lines: Sequence[Span], rows: Sequence[list[str]], separator: str
+) -> bool:
     """Whether the rows start with names that have no heading, as R writes and prints them."""
+    if any(len(row) != width + 1 or not row[0] for row in rows) or not any(row[-1] for row in rows):
+        return False
     firsts = [row[0].strip() for row in rows]
-    if header.source.text.startswith('\n"', header.end):
-        return len(set(firsts)) == len(firsts) and all(raw(header)[k] == '"' for k in (0, -1))
-    counting = firsts == [str(number + 1) for number in range(len(firsts))]
-    return counting and "," not in header.source.text[header.end :].lstrip().partition("\n")[0]
+    if raw(lines[0]).startswith('"') or (separator == "\t" and not any(map(is_value, firsts))):
+        return len(set(firsts)) == len(firsts)
+    counts_up = firsts == [str(number + 1) for number in range(len(firsts))]
+    return counts_up and len(firsts) > 1 and separator != ","
 
 
-def _is_label(word: str, position: int, rows: Sequence[list[str]]) -> bool:
-    """Whether a word is like those in the same place on the other lines, and so no name."""
-    column = [clean(row[position]) for row in rows if position < len(row)]
-    return word in column or bool(column and pairs_with([word, *column]))
+def _is_label(position: int, word: str, rows: Sequence[list[str]], index: int) -> bool:
+    """Whether a word of `rows[index]` is like those above and below it, and so is no name."""
+
+    def column(some: Sequence[list[str]]) -> list[str]:
+        return [clean(row[position]) for row in some if position < len(row)]
+
+    above, below = column(rows[:index]), column(rows[index + 1 :])
+    if len(rows[index]) > 1 and index == 0:  # joined files repeat their header
+        below = column([row for row in rows if row != rows[0]])
+    return word in above + below or bool(below and pairs_with([word, *below]))

@@ -17,6 +17,7 @@ Role = Literal["bernoulli", "category", "number"]
 
 _PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("tails", "heads"), ("t", "h")]
 _TYPOGRAPHY = {0x2212: "-", 0x2013: "-", 0x2019: "'", 0x200B: None, 0xFEFF: None}
+_TYPOGRAPHY |= {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 _QUOTES = "\"'\u2018\u201c\u201d\u201e"
 
 
@@ -32,7 +33,7 @@ def clean(text: str) -> str:
 
 def fold(label: str) -> str:
     """What the spellings of one word have in common."""
-    return normalize("NFKC", clean(label)).casefold().removesuffix(".")
+    return clean(label).casefold().removesuffix(".")
 
 
 def pairs_with(labels: Iterable[str]) -> list[tuple[str, str]]:

@@ -12,10 +12,9 @@ from minibugs.data.cells import SPREADSHEET_ERROR
 from minibugs.errors import Source, Span
 
 WHITESPACE = " "
-NO_SEPARATOR = "\x1f"
 COMMENT = rf"(?://|(?!{SPREADSHEET_ERROR}(?:[\s,;]|$))#(?![,;])).*"
 
-_NOT_DATA = re.compile(rf"[\s,;|]*$|\s*(?:{COMMENT}|```|[|:+ ]*(?:---|===)[-=|:+ ]*$)")
+_NOT_DATA = re.compile(rf"[\s,;|]*+$|\s*+(?:{COMMENT}|```|[|:+ ]*(?:---|===)[-=|:+ ]*$)")
 _WORD = rf'"((?:[^"\\]|\\.)*)"(?!\S)|{COMMENT}|(\u201c[^\u201c\u201d]*\u201d|\S+)'
 _SAMPLE_LINES = 30
 _BLOCK = 1 << 16
@@ -39,18 +38,17 @@ def raw(span: Span) -> str:
 
 
 def end_of_data(text: str) -> int:
-    """Where the text ends, or where the END that closes a BUGS table starts."""
+    """Where the last line ends, or where the END that closes a BUGS table starts."""
     end = re.compile(r"\n[ \t]*END[\s,;]*+(?:#.*+\s*+)*+\Z").search(text, max(0, len(text) - 2000))
-    return end.start() if end else len(text)
+    return end.start() if end else len(text) - text.endswith("\n")
 
 
-def blocks_of_lines(text: str, start: int, end: int) -> Iterator[list[str]]:
-    """The lines of `text[start:end]` in blocks, so that a big file is never all in pieces."""
-    while start < end:
-        stop = text.find("\n", start + _BLOCK, end)
-        stop = end if stop < 0 else stop
-        yield text[start:stop].split("\n")
+def blocks(text: str, start: int, end: int, mark: str) -> Iterator[str]:
+    """`text[start:end]` cut at some of its marks, so that a big file is never all in pieces."""
+    while (stop := text.find(mark, start + _BLOCK, end)) >= 0:
+        yield text[start:stop]
         start = stop + 1
+    yield text[start:end]
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -62,13 +60,14 @@ def split(line: str, separator: str) -> list[str]:
         return line.split()
     if '"' in line:
         with suppress(csv.Error):
-            return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            reader = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
+            return next(reader)
     return line.split(separator)
 
 
-def skipped_rows_note(first: Span) -> str:
-    """What to say of empty rows among the data, which may have been meant as gaps."""
+def skipped_note(what: str, first: Span) -> str:
+    """What to say of empty rows or cells among the data, which may have been meant as gaps."""
     return (
-        f"{first.source.name}: skipped empty rows, the first at line {first.line}; "
+        f"{first.source.name}: skipped empty {what}, the first at line {first.line}; "
         "if they stand for missing values, write NA"
     )

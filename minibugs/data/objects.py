@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
-from numbers import Number
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,42 +14,51 @@ from minibugs.data.column import column_of
 from minibugs.data.dataset import Variable, check_size
 from minibugs.errors import DataError, Span
 
+_OTHER_SCALARS = ("Decimal", "NAType", "bool")  # by name, to import neither decimal nor pandas
+
 
 def variable_from(name: str, value: Any, span: Span | None = None) -> Variable:
     """Convert a scalar, nested list, array or series. `span` is its place, if it has one."""
-    origin = span.source.name if span else "data"
-    if categorical := _categorical(value):
-        return categorical
     try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, MemoryError):
-        raise DataError(
-            f"{name} is not a rectangular array", span, "pad the short rows with missing values"
-        ) from None
+        variable = _categorical(value) or _array(name, value, span)
+    except (ValueError, TypeError, OverflowError, MemoryError) as cause:
+        raise DataError(f"{name} cannot be read as an array: {cause}", span) from None
+    return replace(variable, origin=span.source.name) if span else variable
+
+
+def _array(name: str, value: Any, span: Span | None) -> Variable:
+    # Left to itself, NumPy would turn the numbers of a mixed list into texts.
+    array = np.asarray(value, object if isinstance(value, list | tuple) else None)
     check_size(name, array.shape, span)
-    gaps = np.ma.getmaskarray(value) if type(value).__name__.startswith("Masked") else None
-    if array.dtype.kind in "biuf":
-        values = array.astype(np.float64)
-        return Variable(values if gaps is None else np.where(gaps, np.nan, values), None, origin)
-    if array.dtype.kind not in "OUT":
+    if array.dtype.kind not in "biufOUT":
         raise DataError(f"{name} holds {array.dtype} values, not numbers or labels", span)
-    items = (array if gaps is None else np.where(gaps, np.array(None), array)).ravel().tolist()
-    kinds = set(map(type, items))
-    for kind in kinds:
-        if not issubclass(kind, str | Number | np.bool_ | None) and kind.__name__ != "NAType":
-            raise DataError(f"{name} holds a {kind.__name__}, not numbers or labels", span)
-    if not any(issubclass(kind, str | complex) for kind in kinds):
-        with suppress(TypeError, ValueError, OverflowError):
-            return Variable(np.array(items, np.float64).reshape(array.shape), None, origin)
-    if bool in kinds:
-        items = [int(item) if isinstance(item, bool) else item for item in items]
+    is_numeric = array.dtype.kind in "biuf"
+    if type(value).__module__.startswith("numpy.ma"):  # spares the import of numpy.ma
+        array = np.where(np.ma.getmaskarray(value), np.array(np.nan if is_numeric else None), array)
+    if is_numeric:
+        return Variable(array.astype(np.float64))
     try:
-        variable = interpret(column_of(name, texts_of(items), lambda row: span), origin)
+        variable = _items(name, array.ravel().tolist(), span)
     except DataError:
-        if array.ndim or str not in kinds:
+        if not isinstance(lone := array.tolist(), str):
             raise
-        return Variable(np.array(1.0), (items[0],), origin)  # a lone text may be anything
+        return Variable(np.array(1.0), (lone,))  # a lone text may be anything
     return replace(variable, values=variable.values.reshape(array.shape))
+
+
+def _items(name: str, items: list[Any], span: Span | None) -> Variable:
+    kinds = set(map(type, items))
+    if kinds & {list, tuple, np.ndarray}:
+        hint = "pad the short rows with missing values"
+        raise DataError(f"{name} is not a rectangular array", span, hint)
+    if all(issubclass(kind, Real | None) for kind in kinds):
+        return Variable(np.array(items, np.float64))
+    for kind in kinds:
+        if not issubclass(kind, str | Real | None) and kind.__name__ not in _OTHER_SCALARS:
+            raise DataError(f"{name} holds a {kind.__name__}, not numbers or labels", span)
+    if kinds & {bool, np.bool_}:
+        items = [int(item) if isinstance(item, bool | np.bool_) else item for item in items]
+    return interpret(column_of(name, texts_of(items), lambda row: span), "data")
 
 
 def _categorical(series: Any) -> Variable | None:

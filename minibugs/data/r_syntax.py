@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minibugs.data.dataset import check_size
+from minibugs.data.lines import blocks
 from minibugs.errors import DataError, Source, Span
 from minibugs.limits import MAX_NESTING
 
@@ -27,6 +29,7 @@ _TOKEN = re.compile(
     | (?P<mark><-|\S|\Z))""",
     re.VERBOSE,
 )
+_OPENING = re.compile(r"\s*\(")
 _FLAT_ARGUMENTS = re.compile(r"""((?:[^()#"']++|#.*+)*+)\)""")
 _PLAIN_TEXTS = re.compile(r"""((?:\s*+(?:"[^"\\]*+"|NA)\s*+,?)++)\)""")
 _CONSTANTS = {
@@ -105,7 +108,7 @@ class Parser:
             if self._accept(":"):
                 return self._range(first, self._number(), span)
             return Value(span, np.array(first))
-        if kind == "name" and _TOKEN.match(self.source.text, self.end)["mark"] == "(":  # type: ignore[index]
+        if kind == "name" and _OPENING.match(self.source.text, self.end):
             self._advance()
             if token == "c" and (vector := self._flat_vector()) is not None:
                 return Value(span, vector)
@@ -137,25 +140,31 @@ class Parser:
 
     def _flat_vector(self) -> NDArray[Any] | None:
         """The rest of a `c(` that holds only plain numbers or plain texts, read in bulk."""
-        vector: NDArray[Any]
-        if match := _FLAT_ARGUMENTS.match(self.source.text, self.end):
-            line = re.sub("#.*", "", match[1]).replace("\n", " ") + ","
-            self.has_r_marks |= "L," in line
-            for word, number in _CONSTANTS.items():
-                if word[0] in line:
-                    line = line.replace(f"{word},", f" {number},")
-            line = line.replace("L,", ",")[:-1]
-            try:
-                vector = np.loadtxt([line.strip() or "?"], delimiter=",", ndmin=1)
-            except ValueError:
-                return None
-        elif match := _PLAIN_TEXTS.match(self.source.text, self.end):
+        text, vector = self.source.text, None
+        if match := _FLAT_ARGUMENTS.match(text, self.end):
+            start, end = match.span(1)
+            if text.find("#", start, end) >= 0:
+                text = re.sub("#.*", "", match[1])
+                start, end = 0, len(text)
+            with suppress(ValueError):  # the slow way will read it, or say where it is wrong
+                vector = np.concatenate(list(map(self._numbers, blocks(text, start, end, ","))))
+        elif match := _PLAIN_TEXTS.match(text, self.end):
             vector = np.array(re.findall('"([^"]*)"|NA', match[1]), object)
-        else:
-            return None
-        self.end = match.end()
-        self._advance()
+        if match and vector is not None:
+            self.end = match.end()
+            self._advance()
         return vector
+
+    def _numbers(self, block: str) -> NDArray[np.float64]:
+        line = block.replace("\n", " ").strip() + ","
+        for word, number in _CONSTANTS.items():
+            if word[0] in line:
+                line = line.replace(f"{word},", f" {number},")
+        if not (plain := line.replace("L,", ",")[:-1]):
+            raise ValueError("no number")
+        numbers = np.loadtxt([plain], delimiter=",", ndmin=1)
+        self.has_r_marks |= "L," in line
+        return numbers
 
     def _arguments(self, depth: int, call: Span) -> list[tuple[str, Value]]:
         if depth > MAX_NESTING:

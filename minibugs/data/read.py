@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -21,7 +21,10 @@ from minibugs.errors import DataError, Source, Span
 from minibugs.text import read_source
 
 _JSON_START = r"\s*(\{|\[(?![\d,]*\] +\S))"
-_R_START = r"""\s*((list|structure|c|data\.frame)\s*\(|list\s*$|(?!sep=)[^\s,;=<]+\s*(<-|=))"""
+_R_CALL = r"\s*((list|structure|c|data\.frame)\s*\(|list\s*$|[^\s,;=<]+\s*<-)"
+_R_ASSIGNMENT = r"\s*(?!sep=)[^\s,;=<]+\s*="
+_CAPTION = r"[\w ]{1,80}[: ]\s*+(?=list\s*\(\s*[\w.]+\s*=)"
+_PROSE = r"\s*[^\W\d][^=\[]*$"
 
 
 def read_data(
@@ -58,14 +61,11 @@ def _read_text(
         if (loaders := json_loaders(source, lines[0].start, sole_name)) is None:
             raise _nameless(lines[0])
         return _load(loaders, known, Dataset())
+    if start := _start_of_r(lines):
+        loaders, dialect = r_loaders(source, start.start, array_order, sole_name)
+        note = f"{source.name}: skipped the text before the data, which start on line {start.line}"
+        return _load(loaders, known, Dataset({}, dialect, [] if start is lines[0] else [note]))
     header = find_header(source, known)
-    for line in lines:
-        if re.match(_R_START, raw(line)) and not _is_title(line, header):
-            loaders, dialect = r_loaders(source, line.start, array_order, sole_name)
-            note = f"{source.name}: skipped the text above line {line.line}"
-            return _load(loaders, known, Dataset({}, dialect, [] if line is lines[0] else [note]))
-        if not re.match(r"\s*[^\W\d][^=\[(]*(\([^=]*\)\W*)?$", raw(line)):
-            break  # only prose may stand above a list
     if header and (not columns or _names_itself(header, columns)):
         table = table_under(header, known)
         if not len(table):
@@ -78,15 +78,17 @@ def _read_text(
     return read_bare(source, columns)
 
 
-def _is_title(line: Span, header: Header | None) -> bool:
-    """Whether a line such as `N = 30` stands above a table, not among other assignments."""
-    return bool(
-        header
-        and header.line.start > line.start
-        and not re.search(r"[=<(]", raw(header.line))
-        and "(" not in line.source.text[line.start : header.line.start]
-        and len(header.names) > 1
-    )
+def _start_of_r(lines: Sequence[Span]) -> Span | None:
+    """The line where a list or a dump starts, if nothing but prose stands above it."""
+    for line in lines:
+        text = raw(line)
+        if re.match(_R_CALL, text) or (line is lines[0] and re.match(_R_ASSIGNMENT, text)):
+            return line
+        if caption := re.match(_CAPTION, text):
+            return Span(line.source, line.start + caption.end(), line.end)
+        if not re.match(_PROSE, text):
+            break
+    return None
 
 
 def _names_itself(header: Header, columns: Targets) -> bool:
@@ -111,7 +113,8 @@ def _load(loaders: Loaders, known: Collection[str], dataset: Dataset) -> Dataset
     for name, load in loaders.items():
         try:
             dataset.variables[name] = load()
-        except DataError:
+        except DataError as error:
             if name in known or not known:
                 raise
+            dataset.notes.append(f"left out {name}, which the model does not use ({error.message})")
     return dataset

@@ -12,18 +12,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from minibugs.data.column import Codes, Column, column_of, factorize
+from minibugs.data.column import Column, column_of, factorize
 from minibugs.data.header import Header, find_header, match_names, stem
 from minibugs.data.labels import clean, fold
 from minibugs.data.lines import (
-    NO_SEPARATOR,
     WHITESPACE,
-    blocks_of_lines,
+    blocks,
     end_of_data,
     holds_data,
     raw,
-    skipped_rows_note,
+    skipped_note,
     split,
 )
 from minibugs.data.objects import texts_of
@@ -32,6 +32,7 @@ from minibugs.text import read_source
 
 T = TypeVar("T")
 
+_EMPTY_CELLS = ' \t,;|"'
 _QUOTED_CELL = r'(?m)(?<![^\n,;\t|]) *"[^"]*+(?:""[^"]*+)*+"(?= *(?:[,;\t|]|$))'
 
 
@@ -116,8 +117,8 @@ class _Lines:
             self._index(re.sub(_QUOTED_CELL, lambda m: m[0].replace("\n", " "), source.text))
 
     def _index(self, text: str) -> None:
-        blocks = blocks_of_lines(text, self.start, end_of_data(text))
-        self.distinct, self.codes = factorize(chain.from_iterable(blocks))
+        lines = (block.split("\n") for block in blocks(text, self.start, end_of_data(text), "\n"))
+        self.distinct, self.codes = factorize(chain.from_iterable(lines))
 
     def span(self, number: int) -> Span:
         lengths = np.fromiter(map(len, self.distinct), np.intp)[self.codes[: number + 1]]
@@ -134,24 +135,27 @@ def read_rows(
     """One column for each name from the lines that begin at `start`, and notes on them."""
     lines, width = _Lines(source, start), len(names)
     cells: list[str] = []
-    is_row = np.ones(len(lines.distinct), bool)
+    is_row, empty_codes = np.zeros(len(lines.distinct), bool), []
     for code, line in enumerate(lines.distinct):
+        if not line.strip(_EMPTY_CELLS if width > 1 else None):
+            empty_codes.append(code)
+            continue
         fields = split(line, separator)
-        if not holds_data(line) or (width > 1 and not "".join(fields).strip()):
-            is_row[code] = False
+        if not holds_data(line):
             if len(fields) == width > 1 and re.match(r"#[^\s#]", line):
                 hint = "put a space after # for a comment, or quotes around the first cell"
                 raise DataError("this could be a row or a comment", lines.first(code), hint)
-        elif line == header:
+            continue
+        if line == header:
             raise DataError("the header appears again", lines.first(code), "remove this line")
-        elif len(fields) == width:
-            cells += fields
-        elif "".join(fields[width:]).strip() or any(names[len(fields) :]):
-            raise _wrong_width(len(fields), names, separator, lines.first(code))
-        else:
-            cells += (fields + [""] * width)[:width]
+        if len(fields) != width:
+            if "".join(fields[width:]).strip() or any(names[len(fields) :]):
+                raise _wrong_width(len(fields), names, separator, lines.first(code))
+            fields = (fields + [""] * width)[:width]
+        cells += fields
+        is_row[code] = True
     kept = is_row[lines.codes]
-    cell_of_row: Codes = (np.cumsum(is_row) - 1)[lines.codes][kept]
+    cell_of_row = lines.codes if is_row.all() else (np.cumsum(is_row) - 1)[lines.codes[kept]]
 
     def span(position: int, row: int) -> Span:
         line = lines.span(int(np.flatnonzero(kept)[row]))
@@ -167,12 +171,12 @@ def read_rows(
     ]
     if len(cell_of_row) > 1 and width > 1:
         _refuse_totals(columns[0])
-    return columns, _empty_row_notes(lines, is_row, kept)
+    return columns, _empty_row_notes(lines, empty_codes, kept)
 
 
 def _wrong_width(found: int, names: Sequence[str], separator: str, line: Span) -> DataError:
     hint = "write NA for a gap, or start the line with # if it is not data"
-    if found > len(names) and separator != NO_SEPARATOR:
+    if found > len(names):
         mark = "spaces" if separator == WHITESPACE else repr(separator)
         hint = f"name every column, and put double quotes around a value that holds {mark}"
     return DataError(f"the table has {len(names)} columns, but this row has {found}", line, hint)
@@ -187,12 +191,10 @@ def _refuse_totals(first: Column) -> None:
             raise first.error(code, "looks like a row of totals", "remove the row, or rename it")
 
 
-def _empty_row_notes(lines: _Lines, is_row: Any, kept: Any) -> list[str]:
-    is_empty = np.zeros_like(is_row)
-    for code in np.flatnonzero(~is_row):
-        is_empty[code] = not lines.distinct[code].strip(' \t,;|"')
-    if not kept.any():
+def _empty_row_notes(lines: _Lines, empty_codes: list[int], kept: NDArray[np.bool_]) -> list[str]:
+    """A note if an empty row lies between two rows of data."""
+    if not empty_codes or not kept.any():
         return []
     first, end = int(np.argmax(kept)), len(kept) - int(np.argmax(kept[::-1]))
-    empty = np.flatnonzero(is_empty[lines.codes[first:end]])
-    return [skipped_rows_note(lines.span(first + int(empty[0])))] if empty.size else []
+    empty = np.flatnonzero(np.isin(lines.codes[first:end], empty_codes))
+    return [skipped_note("rows", lines.span(first + int(empty[0])))] if empty.size else []

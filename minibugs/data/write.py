@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,10 +48,11 @@ def _r(array: Floats, order: Literal["C", "F"]) -> str:
     return f"structure({tag}{vector}, .Dim = c({', '.join(map(str, array.shape))}))"
 
 
-def _json(array: Any) -> str:
-    if not array.ndim:
-        return _numbers(array.ravel(), "null")[0]
-    return "[" + ", ".join(_numbers(array, "null") if array.ndim == 1 else map(_json, array)) + "]"
+def _json(array: Floats) -> str:
+    if array.ndim > 1:
+        return f"[{', '.join(map(_json, array))}]"
+    text = ", ".join(_numbers(array.ravel(), "null")).replace("Inf", "1e999")  # JSON has no Inf
+    return f"[{text}]" if array.ndim else text
 
 
 def _numbers(vector: Floats, gap: str) -> list[str]:
@@ -59,8 +60,8 @@ def _numbers(vector: Floats, gap: str) -> list[str]:
 
 
 def _number(number: float) -> str:
-    """The shortest exact form that every dialect reads: JAGS and JSON have no word for Inf."""
-    digits, _, exponent = repr(number).replace("inf", "1e999").partition("e")
+    """The shortest exact form, with the point and capital E that old WinBUGS needs."""
+    digits, _, exponent = repr(number).replace("inf", "Inf").partition("e")
     if not exponent:
         return digits.removesuffix(".0")
     return f"{digits}{'' if '.' in digits else '.0'}E{exponent}"
