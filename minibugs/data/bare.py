@@ -90,9 +90,9 @@ class _Stream:
         self.text = re.sub(pattern, lambda match: " " * len(match[0]), self.text)
 
     def _pattern(self) -> str:
-        word = r"(?:[^\s,;]|(?<=\d),(?=\d))+" if self.commas_in_numbers else r"[^\s,;]+"
+        word = r"(?:[^\s,;]|(?<=\d),(?=\d))++" if self.commas_in_numbers else r"[^\s,;]+"
         if ("," in self.text or ";" in self.text) and not re.search(r"\d", self.text):
-            word += rf"(?: {word})*"  # between commas, a label may be several words
+            word += rf"(?: {word})*+"  # between commas, a label may be several words
         quoted = r'"[^"\n]*"|\u201c[^\u201c\u201d\n]*\u201d'
         empty = r"(?<![^\n,;])(?=[ \t]*[,;])"
         return f"{quoted}|{word}|{empty}"
