@@ -1,0 +1,128 @@
+"""Derivatives, and taking sums and linear forms apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from minibugs.algebra.expr import OPS, Expr, apply, as_expr, postorder
+from minibugs.algebra.ops import select, times
+
+IsVariable = Callable[[Expr], bool]
+"""Tells which reads count as variables."""
+
+
+def depending_on(roots: Sequence[Expr], is_variable: IsVariable) -> set[Expr]:
+    """The parts of the expressions that hold a variable."""
+    found: set[Expr] = set()
+    for part in postorder(roots):
+        if any(arg in found for arg in part.args) or (part.is_read and is_variable(part)):
+            found.add(part)
+    return found
+
+
+def adjoints(seeded: Sequence[tuple[Expr, Expr]], is_variable: IsVariable) -> dict[Expr, Expr]:
+    """Reverse mode: the derivative of sum(seed * expression) by each variable read."""
+    roots = [root for root, _ in seeded]
+    active = depending_on(roots, is_variable)
+    found: dict[Expr, Expr] = {}
+
+    def accumulate(part: Expr, amount: Expr) -> None:
+        found[part] = found[part] + amount if part in found else amount
+
+    for root, seed in seeded:
+        accumulate(root, seed)
+    for part in reversed(postorder(roots)):
+        if part not in found or part not in active or part.is_read:
+            continue
+        partials = OPS[part.op].partials
+        for arg, slope in zip(part.args, partials(part, *part.args) if partials else (), strict=False):
+            if slope is not None and arg in active:
+                accumulate(arg, _chain(found[part], as_expr(slope)))
+    return {part: total for part, total in found.items() if part.is_read and is_variable(part)}
+
+
+def _chain(outer: Expr, slope: Expr) -> Expr:
+    """A branch that was not taken has adjoint zero, even where its own slope is infinite."""
+    if slope.op in ("lt", "le", "eq"):
+        return select(slope, outer, 0)
+    return outer * slope if slope.facts.finite else times(outer, slope)
+
+
+def add_up(parts: Sequence[Expr]) -> Expr:
+    return combine("add", parts) if parts else as_expr(0)
+
+
+def combine(op: str, parts: Sequence[Expr]) -> Expr:
+    """Folds in a balanced tree, which is shallow and lets the processor overlap the work."""
+    if op == "log_sum_exp":
+        return apply(op, *parts)
+    if len(parts) <= 3:
+        return parts[0] if len(parts) == 1 else apply(op, combine(op, parts[:-1]), parts[-1])
+    half = len(parts) // 2
+    return apply(op, combine(op, parts[:half]), combine(op, parts[half:]))
+
+
+def varying_part(root: Expr, is_variable: IsVariable) -> Expr:
+    """The expression without the terms that no variable can change."""
+    active = depending_on([root], is_variable)
+    kept: dict[Expr, Expr] = {}
+    zero = as_expr(0)
+    for part in postorder([root]):
+        fixed = [arg for arg in part.args if arg not in active]
+        if part not in active:
+            kept[part] = zero
+        elif part.op in ("add", "neg"):
+            kept[part] = apply(part.op, *(kept[arg] for arg in part.args))
+        elif part.op == "mul" and fixed:
+            kept[part] = apply("mul", *(kept[arg] if arg in active else arg for arg in part.args))
+        else:
+            kept[part] = part
+    return kept[root]
+
+
+class Linear(NamedTuple):
+    """offset + sum(slope * variable), where neither offset nor slopes hold a variable."""
+
+    offset: Expr
+    slopes: dict[Expr, Expr]
+
+    def transformed(self, change: Callable[[Expr], Expr]) -> Linear:
+        return Linear(change(self.offset), {k: change(v) for k, v in self.slopes.items()})
+
+
+def linear_form(root: Expr, is_variable: IsVariable) -> Linear | None:
+    """The expression as a linear function of the variables, if it is one."""
+    active = depending_on([root], is_variable)
+    zero = as_expr(0)
+    forms: dict[Expr, Linear | None] = {}
+    for part in postorder([root]):
+        if part not in active:
+            forms[part] = Linear(part, {})
+        elif part.is_read:
+            direct = part.plane == 0 and not any(arg in active for arg in part.args)
+            forms[part] = Linear(zero, {part: as_expr(1)}) if direct else None
+        else:
+            args = [form for arg in part.args if (form := forms[arg]) is not None]
+            forms[part] = _linear_step(part.op, args) if len(args) == len(part.args) else None
+    return forms[root]
+
+
+def _linear_step(op: str, args: list[Linear]) -> Linear | None:
+    def merged(a: Linear, b: Linear, how: Callable[[Expr, Expr], Expr]) -> Linear:
+        zero = as_expr(0)
+        keys = {**a.slopes, **b.slopes}
+        slopes = {key: how(a.slopes.get(key, zero), b.slopes.get(key, zero)) for key in keys}
+        return Linear(how(a.offset, b.offset), slopes)
+
+    if op == "neg":
+        return args[0].transformed(lambda x: -x)
+    if op == "add":
+        return merged(args[0], args[1], lambda x, y: x + y)
+    if op == "select" and not args[0].slopes:
+        return merged(args[1], args[2], lambda x, y: select(args[0].offset, x, y))
+    if op in ("mul", "times") and not args[0].slopes:
+        args.reverse()
+    if op in ("mul", "times", "div") and not args[1].slopes:
+        return args[0].transformed(lambda x: apply(op, x, args[1].offset))
+    return None

@@ -1,0 +1,81 @@
+"""Operations on whole arrays, in NumPy. Each takes and returns one flat array for each row."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from minibugs.algebra.expr import UNBOUNDED, Facts
+from minibugs.algebra.facts import COUNT, REAL
+from minibugs.algebra.indexing import Floats
+
+SYMMETRY_TOLERANCE = 1e-7
+"""How far mirrored entries may differ, relative to their two diagonal entries."""
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    evaluate: Callable[..., Floats]
+    facts: Facts = UNBOUNDED
+    smooth: bool = True
+    """Whether a gradient can pass, or need not because the result only selects a smooth piece."""
+
+
+def _on_matrices(function: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+    """A matrix that the function refuses gives NaN, and does not spoil the other rows."""
+
+    def evaluate(flat: Floats) -> Floats:
+        side = math.isqrt(flat.shape[1])
+        try:
+            if np.isfinite(flat).all():
+                return function(flat.reshape(-1, side, side)).reshape(len(flat), -1)
+        except np.linalg.LinAlgError:
+            pass
+        if len(flat) == 1:
+            return np.full_like(function(np.eye(side)[None]), np.nan).reshape(1, -1)
+        return np.concatenate([evaluate(row[None]) for row in flat])
+
+    return evaluate
+
+
+def _cholesky(matrices: Floats) -> Floats:
+    diagonal = np.abs(np.einsum("...ii->...i", matrices))
+    slack = SYMMETRY_TOLERANCE * (diagonal[:, :, None] + diagonal[:, None, :])
+    if (np.abs(matrices - matrices.swapaxes(1, 2)) > slack).any():
+        raise np.linalg.LinAlgError
+    return np.linalg.cholesky(matrices)
+
+
+def _log_determinant(matrices: Floats) -> Floats:
+    return np.asarray(2 * np.log(np.einsum("...ii->...i", _cholesky(matrices))).sum(axis=1))
+
+
+def _exponential(matrices: Floats) -> Floats:
+    from scipy.linalg import expm
+
+    return np.asarray(expm(matrices))
+
+
+def _choose(weights: Floats, uniform: Floats) -> Floats:
+    cumulative = np.cumsum(weights, axis=1)
+    total = cumulative[:, -1:]
+    chosen = (cumulative < uniform * total).sum(axis=1, keepdims=True)
+    return np.where(total > 0, chosen, np.nan)
+
+
+INVERSE = Routine("inverse", _on_matrices(np.linalg.inv), REAL)
+CHOLESKY = Routine("cholesky", _on_matrices(_cholesky), smooth=False)
+LOG_DETERMINANT = Routine("log_determinant", _on_matrices(_log_determinant))
+"""NaN unless the matrix is symmetric and positive definite."""
+EIGENVALUES = Routine("eigenvalues", _on_matrices(np.linalg.eigvalsh), smooth=False)
+EXPONENTIAL = Routine("exponential", _on_matrices(_exponential), smooth=False)
+ORDER = Routine("order", lambda x: np.argsort(x, axis=1, kind="stable") * 1.0, COUNT)
+"""The positions, from 0, that sort a vector."""
+SEARCH = Routine("search", lambda xs, x: (xs <= x).sum(axis=1, keepdims=True) * 1.0, COUNT)
+"""How many of the ascending values are at most x."""
+CHOOSE = Routine("choose", _choose, COUNT, smooth=False)
+"""A position, from 0, chosen in proportion to the weights by a uniform variate."""

@@ -1,0 +1,1 @@
+"""What the language offers: distributions, functions and conjugate pairs, one entry each."""

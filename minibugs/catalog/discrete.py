@@ -1,0 +1,281 @@
+"""Distributions of one whole number, and the observable functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from minibugs.algebra.calculus import add_up
+from minibugs.algebra.expr import Expr, Operand, apply, as_expr
+from minibugs.algebra.ops import (
+    either,
+    equal,
+    exp,
+    floor,
+    ilogit,
+    lgamma,
+    log,
+    maximum,
+    minimum,
+    phi,
+    require,
+    select,
+    times,
+)
+from minibugs.algebra.views import View, fold, total
+from minibugs.catalog.continuous import (
+    Tails,
+    beta_tails,
+    choose,
+    from_upper,
+    gamma_tails,
+    gamma_variate,
+    log_beta,
+)
+from minibugs.catalog.distribution import (
+    INF,
+    Distribution,
+    Parameter,
+    Rule,
+    Space,
+    count,
+    log_gamma_variate,
+    non_negative,
+    positive,
+    probability,
+    real,
+    uniform,
+    vector,
+    weights,
+)
+
+_discrete = partial(Distribution, space=Space.WHOLE, support=lambda *_: (0, INF))
+_success = Parameter("p", Rule("above 0 and at most 1", lambda p: (p > 0) & (p <= 1)))
+
+
+def log_factorial(n: Operand) -> Expr:
+    return lgamma(n + 1)
+
+
+def log_choose(n: Expr, k: Expr) -> Expr:
+    return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
+
+
+BERNOULLI = _discrete(
+    ("dbern",),
+    (probability("p"),),
+    "1 with probability p, else 0",
+    lambda x, p: log(either(x, p)),
+    support=lambda p: (0, 1),
+    draw=lambda p: uniform() <= p,
+    tails=lambda x, p: (log(1 - p), log(p)),
+)
+BINOMIAL = _discrete(
+    ("dbin", "dbinom"),
+    (probability("p"), count("n")),
+    "successes in n trials",
+    lambda x, p, n: log_choose(n, x) + times(x, log(p)) + times(n - x, log(1 - p)),
+    support=lambda p, n: (0, n),
+    draw=lambda p, n: apply("binomial", p, n),
+    tails=lambda x, p, n: beta_tails(x + 1, n - x, p)[::-1],
+)
+
+
+def _categorical_tails(x: Expr, p: View) -> Tails:
+    below = total(lambda k, weight, y: select(k <= y, weight, 0), p.counting(), p, x)
+    above = total(lambda k, weight, y: select(k <= y, 0, weight), p.counting(), p, x)
+    return log(below / (below + above)), log(above / (below + above))
+
+
+CATEGORICAL = _discrete(
+    ("dcat",),
+    (weights("p"),),
+    "k with probability p[k] / sum(p)",
+    lambda x, p: log(p.at(x - 1)) - log(p.reduce("add")),
+    support=lambda p: (1, p.length),
+    draw=lambda p: choose(p) + 1,
+    tails=_categorical_tails,
+    ragged=True,
+)
+POISSON = _discrete(
+    ("dpois",),
+    (non_negative("lambda"),),
+    "Poisson with mean lambda",
+    lambda x, mean: times(x, log(mean)) - mean - log_factorial(x),
+    draw=lambda mean: apply("poisson", mean),
+    tails=lambda x, mean: gamma_tails(x + 1, mean)[::-1],
+)
+
+
+def _negative_binomial_log_density(x: Expr, p: Expr, r: Expr) -> Expr:
+    ways = lgamma(x + r) - lgamma(r) - log_factorial(x)
+    ways = ways if r.facts.low > 0 else select(r > 0, ways, require(~x))
+    return ways + times(r, log(p)) + times(x, log(1 - p))
+
+
+NEGATIVE_BINOMIAL = _discrete(
+    ("dnegbin", "dnbinom"),
+    (_success, non_negative("r")),
+    "failures before success number r; the mean is r (1 - p) / p",
+    _negative_binomial_log_density,
+    draw=lambda p, r: apply("poisson", gamma_variate(r) * (1 - p) / p),
+    tails=lambda x, p, r: beta_tails(r, x + 1, p),
+)
+GAMMA_POISSON = _discrete(
+    ("dgampois",),
+    (positive("mu"), positive("r")),
+    "negative binomial with mean mu and size r",
+    lambda x, mu, r: _negative_binomial_log_density(x, r / (r + mu), r),
+    draw=lambda mu, r: apply("poisson", gamma_variate(r) * mu / r),
+    tails=lambda x, mu, r: beta_tails(r, x + 1, r / (r + mu)),
+)
+
+
+def _geometric(names: tuple[str, ...], least: int, about: str) -> Distribution:
+    return _discrete(
+        names,
+        (_success,),
+        about,
+        lambda x, p: log(p) + times(x - least, log(1 - p)),
+        support=lambda p: (least, INF),
+        draw=lambda p: least + floor(log(uniform()) / log(1 - p)),
+        tails=lambda x, p: from_upper((x - least + 1) * log(1 - p)),
+    )
+
+
+GEOMETRIC_0 = _geometric(("dgeom0",), 0, "failures before the first success")
+GEOMETRIC_1 = _geometric(("dgeom1", "dgeom"), 1, "trials up to the first success")
+
+
+def _hypergeometric(
+    parameters: tuple[Parameter, ...], about: str, convert: Callable[..., tuple[Expr, ...]]
+) -> Distribution:
+    def log_weight(x: Expr, *given: Expr) -> Expr:
+        n1, n2, m1, psi = convert(*given)
+        return log_choose(n1, x) + log_choose(n2, m1 - x) + x * log(psi)
+
+    def support(*given: Expr) -> tuple[Expr, Expr]:
+        n1, n2, m1, _ = convert(*given)
+        return maximum(0, m1 - n2), minimum(n1, m1)
+
+    def is_possible(*given: Expr) -> Expr:
+        n1, n2, m1, _ = convert(*given)
+        return (n2 >= 0) & (m1 <= n1 + n2)
+
+    rule = Rule("such that no part is larger than the whole", is_possible)
+    return _discrete(
+        ("dhyper",), parameters, about, log_weight, support=support, normalised=False, joint_rule=rule
+    )
+
+
+HYPERGEOMETRIC_JAGS = _hypergeometric(
+    (count("n1"), count("n2"), count("m1"), positive("psi")),
+    "JAGS: noncentral hypergeometric, m1 drawn from n1 + n2, with odds ratio psi",
+    lambda *given: given,
+)
+HYPERGEOMETRIC_BUGS = _hypergeometric(
+    (count("n"), count("m"), count("N"), positive("psi")),
+    "OpenBUGS: the same as JAGS's dhyper(n, N - n, m, psi)",
+    lambda n, m, size, psi: (n, size - n, m, psi),
+)
+
+
+def _log_zeta(s: Expr, start: Operand) -> Expr:
+    """The log of the sum of k^-s from k = start on, by the Euler-Maclaurin formula."""
+    far = as_expr(start) + 12
+    correction, rising = far / (s - 1) + 0.5, s / far
+    for j, coefficient in enumerate([1 / 12, -1 / 720, 1 / 30240, -1 / 1209600]):
+        correction += coefficient * rising
+        rising *= (s + 2 * j + 1) * (s + 2 * j + 2) / (far * far)
+    near = [exp(-s * log(start + k)) for k in range(12)]
+    return log(add_up(near) + exp(-s * log(far)) * correction)
+
+
+ZIPF = _discrete(
+    ("dzipf",),
+    (Parameter("a", Rule("above 1", lambda a: a > 1)),),
+    "k = 1, 2, ... in proportion to k^-a",
+    lambda x, a: -a * log(x) - _log_zeta(a, 1),
+    support=lambda a: (1, INF),
+    tails=lambda x, a: from_upper(_log_zeta(a, x + 1) - _log_zeta(a, 1)),
+)
+BETA_BINOMIAL = _discrete(
+    ("dbetabin", "dbetabinom"),
+    (positive("a"), positive("b"), count("n")),
+    "binomial whose probability is dbeta(a, b)",
+    lambda x, a, b, n: log_choose(n, x) + log_beta(a + x, b + n - x) - log_beta(a, b),
+    support=lambda a, b, n: (0, n),
+    draw=lambda a, b, n: apply("binomial", ilogit(log_gamma_variate(a) - log_gamma_variate(b)), n),
+)
+PICK = _discrete(
+    ("dpick",),
+    (probability("p"), real("v1"), real("v2")),
+    "v1 with probability p, else v2",
+    lambda x, p, v1, v2: log(p * equal(x, v1) + (1 - p) * equal(x, v2)),
+    support=lambda p, v1, v2: (minimum(v1, v2), maximum(v1, v2)),
+    draw=lambda p, v1, v2: select(uniform() <= p, v1, v2),
+)
+
+
+def _ordered(name: str, cdf: Callable[[Expr], Expr]) -> Distribution:
+    def log_density(x: Expr, mu: Expr, cuts: View) -> Expr:
+        upper = select(x > cuts.size, INF, cuts.at(x - 1) - mu)
+        lower = select(x < 2, -INF, cuts.at(x - 2) - mu)
+        side = select(lower > 0, -1, 1)  # subtract in the nearer tail
+        return log(side * (cdf(side * upper) - cdf(side * lower)))
+
+    def are_rising(mu: Expr, cuts: View) -> Expr:
+        if cuts.size == 1:
+            return as_expr(1)
+        pairs = cuts.select(range(cuts.size - 1)), cuts.select(range(1, cuts.size))
+        return fold("and", lambda a, b: a <= b, *pairs)
+
+    return _discrete(
+        (f"dordered.{name}",),
+        (real("mu"), vector("c")),
+        f"ordered {name}: P(x <= k) is the inverse {name} of c[k] - mu",
+        log_density,
+        support=lambda mu, cuts: (1, cuts.size + 1),
+        tails=lambda x, mu, c: (log(cdf(c.at(x - 1) - mu)), log(cdf(mu - c.at(x - 1)))),
+        joint_rule=Rule("such that the cut points rise", are_rising),
+    )
+
+
+ORDERED_LOGIT = _ordered("logit", ilogit)
+ORDERED_PROBIT = _ordered("probit", phi)
+
+
+def _observable(
+    names: tuple[str, ...],
+    parameters: tuple[Parameter, ...],
+    about: str,
+    function: Callable[..., Expr],
+) -> Distribution:
+    def agrees(x: Expr, *given: Expr) -> Expr:
+        value = function(*given)
+        exact = value.facts.whole and x.facts.whole
+        return equal(x, value) if exact else abs(x - value) <= 1e-9 * (1 + abs(x))
+
+    rule = Rule("the value that its arguments give", agrees)
+    return Distribution(
+        names, parameters, about, lambda *_: as_expr(0), draw=function, function=function, value_rule=rule
+    )
+
+
+INTERVAL = _observable(
+    ("dinterval",),
+    (real("t"), vector("c")),
+    "observable: the number of cut points c that lie below t",
+    lambda t, cuts: total(lambda cut, value: cut < value, cuts, t),
+)
+ROUNDED = _observable(
+    ("dround",),
+    (real("t"), real("d")),
+    "observable: t rounded to d decimal places",
+    lambda t, d: floor(t * apply("pow", 10, d) + 0.5) / apply("pow", 10, d),
+)
+SUM = _observable(
+    ("dsum", "sum"), (vector("terms"),), "observable: the sum of its arguments", lambda v: v.reduce("add")
+)
+
+DISCRETE = [value for value in globals().values() if isinstance(value, Distribution)]

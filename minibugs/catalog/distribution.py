@@ -1,0 +1,150 @@
+"""What an entry of the distribution catalog holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from typing import Any, NamedTuple
+
+from minibugs.algebra.expr import Expr, Operand, apply, as_expr
+from minibugs.algebra.ops import is_whole
+from minibugs.algebra.routines import LOG_DETERMINANT
+from minibugs.algebra.views import View
+
+INF = math.inf
+ROUNDING = 1e-12
+"""A weight such as 1 - p - q may fall this far below zero."""
+
+uniform = partial(apply, "uniform")
+normal = partial(apply, "normal")
+log_gamma_variate = partial(apply, "log_gamma")
+
+
+class Space(Enum):
+    """The kind of value that a distribution gives."""
+
+    REAL = auto()
+    WHOLE = auto()
+    VECTOR = auto()
+    ZERO_SUM = auto()
+    SIMPLEX = auto()
+    COUNTS = auto()
+    MATRIX = auto()
+
+    @property
+    def rank(self) -> int:
+        return 0 if self in (Space.REAL, Space.WHOLE) else 2 if self is Space.MATRIX else 1
+
+    @property
+    def discrete(self) -> bool:
+        return self in (Space.WHOLE, Space.COUNTS)
+
+
+class Rule(NamedTuple):
+    """A condition, with the words that complete "... must be"."""
+
+    wording: str
+    holds: Callable[..., Expr]
+
+
+class Parameter(NamedTuple):
+    name: str
+    rule: Rule
+    rank: int = 0
+
+
+def _least(vector: View) -> Expr:
+    low = vector.store.facts(vector.menus).low
+    return as_expr(low) if low >= 0 and not vector.is_fixed else vector.reduce("min")
+
+
+def _anything(_: Any) -> Expr:
+    return as_expr(1)
+
+
+real = partial(Parameter, rule=Rule("a finite number", _anything))
+positive = partial(Parameter, rule=Rule("above 0", lambda x: x > 0))
+non_negative = partial(Parameter, rule=Rule("0 or more", lambda x: x >= 0))
+probability = partial(Parameter, rule=Rule("between 0 and 1", lambda p: (p >= 0) & (p <= 1)))
+count = partial(Parameter, rule=Rule("a whole number, 0 or more", lambda n: (n >= 0) & is_whole(n)))
+vector = partial(Parameter, rule=Rule("finite numbers", _anything), rank=1)
+positives = partial(Parameter, rule=Rule("above 0", lambda v: v.reduce("min") > 0), rank=1)
+weights = partial(
+    Parameter,
+    rule=Rule(
+        "0 or more, and not all 0",
+        lambda v: (_least(v) >= -ROUNDING) & (v.reduce("add") > 0),
+    ),
+    rank=1,
+)
+
+
+def log_determinant(matrix: View) -> Expr:
+    return matrix.apply(LOG_DETERMINANT, ()).item(0)
+
+
+# A density that holds the log determinant is NaN, and so counts as zero, for any other matrix.
+definite = partial(
+    Parameter,
+    rule=Rule(
+        "symmetric and positive definite",
+        lambda m: log_determinant(m) > -INF if m.is_fixed else as_expr(1),
+    ),
+    rank=2,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """All that minibugs knows about a distribution. Each callable builds an expression."""
+
+    names: tuple[str, ...]
+    parameters: tuple[Parameter, ...]
+    about: str
+    log_density: Callable[..., Expr]
+    """(x, *parameters), for valid parameters and an x inside the support."""
+    space: Space = Space.REAL
+    support: Callable[..., tuple[Operand, Operand]] = lambda *_: (-INF, INF)
+    draw: Callable[..., Any] | None = None
+    """(*parameters). Without it, draws invert the cdf."""
+    tails: Callable[..., tuple[Expr, Expr]] | None = None
+    """(x, *parameters) to log P(X <= x) and log P(X > x). A finite support needs none."""
+    quantile: Callable[..., Expr] | None = None
+    """(log P(X <= x), log P(X > x), *parameters) to x. A discrete distribution needs none."""
+    joint_rule: Rule | None = None
+    """A condition on all the parameters together."""
+    value_rule: Rule | None = None
+    """A condition on (x, *parameters) beyond the support of each element."""
+    normalised: bool = True
+    """If not, the density is divided by its sum over the support."""
+    proper: bool = True
+    function: Callable[..., Expr] | None = None
+    """For an observable function, the value that the parameters force."""
+    shape: Callable[..., tuple[int, ...]] | None = None
+    """For an array, its shape, after checking that the parameters' shapes agree."""
+    ragged: bool = False
+    """Whether zeros may pad its vectors to a common length."""
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+
+class Mismatch(Exception):
+    """Arguments do not fit together. The caller adds where in the model they stand."""
+
+
+def require_shape(name: str, value: View, shape: tuple[int, ...]) -> None:
+    if value.size != math.prod(shape) or (value.size > 1 and value.shape != shape):
+        raise Mismatch(f"{name} must be {describe_shape(shape)}, not {describe_shape(value.shape)}")
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    if math.prod(shape) == 1:
+        return "a single number"
+    if len(shape) == 1:
+        return f"a vector of length {shape[0]}"
+    return f"a {' x '.join(map(str, shape))} {'matrix' if len(shape) == 2 else 'array'}"

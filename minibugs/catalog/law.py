@@ -1,0 +1,247 @@
+"""A distribution applied to the rows of a plate, with any bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from minibugs.algebra.calculus import add_up
+from minibugs.algebra.expr import Expr, as_expr, take
+from minibugs.algebra.indexing import Ints
+from minibugs.algebra.nodes import Link, links_of
+from minibugs.algebra.ops import (
+    floor,
+    is_whole,
+    log,
+    log_one_minus_exp,
+    log_sum_exp,
+    maximum,
+    minimum,
+    require,
+    select,
+)
+from minibugs.algebra.store import Store
+from minibugs.algebra.views import Value, View, fold, scan
+from minibugs.catalog.continuous import LOG_2, Tails
+from minibugs.catalog.distribution import INF, Distribution, Mismatch, Space, uniform
+from minibugs.limits import MAX_TABLE_ENTRIES
+
+_BISECTIONS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    distribution: Distribution
+    parameters: tuple[Value, ...]
+    store: Store
+    rows: int
+    truncation: tuple[Expr, Expr] | None = None
+    """Bounds that the density is renormalised to, as with T(,)."""
+    censoring: tuple[Value, Value] | None = None
+    """Bounds that only restrict the value, as with C(,)."""
+
+    @property
+    def space(self) -> Space:
+        return self.distribution.space
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.truncation is not None or self.censoring is not None
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self.parameters, *(self.truncation or ()), *(self.censoring or ())]
+
+    @cached_property
+    def links(self) -> list[Link]:
+        scalars = [value for value in self.values if isinstance(value, Expr)]
+        views = [value for value in self.values if isinstance(value, View)]
+        return links_of(scalars, self.rows) + [link for view in views for link in view.links]
+
+    def scalar(self, position: int) -> Expr:
+        value = self.parameters[position]
+        assert isinstance(value, Expr)
+        return value
+
+    def array(self, position: int) -> View:
+        value = self.parameters[position]
+        assert isinstance(value, View)
+        return value
+
+    def scalars(self) -> list[Expr]:
+        """Every scalar expression in the law, the choices of its arrays included."""
+        found = (value if isinstance(value, Expr) else value.choice for value in self.values)
+        return [expr for expr in found if expr is not None]
+
+    def changed(self, scalars: list[Expr], rows: Ints | None = None, store: Store | None = None) -> Law:
+        """The law with new `scalars()`, which are given over `rows` if those are."""
+        store, supply = store or self.store, iter(scalars)
+
+        def renewed(value: Value) -> Value:
+            if isinstance(value, Expr):
+                return next(supply)
+            view = replace(value, store=store, choice=None)
+            view = view if rows is None else view.take(rows)
+            return replace(view, choice=None if value.choice is None else next(supply)).settled()
+
+        parameters = tuple(map(renewed, self.parameters))
+        truncation = self.truncation and (next(supply), next(supply))
+        censoring = self.censoring and (renewed(self.censoring[0]), renewed(self.censoring[1]))
+        count = self.rows if rows is None else len(rows)
+        return Law(self.distribution, parameters, store, count, truncation, censoring)
+
+    def take(self, rows: Ints) -> Law:
+        return self.changed(self.store.refresh(take(self.scalars(), rows)), rows)
+
+    def on(self, store: Store) -> Law:
+        """The same law, read afresh from a copy of its store."""
+        return self.changed(store.refresh(self.scalars()), store=store)
+
+    def support(self) -> tuple[Expr, Expr]:
+        """The least and greatest value of each element, before any bounds."""
+        low, high = self.distribution.support(*self.parameters)
+        return as_expr(low), as_expr(high)
+
+    def bounds(self) -> tuple[Expr, Expr]:
+        """The support, narrowed by the scalar bounds."""
+        low, high = self.support()
+        for lower, upper in filter(None, (self.truncation, self.censoring)):
+            if isinstance(lower, Expr) and isinstance(upper, Expr):
+                low, high = maximum(low, lower), minimum(high, upper)
+        return (-floor(-low), floor(high)) if self.space.discrete else (low, high)
+
+    def is_valid(self) -> Expr:
+        entry = self.distribution
+        valid = entry.joint_rule.holds(*self.parameters) if entry.joint_rule else as_expr(1)
+        for parameter, value in zip(entry.parameters, self.parameters, strict=True):
+            valid &= parameter.rule.holds(value)
+        return valid
+
+    def is_within_bounds(self, x: Value) -> Expr:
+        def inside(value: Expr, low: Expr, high: Expr) -> Expr:
+            above = as_expr(1) if low.equals(-INF) else value >= low
+            return above if high.equals(INF) else above & (value <= high)
+
+        if isinstance(x, Expr):
+            return inside(x, *self.bounds())
+        within = fold("and", inside, x, *self.support())
+        return within & fold("and", inside, x, *self.censoring) if self.censoring else within
+
+    def is_whole(self, x: Value) -> Expr:
+        if not self.space.discrete:
+            return as_expr(1)
+        return is_whole(x) if isinstance(x, Expr) else fold("and", is_whole, x)
+
+    def log_density(self, x: Value) -> Expr:
+        """The full log density. NaN, like minus infinity, stands for probability zero."""
+        entry = self.distribution
+        conditions = [self.is_valid(), self.is_within_bounds(x)]
+        if not (x.is_constant if isinstance(x, Expr) else x.is_fixed):
+            conditions.append(self.is_whole(x))  # data have been checked, by the dialect's rules
+        if entry.value_rule:
+            conditions.append(entry.value_rule.holds(x, *self.parameters))
+        density = add_up([entry.log_density(x, *self.parameters), *map(require, conditions)])
+        if not entry.normalised:
+            density -= self._summed()
+        if self.truncation and entry.proper:
+            density -= self.log_mass(*self.truncation)
+        return density
+
+    def _summed(self, include: Callable[[Expr, Expr], Expr] | None = None, x: Expr | None = None) -> Expr:
+        """The log of the density summed over a finite support, or the part that is included."""
+        low, high = self.support()
+        width = high.facts.high - low.facts.low + 1
+        if not width <= MAX_TABLE_ENTRIES / self.rows:
+            raise Mismatch(f"{self.distribution.name} needs a fixed, moderate range of values here")
+        points = self.store.constant(low.facts.low + np.arange(width))
+
+        def term(k: Expr, least: Expr, most: Expr, limit: Expr, *parameters: Expr) -> Expr:
+            counts = (k >= least) & (k <= most) & (include(k, limit) if include else 1)
+            return select(counts, self.distribution.log_density(k, *parameters), -INF)
+
+        operands = low, high, as_expr(0) if x is None else x, *self.parameters
+        return fold("log_sum_exp", term, View.of(self.store, points, self.rows), *operands)
+
+    def tails(self, x: Expr) -> Tails:
+        """log P(X <= x) and log P(X > x) for any x, before any bounds."""
+        low, high = self.support()
+        x = floor(x) if self.space.discrete else x
+        below, above = x < low if self.space.discrete else x <= low, x >= high
+        if below.equals(1) or x.equals(-INF):
+            return as_expr(-INF), as_expr(0)
+        if above.equals(1) or x.equals(INF):
+            return as_expr(0), as_expr(-INF)
+        if self.distribution.tails:
+            lower, upper = self.distribution.tails(x, *self.parameters)
+        elif self.space is Space.WHOLE:
+            lower = self._summed(lambda k, limit: k <= limit, x) - self._summed()
+            upper = self._summed(lambda k, limit: k > limit, x) - self._summed()
+        else:
+            raise Mismatch(f"{self.distribution.name} has no cumulative distribution function")
+        return (
+            select(below, -INF, select(above, 0, lower)),
+            select(below, 0, select(above, -INF, upper)),
+        )
+
+    def _tails_around(self, lower: Expr, upper: Expr) -> tuple[Tails, Tails]:
+        """The tails just below `lower` and at `upper`."""
+        return self.tails(-floor(-lower) - 1 if self.space.discrete else lower), self.tails(upper)
+
+    def log_mass(self, lower: Expr, upper: Expr) -> Expr:
+        """log P(lower <= X <= upper), from the tail in which the difference is accurate."""
+        (p0, q0), (p1, q1) = self._tails_around(lower, upper)
+        if p0.equals(-INF) or q1.equals(-INF):
+            return p1 if p0.equals(-INF) else q0
+        in_lower_tail = p0 < -LOG_2
+        larger, smaller = select(in_lower_tail, p1, q0), select(in_lower_tail, p0, q1)
+        return larger + log_one_minus_exp(smaller - larger)
+
+    @property
+    def has_quantile(self) -> bool:
+        entry = self.distribution
+        if self.space is Space.WHOLE:
+            low, high = self.support()
+            return entry.tails is not None or high.facts.high - low.facts.low < 10_000
+        return entry.quantile is not None
+
+    def quantile(self, lp: Expr, lq: Expr) -> Expr:
+        """The least x whose log tails reach (lp, lq), before any bounds."""
+        if self.distribution.quantile:
+            return self.distribution.quantile(lp, lq, *self.parameters)
+        if self.space is not Space.WHOLE:
+            raise Mismatch(f"{self.distribution.name} has no quantile function")
+        low, high = self.support()
+        bits = int(min(np.log2(high.facts.high - low.facts.low + 1) + 1, _BISECTIONS))
+        steps = View.of(self.store, self.store.constant(2.0 ** np.arange(bits)[::-1]), self.rows)
+        lp, lq = (self.store.read(self.store.define(tail, self.rows)) for tail in (lp, lq))
+        spread = replace(self, truncation=None, censoring=None).take(np.tile(np.arange(self.rows), bits))
+
+        def bisect(x: Expr, step: Expr, lower: Expr, upper: Expr) -> Expr:
+            p, q = spread.tails(x + step - 1)
+            short = select(lower < upper, p < lower - 1e-13, q > upper + 1e-13)
+            return select(short, x + step, x)
+
+        return minimum(scan(bisect, low, steps, lp, lq).item(bits - 1), high)
+
+    def bounded_quantile(self, u: Expr) -> Expr:
+        """The quantile at u of the distribution within its bounds."""
+        if not self.is_bounded:
+            return self.quantile(log(u), log(1 - u))
+        low, high = self.bounds()
+        (p0, q0), (p1, q1) = self._tails_around(low, high)
+        lp = log_sum_exp(p0 + log(1 - u), p1 + log(u))
+        lq = log_sum_exp(q0 + log(1 - u), q1 + log(u))
+        return minimum(maximum(self.quantile(lp, lq), low), high)
+
+    @property
+    def can_draw(self) -> bool:
+        return (self.distribution.draw is not None and not self.is_bounded) or self.has_quantile
+
+    def draw(self) -> Value:
+        if self.distribution.draw is None or self.is_bounded:
+            return self.bounded_quantile(uniform())
+        value: Value = self.distribution.draw(*self.parameters)
+        return value

@@ -1,0 +1,248 @@
+"""Distributions of vectors and matrices."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from minibugs.algebra.calculus import add_up
+from minibugs.algebra.expr import Expr, apply, as_expr
+from minibugs.algebra.ops import (
+    LOG_ROOT_TWO_PI,
+    equal,
+    exp,
+    lgamma,
+    log,
+    minimum,
+    require,
+    select,
+    sqrt,
+    times,
+)
+from minibugs.algebra.routines import CHOLESKY, INVERSE
+from minibugs.algebra.views import (
+    View,
+    as_view,
+    concatenate,
+    elementwise,
+    matrix_product,
+    quadratic_form,
+    scan,
+    total,
+    trace_of_product,
+)
+from minibugs.catalog.continuous import LOG_2, gamma_variate, t_log_kernel
+from minibugs.catalog.discrete import log_factorial
+from minibugs.catalog.distribution import (
+    INF,
+    Distribution,
+    Rule,
+    Space,
+    count,
+    definite,
+    log_determinant,
+    log_gamma_variate,
+    normal,
+    positive,
+    positives,
+    require_shape,
+    vector,
+    weights,
+)
+
+SIMPLEX_TOLERANCE = 1e-4
+"""Proportions in a file are rounded, so their sum may be this far from 1."""
+
+
+def inverse(matrix: View) -> View:
+    return matrix.apply(INVERSE, square(matrix))
+
+
+def square(matrix: View) -> tuple[int, int]:
+    side = math.isqrt(matrix.size)
+    require_shape("the matrix", matrix, (side, side))
+    return side, side
+
+
+def diagonal(matrix: View) -> View:
+    side = square(matrix)[0]
+    return matrix.select(np.arange(side) * (side + 1))
+
+
+def difference(x: View, y: View) -> View:
+    return elementwise(lambda a, b: a - b, x, y)
+
+
+def _dirichlet_log_density(x: View, alpha: View) -> Expr:
+    def term(share: Expr, a: Expr) -> Expr:
+        free = times(a - 1, log(share)) - lgamma(a)
+        return select(a > 0, free, require(equal(share, 0)))
+
+    return total(term, x, alpha) + lgamma(alpha.reduce("add"))
+
+
+def _draw_dirichlet(alpha: View) -> View:
+    logs = elementwise(lambda a: select(a > 0, log_gamma_variate(a), -INF), alpha, each_row=True)
+    return elementwise(lambda part, whole: exp(part - whole), logs, logs.reduce("log_sum_exp"), logs=1)
+
+
+DIRICHLET = Distribution(
+    ("ddirch", "ddirich"),
+    (weights("alpha"),),
+    "Dirichlet; where alpha[k] is 0, x[k] is 0",
+    _dirichlet_log_density,
+    Space.SIMPLEX,
+    support=lambda alpha: (0, 1),
+    draw=_draw_dirichlet,
+    value_rule=Rule(
+        "proportions that add up to 1", lambda x, _: abs(x.reduce("add") - 1) <= SIMPLEX_TOLERANCE
+    ),
+    shape=lambda alpha: (alpha.size,),
+)
+
+
+def _draw_multinomial(p: View, n: Expr) -> View:
+    """Each category takes a binomial share of the trials that remain."""
+    backwards = np.arange(p.size)[::-1]
+    rest = scan(lambda so_far, weight: so_far + weight, as_expr(0), p.select(backwards))
+
+    def remaining(trials: Expr, weight: Expr, later: Expr) -> Expr:
+        return trials - apply("binomial", select(weight > 0, minimum(weight / later, 1), 0), trials)
+
+    after = scan(remaining, n, p, rest.select(backwards))
+    before = concatenate([as_view(p.store, n, p.rows), after]).select(range(p.size))
+    return difference(before, after)
+
+
+MULTINOMIAL = Distribution(
+    ("dmulti",),
+    (weights("p"), count("n")),
+    "counts of n draws from dcat(p)",
+    lambda x, p, n: total(lambda k, weight: times(k, log(weight)) - log_factorial(k), x, p)
+    + log_factorial(n)
+    - times(n, log(p.reduce("add"))),
+    Space.COUNTS,
+    support=lambda p, n: (0, n),
+    draw=_draw_multinomial,
+    value_rule=Rule("counts that add up to n", lambda x, p, n: equal(x.reduce("add"), n)),
+    shape=lambda p, n: (p.size,),
+    ragged=True,
+)
+
+
+def _normal_shape(mu: View, matrix: View, *_: Expr) -> tuple[int, ...]:
+    require_shape("the matrix", matrix, (mu.size, mu.size))
+    return (mu.size,)
+
+
+def _normal_log_density(x: View, mu: View, precision: View) -> Expr:
+    form = quadratic_form(difference(x, mu), precision)
+    return 0.5 * (log_determinant(precision) - form) - x.size * LOG_ROOT_TWO_PI
+
+
+def draw_normal(mu: View, covariance: View, scale: Expr | None = None) -> View:
+    noise = elementwise(lambda _: normal(), mu, each_row=True).select(np.arange(mu.size)[:, None])
+    spread = matrix_product(covariance.apply(CHOLESKY, square(covariance)), noise)
+    factor = as_expr(1) if scale is None else mu.store.read(mu.store.define(scale, mu.rows))
+    return elementwise(lambda m, z, s: m + z * s, mu, spread, factor)
+
+
+_real_vector = partial(Distribution, space=Space.VECTOR, shape=_normal_shape)
+
+MULTINORMAL = _real_vector(
+    ("dmnorm",),
+    (vector("mu"), definite("T")),
+    "multivariate normal with precision matrix T",
+    _normal_log_density,
+    draw=lambda mu, precision: draw_normal(mu, inverse(precision)),
+)
+MULTINORMAL_COVARIANCE = _real_vector(
+    ("dmnorm.vcov",),
+    (vector("mu"), definite("S")),
+    "multivariate normal with covariance matrix S",
+    lambda x, mu, covariance: _normal_log_density(x, mu, inverse(covariance)),
+    draw=draw_normal,
+)
+MULTIVARIATE_T = _real_vector(
+    ("dmt",),
+    (vector("mu"), definite("T"), positive("k")),
+    "multivariate t with inverse scale matrix T and k degrees of freedom",
+    lambda x, mu, precision, k: 0.5 * log_determinant(precision)
+    + t_log_kernel(quadratic_form(difference(x, mu), precision), k, x.size),
+    draw=lambda mu, precision, k: draw_normal(
+        mu, inverse(precision), sqrt(k / 2 / gamma_variate(k / 2))
+    ),
+)
+
+
+def _wishart_kernel(x: View, k: Expr) -> Expr:
+    """The terms of a Wishart log density that do not hold its matrix parameter."""
+    side = square(x)[0]
+    log_gammas = add_up([lgamma((k - j) / 2) for j in range(side)])
+    constant = side * (side - 1) / 4 * math.log(math.pi)
+    return (k - side - 1) / 2 * log_determinant(x) - k * (side / 2 * LOG_2) - log_gammas - constant
+
+
+def _draw_wishart(rate: View, k: Expr) -> View:
+    """Bartlett's decomposition."""
+    shape = square(rate)
+    i, j = (View.of(rate.store, rate.store.constant(n), rate.rows) for n in np.indices(shape))
+
+    def entry(row: Expr, column: Expr, df: Expr) -> Expr:
+        root = sqrt(2 * apply("gamma", (df - row) / 2))
+        return select(column < row, normal(), select(equal(row, column), root, 0))
+
+    bartlett = elementwise(entry, i, j, k, each_row=True)
+    factor = matrix_product(inverse(rate).apply(CHOLESKY, shape), bartlett)
+    return matrix_product(factor, factor.transposed())
+
+
+_definite_value = Rule(definite("x").rule.wording, lambda x, *_: definite("x").rule.holds(x))
+
+WISHART = Distribution(
+    ("dwish",),
+    (definite("R"), positive("k")),
+    "Wishart with mean k inverse(R)",
+    lambda x, rate, k: _wishart_kernel(x, k)
+    + k / 2 * log_determinant(rate)
+    - 0.5 * trace_of_product(rate, x),
+    Space.MATRIX,
+    draw=_draw_wishart,
+    joint_rule=Rule("such that k exceeds the dimension less 1", lambda r, k: k > square(r)[0] - 1),
+    value_rule=_definite_value,
+    shape=lambda rate, k: square(rate),
+)
+
+
+def _scaled_wishart_log_density(x: View, scales: View, k: Expr) -> Expr:
+    """A Wishart, with the gamma prior on the diagonal of its R integrated out."""
+    df = k + (scales.size - 1)
+    each = lgamma((df + 1) / 2) - math.lgamma(0.5) + df / 2 * log(2 * k)
+
+    def term(entry: Expr, scale: Expr, weight: Expr, power: Expr) -> Expr:
+        return log(scale) + power * log(weight * entry + 1 / scale**2)
+
+    return _wishart_kernel(x, df) + scales.size * each - total(term, diagonal(x), scales, k, (df + 1) / 2)
+
+
+def _draw_scaled_wishart(scales: View, k: Expr) -> View:
+    entries = elementwise(lambda s, df: df * (s * normal()) ** 2, scales, k, each_row=True)
+    zero = as_view(scales.store, as_expr(0), scales.rows)
+    layout = np.where(np.eye(scales.size), np.arange(scales.size), scales.size)
+    return _draw_wishart(concatenate([entries, zero]).select(layout), k + (scales.size - 1))
+
+
+SCALED_WISHART = Distribution(
+    ("dscaled.wishart",),
+    (positives("S"), positive("k")),
+    "a precision matrix whose standard deviations are S times half-t (Huang and Wand 2013)",
+    _scaled_wishart_log_density,
+    Space.MATRIX,
+    draw=_draw_scaled_wishart,
+    value_rule=_definite_value,
+    shape=lambda scales, k: (scales.size, scales.size),
+)
+
+MULTIVARIATE = [value for value in globals().values() if isinstance(value, Distribution)]

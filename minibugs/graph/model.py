@@ -1,0 +1,208 @@
+"""The graph IR: named arrays of cells, the nodes that compute some, and plates of random ones."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.algebra.expr import SINK, ZERO, Expr
+from minibugs.algebra.flow import Flow
+from minibugs.algebra.indexing import Floats, Ints, Mask, join
+from minibugs.algebra.nodes import Computed, Link, links_of
+from minibugs.algebra.schedule import current
+from minibugs.algebra.store import Kind, Store, set_values
+from minibugs.algebra.views import Value, View
+from minibugs.catalog.distribution import Distribution, real
+from minibugs.catalog.law import Law
+from minibugs.errors import Span
+from minibugs.syntax.tree import Relation
+
+CUT = Distribution(
+    ("cut",), (real("x"),), "", lambda x, value: 0 * x, draw=lambda value: value, proper=False
+)
+"""The result of cut(x) is a node that copies x, and whose density tells x nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plate:
+    """Rows of one `~` statement. They are all observed, or all have an unknown element."""
+
+    cells: Ints
+    """One line for each row, padded with ZERO if the lengths differ."""
+    shape: tuple[int, ...]
+    law: Law
+    relation: Relation
+    observed: bool
+
+    @property
+    def rows(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def targets(self) -> Ints:
+        return np.where(self.cells == ZERO, SINK, self.cells) if self.shape else self.cells
+
+    @property
+    def links(self) -> list[Link]:
+        """What the law reads."""
+        return self.law.links
+
+    @property
+    def all_links(self) -> list[Link]:
+        """What the density reads."""
+        return [Link(self.cells), *self.links]
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.law.distribution
+
+    @property
+    def is_evidence(self) -> bool:
+        """Whether it tells about its parents even if it has no children."""
+        improper = not self.distribution.proper and self.distribution is not CUT
+        return self.observed or self.law.censoring is not None or improper
+
+    def value(self) -> Value:
+        if not self.shape:
+            return self.law.store.read(self.cells[:, 0])
+        view = View.of(self.law.store, self.cells.reshape(self.rows, *self.shape))
+        lengths = (self.cells != ZERO).sum(axis=1)
+        return view if (lengths == view.size).all() else replace(view, lengths=lengths)
+
+    def log_density(self) -> Expr:
+        return self.law.log_density(self.value())
+
+    def take(self, rows: Ints) -> Plate:
+        return replace(self, cells=self.cells[rows], law=self.law.take(rows))
+
+    def where(self, wanted: Mask) -> list[Plate]:
+        """The plate of the wanted rows, if there are any."""
+        return [self] if wanted.all() else [self.take(np.flatnonzero(wanted))] if wanted.any() else []
+
+    def on(self, store: Store) -> Plate:
+        return replace(self, law=self.law.on(store))
+
+
+class Site(NamedTuple):
+    """A random subscript, for the error if it leaves its range."""
+
+    span: Span
+    array: str
+    extent: int
+
+
+class Names:
+    """The model's arrays. Each takes consecutive cells, with its first subscript running fastest."""
+
+    def __init__(self) -> None:
+        self.cells: dict[str, Ints] = {}
+        self._starts: list[int] = []
+        self._names: list[str] = []
+
+    def add(self, name: str, cells: Ints, shape: tuple[int, ...]) -> Ints:
+        self.cells[name] = cells.reshape(shape, order="F")
+        if len(cells):
+            self._starts.append(int(cells[0]))
+            self._names.append(name)
+        return self.cells[name]
+
+    def array_of(self, cell: int) -> str | None:
+        place = bisect_right(self._starts, cell) - 1
+        if place < 0 or cell - self._starts[place] >= self.cells[self._names[place]].size:
+            return None
+        return self._names[place]
+
+    def array_numbers(self, cells: Ints) -> Ints:
+        """Numbers that are equal for cells of one array."""
+        return np.searchsorted(self._starts, cells, "right")
+
+    def element(self, cell: int) -> str:
+        """A name such as `theta[1,2]`."""
+        name = self.array_of(cell)
+        if name is None:
+            return "an intermediate value"
+        cells = self.cells[name]
+        index = np.unravel_index(cell - cells.flat[0], cells.shape, order="F")
+        return f"{name}[{','.join(str(k + 1) for k in index)}]" if cells.ndim else name
+
+    def block(self, cells: Ints) -> str:
+        """A name such as `p[2,1:3]` for the cells of one node."""
+        cells = cells[cells > SINK]
+        first, last = self.element(int(cells.min())), self.element(int(cells.max()))
+        if first == last:
+            return first
+        name, _, lows = first[:-1].partition("[")
+        ends = zip(lows.split(","), last[:-1].partition("[")[2].split(","), strict=True)
+        return f"{name}[{','.join(a if a == b else f'{a}:{b}' for a, b in ends)}]"
+
+    def listing(self, cells: Ints, most: int = 6) -> str:
+        """The arrays that the cells belong to, with subscripts where only a part is meant."""
+        cells = np.sort(cells, axis=None)
+        parts = []
+        for group in np.split(cells, np.flatnonzero(np.diff(self.array_numbers(cells))) + 1):
+            name = self.array_of(int(group[0])) if len(group) else None
+            if name is not None:
+                few = len(group) <= 3 and len(group) < self.cells[name].size
+                parts += [self.element(int(cell)) for cell in group] if few else [name]
+        return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" if parts[most:] else "")
+
+
+@dataclass(eq=False)
+class Graph:
+    store: Store = field(default_factory=Store)
+    names: Names = field(default_factory=Names)
+    plates: list[Plate] = field(default_factory=list)
+    definitions: list[tuple[Relation, Ints]] = field(default_factory=list)
+    """Each statement with the cells that it defines."""
+    sites: list[Site] = field(default_factory=list)
+    sinks: list[str] = field(default_factory=list)
+    """The arrays with deterministic elements that no statement reads."""
+    mutual: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    """Pairs of unknowns that are each other's parents, in both orders."""
+    inputs: dict[str, Floats] = field(default_factory=dict)
+    """The present values of the data that may be replaced."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def unknown_plates(self) -> list[Plate]:
+        return [plate for plate in self.plates if not plate.observed]
+
+    def computed_nodes(self) -> list[Computed]:
+        return [node for k in range(1, len(self.store.nodes)) for node in current(self.store, k)]
+
+    def flow(self) -> Flow[Computed | Plate]:
+        """Observed nodes are left out: they are sources, whatever their own parents are."""
+        return Flow([*self.computed_nodes(), *self.unknown_plates], self.store.size)
+
+    def unknowns(self, plates: Sequence[Plate] | None = None) -> Ints:
+        cells = join(plate.cells for plate in (self.unknown_plates if plates is None else plates))
+        return cells[self.store.kind[cells] == Kind.UNKNOWN]
+
+    def definition(self, cell: int) -> Relation | None:
+        found = [relation for relation, cells in self.definitions if (cells == cell).any()]
+        return max(found, key=lambda relation: relation.stochastic, default=None)
+
+    def span(self, cell: int) -> Span | None:
+        relation = self.definition(cell)
+        return relation.span if relation else None
+
+    def memory(self, store: Store, planes: int = 3) -> Floats:
+        """Memory for this graph's store, or for one that grew from it, holding all the data."""
+        memory = store.memory(planes)
+        for name, values in self.inputs.items():
+            given = ~np.isnan(values)
+            set_values(memory, self.names.cells[name][given], values[given])
+        return memory
+
+
+def links_of_value(value: Value, rows: int) -> list[Link]:
+    return value.links if isinstance(value, View) else links_of([value], rows)
+
+
+def show(number: float) -> str:
+    return "NA" if number != number else f"{number:.10g}"

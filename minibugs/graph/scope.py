@@ -1,0 +1,125 @@
+"""The rows of a statement: its loops unrolled into columns, and its subscripts into cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.algebra.expr import ZERO, Expr
+from minibugs.algebra.indexing import Floats, Ints, group_rows
+from minibugs.errors import ModelError, Span
+from minibugs.limits import MAX_ELEMENTS
+
+
+@dataclass(frozen=True)
+class Scope:
+    rows: int = 1
+    counters: dict[str, Floats] = field(default_factory=dict)
+
+    def take(self, rows: Ints) -> Scope:
+        return Scope(len(rows), {name: values[rows] for name, values in self.counters.items()})
+
+    def at(self, row: int) -> str:
+        """Words such as " when i = 3", or nothing outside loops."""
+        values = ", ".join(f"{name} = {column[row]:g}" for name, column in self.counters.items())
+        return f" when {values}" if values else ""
+
+
+class Split(Exception):
+    """The rows cannot be handled together. Those with equal keys can."""
+
+    def __init__(self, keys: Ints) -> None:
+        self.keys = keys
+
+
+class Run(NamedTuple):
+    """A vector subscript: in row r, the first `lengths[k]` of `values[k]`, where k = which[r]."""
+
+    values: Floats
+    which: Ints
+    lengths: Ints
+
+    @staticmethod
+    def whole(extent: int, rows: int) -> Run:
+        return Run(np.arange(1.0, extent + 1)[None], np.broadcast_to(0, (rows,)), np.array([extent]))
+
+    @property
+    def used(self) -> np.ndarray:
+        return np.asarray(np.arange(self.values.shape[1]) < self.lengths[:, None])
+
+
+class Random(NamedTuple):
+    """A subscript that depends on unknowns."""
+
+    value: Expr
+    extent: int
+
+
+Slot = Floats | Run | Random
+"""A fixed scalar subscript is a column with a value for each row."""
+
+
+class Selection(NamedTuple):
+    """What subscripts select, in the terms of a View."""
+
+    menus: Ints
+    which: Ints
+    shape: tuple[int, ...]
+    choice: Expr | None
+    lengths: Ints | None
+
+
+def require_within_limit(count: float, what: str, span: Span) -> None:
+    if not count <= MAX_ELEMENTS:
+        raise ModelError(
+            f"{what} would have {count:,.0f} elements; the limit is {MAX_ELEMENTS:,}",
+            span,
+            "check the bounds and subscripts",
+        )
+
+
+def run_between(first: Floats, last: Floats, span: Span) -> Run:
+    """The runs first:last, which never count down."""
+    rows, which = group_rows([first, last], len(first))
+    lengths = np.maximum(last[rows] - first[rows] + 1, 0)
+    require_within_limit(lengths.sum(), "this range", span)
+    if lengths.max() * len(rows) > 4 * lengths.sum() + 10_000:
+        raise Split(np.log2(lengths + 1).astype(int)[which] // 2)
+    values = first[rows, None] + np.arange(max(lengths.max(), 1))
+    return Run(values, which, lengths.astype(np.int64))
+
+
+def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> Selection:
+    """The cells of an array that valid subscripts select."""
+    strides = [math.prod(array.shape[:axis]) for axis in range(len(slots))]
+    base = np.full(rows, array.flat[0], np.int32)
+    runs, choice, choices = [], None, np.zeros(1, np.int32)
+    for slot, stride in zip(slots, strides, strict=True):
+        if isinstance(slot, Run):
+            runs.append((slot, stride))
+        elif isinstance(slot, Random):
+            choice = slot.value - 1 if choice is None else choice * slot.extent + (slot.value - 1)
+            choices = np.add.outer(choices, np.arange(slot.extent, dtype=np.int32) * stride).ravel()
+        else:
+            base += (slot.astype(np.int32) - 1) * stride
+    if not runs and choice is None:
+        return Selection(base[:, None, None], np.arange(rows), (), None, None)
+    ragged = [run for run, _ in runs if run.lengths.min() < run.values.shape[1]]
+    shape = tuple(run.values.shape[1] for run, _ in runs if run.values.shape[1] > 1 or run is next(iter(ragged), None))
+    if ragged and len(shape) > 1:
+        raise Split(group_rows([run.lengths[run.which] for run in ragged], rows)[1])
+    first, which = group_rows([base, *(run.which for run, _ in runs)], rows)
+    require_within_limit(len(first) * len(choices) * math.prod(shape), "this selection", span)
+    menus = (base[first, None] + choices)[:, :, None]
+    for run, stride in runs:
+        steps = (np.where(run.used, run.values, 1).astype(np.int32) - 1) * stride
+        menus = menus[..., None] + steps[run.which[first]][:, None, None, :]
+        menus = menus.reshape(len(first), len(choices), -1)
+    if not ragged:
+        return Selection(menus, which, shape, choice, None)
+    used = ragged[0].used[ragged[0].which[first]]
+    return Selection(np.where(used[:, None], menus, ZERO), which, shape, choice, used.sum(axis=1))

@@ -1,0 +1,149 @@
+"""Turns `<-` statements into computed nodes, and `~` statements into plates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from minibugs.algebra.expr import ZERO, Expr, as_expr, take
+from minibugs.algebra.indexing import Ints, Mask
+from minibugs.algebra.ops import maximum, minimum
+from minibugs.algebra.store import Kind, Store
+from minibugs.algebra.views import Value, View
+from minibugs.catalog.continuous import LOG_LIKELIHOOD
+from minibugs.catalog.distribution import INF, Space, describe_shape
+from minibugs.catalog.functions import FUNCTIONS, LINKS
+from minibugs.catalog.law import Law
+from minibugs.catalog.spatial import FIELDS
+from minibugs.errors import ModelError
+from minibugs.graph.layout import Layout, Target
+from minibugs.graph.lowering import Lowering, located
+from minibugs.graph.model import Graph, Plate
+from minibugs.graph.scope import Scope
+from minibugs.syntax.tree import Bounds, Call, Relation
+
+
+def _require_same_shape(relation: Relation, target: Target, shape: tuple[int, ...], lengths: Ints) -> None:
+    left, right = ([n for n in each if n != 1] for each in (target.shape, shape))
+    wrong = np.flatnonzero(target.lengths != lengths)
+    if left == right and not len(wrong):
+        return
+    shapes = [target.shape, shape]
+    if left == right:
+        shapes = [(int(target.lengths[wrong[0]]),), (int(lengths[wrong[0]]),)]
+    loop = f"use a loop, with {relation.target.name}[i] on the left"
+    raise ModelError(
+        f"{relation.target.span.text} is {describe_shape(shapes[0])}, but the right side gives "
+        f"{describe_shape(shapes[1])}",
+        relation.span,
+        loop if not right else "make the ranges on both sides the same length",
+    )
+
+
+def add_deterministic(layout: Layout, relation: Relation, scope: Scope) -> None:
+    lowering, store = Lowering(layout.context, scope), layout.graph.store
+    target, value = layout.target(relation, scope), lowering.value(relation.value)
+    if link := relation.link:
+        if link.name not in LINKS:
+            raise ModelError(
+                f"{link.name}() cannot stand on the left",
+                link.span,
+                f"the link functions are {', '.join(LINKS)}; subscripts go in [ ]",
+            )
+        value = lowering.lifted(FUNCTIONS[LINKS[link.name]][0].build, [value])
+    if isinstance(value, View):
+        _require_same_shape(relation, target, value.shape, value.length.column(scope.rows))
+        rows, positions = np.nonzero(target.cells != ZERO)
+        cells = target.cells[rows, positions]
+        if not len(cells):
+            return
+        value = value.entries(rows, positions)
+    else:
+        _require_same_shape(relation, target, (), np.ones(scope.rows, int))
+        cells = target.cells[:, 0]
+    # A node that is also random is unknown here only when observations are being ignored.
+    _assign(store, cells, value, store.kind[cells] != Kind.UNKNOWN)
+
+
+def _assign(store: Store, cells: Ints, value: Expr, wanted: Mask) -> None:
+    if wanted.all():
+        store.assign(cells, value)
+    elif wanted.any():
+        store.assign(cells[wanted], take([value], np.flatnonzero(wanted))[0])
+
+
+def add_stochastic(layout: Layout, relation: Relation, scope: Scope, uncensored: bool) -> None:
+    graph, call = layout.graph, relation.value
+    assert isinstance(call, Call)
+    lowering, store = Lowering(layout.context, scope), graph.store
+    target, law = layout.target(relation, scope), lowering.law(call)
+    entry = law.distribution
+    with located(call.span, call.name):
+        shape = entry.shape(*law.parameters) if entry.shape else ()
+    lengths = law.array(0).length.data if shape and entry.ragged else np.array(np.prod(shape))
+    _require_same_shape(relation, target, shape, np.broadcast_to(lengths, scope.rows))
+    for bounds in relation.bounds:
+        if bounds.kind == "T" or not uncensored:
+            law = _bounded(law, bounds, lowering)
+    if (computed := store.kind[target.cells] == Kind.COMPUTED).any():
+        raise ModelError(
+            f"{graph.names.element(int(target.cells[computed][0]))} is defined by both <- and ~",
+            relation.target.span,
+            "that is allowed only where <- computes it from complete data",
+        )
+    plate = Plate(target.cells, shape, law, relation, observed=False)
+    unknown = store.kind[plate.cells] == Kind.UNKNOWN
+    observed = np.asarray(~unknown.any(axis=1))
+    if entry.function:
+        _assign(store, plate.cells[:, 0], entry.function(*law.parameters), ~observed)
+    elif entry is LOG_LIKELIHOOD:
+        store.fix(plate.cells[unknown], 0.0)
+        observed[:] = True
+    else:
+        for part in plate.where(~observed):
+            _pin_structural_zeros(graph, part)
+            graph.plates.append(part)
+    for part in plate.where(observed):
+        graph.plates.append(replace(part, observed=True, law=replace(part.law, censoring=None)))
+
+
+def _bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
+    ends = ((bounds.lower, -INF), (bounds.upper, INF))
+    if law.space is Space.VECTOR and bounds.kind != "T":
+        lower, upper = (lowering.value(end) if end else as_expr(open_end) for end, open_end in ends)
+        size = law.array(0).size
+        if any(isinstance(end, View) and end.size != size for end in (lower, upper)):
+            raise ModelError(f"the bounds must be vectors of length {size}", bounds.span)
+        return replace(law, censoring=(lower, upper))
+    if law.space.rank or law.distribution.function:
+        raise ModelError(f"{law.distribution.name} cannot have {bounds.kind}(,) bounds", bounds.span)
+    low, high = (lowering.scalar(end, "a bound") if end else as_expr(open_end) for end, open_end in ends)
+    if bounds.kind == "T":
+        return replace(law, truncation=narrowed(law.truncation, low, high))
+    return replace(law, censoring=narrowed(law.censoring, low, high))
+
+
+def narrowed(bounds: tuple[Value, Value] | None, low: Expr, high: Expr) -> tuple[Expr, Expr]:
+    return (low, high) if bounds is None else (maximum(bounds[0], low), minimum(bounds[1], high))
+
+
+def _pin_structural_zeros(graph: Graph, plate: Plate) -> None:
+    """Fixes the elements that can only be 0, and refuses other gaps in a constrained array."""
+    store, law = graph.store, plate.law
+    zero = np.zeros(plate.cells.shape, bool)
+    if law.space is Space.SIMPLEX and law.array(0).choice is None:
+        alpha = law.array(0).cells()
+        zero = (store.kind[alpha] == Kind.FIXED) & (store.low[alpha] == 0)
+    elif law.space is Space.ZERO_SUM:
+        pairs = FIELDS[law.distribution].neighbours(*law.parameters)
+        zero[:] = np.bincount(np.append(pairs.first, pairs.second), minlength=pairs.areas) == 0
+    given = store.kind[plate.cells] != Kind.UNKNOWN
+    if law.space in (Space.SIMPLEX, Space.MATRIX, Space.ZERO_SUM) and (given & ~zero).any():
+        name = graph.names.block(plate.cells[(given & ~zero).any(axis=1).argmax()])
+        raise ModelError(
+            f"{name} is partly given, which {law.distribution.name} does not allow",
+            plate.relation.target.span,
+            "give all of its elements, or none",
+        )
+    store.fix(plate.cells[zero & ~given], 0.0)
