@@ -22,12 +22,14 @@ def evaluate(
     rng: np.random.Generator | None = None,
 ) -> list[Floats]:
     """The values in the given rows, or in that many, for memory of shape (planes, cells)."""
-    return _evaluate(roots, lambda plane, cells: memory[plane, cells], rows, rng, partly=False)
+    return _evaluate(roots, lambda plane, cells: memory[plane, cells], rows, rng, None)
 
 
-def evaluate_known(roots: Sequence[Expr], load: Load, rows: Ints | int) -> list[Floats]:
+def evaluate_known(
+    roots: Sequence[Expr], load: Load, rows: Ints | int, given: dict[Expr, Floats]
+) -> list[Floats]:
     """What is certain while some cells are unknown (NaN): 0 * x is 0, whatever x is."""
-    return _evaluate(roots, load, rows, None, partly=True)
+    return _evaluate(roots, load, rows, None, given)
 
 
 def chosen_cells(menus: Ints, which: Any, choice: Any) -> Ints:
@@ -42,14 +44,17 @@ def _evaluate(
     load: Load,
     rows: Ints | int,
     rng: np.random.Generator | None,
-    partly: bool,
+    given: dict[Expr, Floats] | None,
 ) -> list[Floats]:
     size = rows if isinstance(rows, int) else len(rows)
+    partly = given is not None
     values: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):
         for part in postorder(roots):
             args = [values[arg] for arg in part.args]
-            if part.op == "pick":
+            if given and part in given:
+                value = given[part]
+            elif part.op == "pick":
                 value = load(part.plane, chosen_cells(part.data, *args))
             elif part.op not in OPS:
                 value = part.data if isinstance(rows, int) or not part.varies else part.data[rows]

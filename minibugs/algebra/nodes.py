@@ -64,6 +64,24 @@ def touching(links: Sequence[Link], rows: int, marked: Mask) -> Mask:
     return hit
 
 
+class Term(NamedTuple):
+    """A sum over rows."""
+
+    rows: int
+    value: Expr
+
+    @property
+    def links(self) -> list[Link]:
+        return links_of([self.value], self.rows)
+
+    def where(self, wanted: Mask) -> list[Term]:
+        """The sum over the wanted rows, if there are any."""
+        rows = np.flatnonzero(wanted)
+        if len(rows) == self.rows:
+            return [self]
+        return [Term(len(rows), take([self.value], rows)[0])] if len(rows) else []
+
+
 class Node(Protocol):
     @property
     def targets(self) -> Ints:

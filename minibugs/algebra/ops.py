@@ -215,7 +215,7 @@ OPS.update(
         cost=8,
     ),
     lgamma=Op(
-        special("gammaln"),
+        lambda a: np.where(a < 0, np.nan, special("gammaln")(a)),
         lambda a: Facts(finite=a.finite and a.low > 0),
         lambda y, a: [apply("digamma", a)],
         90,

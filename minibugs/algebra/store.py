@@ -184,14 +184,14 @@ class Store:
 
         return rebuild(exprs, reread)
 
-    def known(self, exprs: Sequence[Expr], rows: Ints | int) -> list[Floats]:
-        """The values that the fixed cells decide, with NaN for the rest."""
+    def known(self, exprs: Sequence[Expr], rows: Ints | int, given: dict[Expr, Floats] | None = None) -> list[Floats]:
+        """The values that the fixed cells and any given parts decide, with NaN for the rest."""
 
         def load(plane: int, cells: Any) -> Any:
             value = np.where(self.kind[cells] == Kind.FIXED, self.low[cells], np.nan)
             return (value, np.log(value), np.log1p(-value))[plane] if plane else value
 
-        return evaluate_known(exprs, load, rows)
+        return evaluate_known(exprs, load, rows, given or {})
 
     def add(self, node: Computed, facts: Facts | None = None) -> None:
         """Makes the node the definition of its cells."""
@@ -199,6 +199,10 @@ class Store:
             facts = node.exprs[0].facts if isinstance(node, Map) else node.routine.facts
         logs = len(node.exprs) - 1 if isinstance(node, Map) else 0
         self.declare(node.targets, Kind.COMPUTED, facts._replace(logs=logs))
+        self.replace(node)
+
+    def replace(self, node: Computed) -> None:
+        """Puts an equivalent node in place of its cells' present definition."""
         self.node[node.targets] = len(self.nodes)
         self.row[node.targets] = np.arange(len(node.targets))[:, None]
         self.nodes.append(node)

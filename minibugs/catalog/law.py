@@ -135,13 +135,13 @@ class Law:
             return as_expr(1)
         return is_whole(x) if isinstance(x, Expr) else fold("and", is_whole, x)
 
-    def log_density(self, x: Value) -> Expr:
+    def log_density(self, x: Value, in_support: bool = False) -> Expr:
         """The full log density. NaN, like minus infinity, stands for probability zero."""
         entry = self.distribution
-        conditions = [self.is_valid(), self.is_within_bounds(x)]
+        conditions = [self.is_valid()] if in_support else [self.is_valid(), self.is_within_bounds(x)]
         if not (x.is_constant if isinstance(x, Expr) else x.is_fixed):
             conditions.append(self.is_whole(x))  # data have been checked, by the dialect's rules
-        if entry.value_rule:
+        if entry.value_rule and not in_support:
             conditions.append(entry.value_rule.holds(x, *self.parameters))
         density = add_up([entry.log_density(x, *self.parameters), *map(require, conditions)])
         if not entry.normalised:

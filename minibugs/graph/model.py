@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.expr import SINK, ZERO, Expr
+from minibugs.algebra.expr import SINK, ZERO, Expr, Operand, as_expr, const
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import Floats, Ints, Mask, join
-from minibugs.algebra.nodes import Computed, Link, links_of
+from minibugs.algebra.nodes import Computed, Link
 from minibugs.algebra.schedule import current
 from minibugs.algebra.store import Kind, Store, set_values
 from minibugs.algebra.views import Value, View
-from minibugs.catalog.distribution import Distribution, real
+from minibugs.catalog.distribution import Distribution, Space, real
 from minibugs.catalog.law import Law
 from minibugs.errors import Span
 from minibugs.syntax.tree import Relation
@@ -38,6 +38,8 @@ class Plate:
     law: Law
     relation: Relation
     observed: bool
+    weight: Floats | None = None
+    """How many equal observations each row stands for, if not one."""
 
     @property
     def rows(self) -> int:
@@ -65,7 +67,16 @@ class Plate:
     def is_evidence(self) -> bool:
         """Whether it tells about its parents even if it has no children."""
         improper = not self.distribution.proper and self.distribution is not CUT
-        return self.observed or self.law.censoring is not None or improper
+        return self.observed or self.law.censoring is not None or improper or self.is_partly_given
+
+    @property
+    def is_partly_given(self) -> bool:
+        if self.law.space not in (Space.VECTOR, Space.COUNTS):
+            return False
+        return bool((self.law.store.kind[self.cells[self.cells != ZERO]] != Kind.UNKNOWN).any())
+
+    def weighted(self, value: Operand) -> Expr:
+        return as_expr(value) if self.weight is None else value * const(self.weight)
 
     def value(self) -> Value:
         if not self.shape:
@@ -75,10 +86,12 @@ class Plate:
         return view if (lengths == view.size).all() else replace(view, lengths=lengths)
 
     def log_density(self) -> Expr:
-        return self.law.log_density(self.value())
+        by_construction = not self.observed and self.law.space in (Space.SIMPLEX, Space.MATRIX)
+        return self.law.log_density(self.value(), by_construction)
 
     def take(self, rows: Ints) -> Plate:
-        return replace(self, cells=self.cells[rows], law=self.law.take(rows))
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, cells=self.cells[rows], law=self.law.take(rows), weight=weight)
 
     def where(self, wanted: Mask) -> list[Plate]:
         """The plate of the wanted rows, if there are any."""
@@ -198,10 +211,6 @@ class Graph:
             given = ~np.isnan(values)
             set_values(memory, self.names.cells[name][given], values[given])
         return memory
-
-
-def links_of_value(value: Value, rows: int) -> list[Link]:
-    return value.links if isinstance(value, View) else links_of([value], rows)
 
 
 def show(number: float) -> str:

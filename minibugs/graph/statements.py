@@ -101,7 +101,8 @@ def add_stochastic(layout: Layout, relation: Relation, scope: Scope, uncensored:
         store.fix(plate.cells[unknown], 0.0)
         observed[:] = True
     else:
-        for part in plate.where(~observed):
+        gapped = ~observed & (~unknown & (plate.cells != ZERO)).any(axis=1)
+        for part in (*plate.where(~observed & ~gapped), *plate.where(gapped)):
             _pin_structural_zeros(graph, part)
             graph.plates.append(part)
     for part in plate.where(observed):

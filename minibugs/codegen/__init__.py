@@ -1,0 +1,1 @@
+"""Computed nodes and sums over plates to vectorised loops, with their gradients."""

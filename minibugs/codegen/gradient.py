@@ -1,0 +1,93 @@
+"""Reverse-mode differentiation of a sum over plates, through the computed nodes below it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.algebra.calculus import adjoints, varying_part
+from minibugs.algebra.expr import PLANES, Expr, as_expr, ref
+from minibugs.algebra.flow import Stage
+from minibugs.algebra.indexing import Ints, Mask, join
+from minibugs.algebra.nodes import Call, Computed, Term
+from minibugs.algebra.ops import select
+from minibugs.algebra.schedule import cells_read
+from minibugs.algebra.store import Store
+from minibugs.codegen.kernels import (
+    Block,
+    CallKernel,
+    Clear,
+    Kernel,
+    Program,
+    Write,
+    block_of,
+    fuse,
+    inlined,
+    merged,
+    stack_alike,
+)
+
+
+class Gradient(NamedTuple):
+    setup: Program
+    """Computes what does not depend on the variables."""
+    program: Program
+    """Sets the total, and leaves the derivative by each variable in its cell of plane PLANES."""
+
+
+def summing(total: Ints, terms: Sequence[Term]) -> list[Kernel]:
+    return [Kernel(term.rows, [Write(ref(total), term.value, add=True)]) for term in terms]
+
+
+def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: Ints) -> Gradient:
+    """Terms that the variables cannot change are left out of the total."""
+    pieces = [piece for kernel in summing(total, terms) for piece in inlined(store, kernel)]
+    flow = fuse(store, join(cells_read(piece.exprs) for piece in pieces))
+    active = flow.downstream(store.mask(variables))
+
+    def is_variable(read: Expr) -> bool:
+        return bool(active[read.data].any())
+
+    varying = [Term(piece.rows, varying_part(piece.writes[0].value, is_variable)) for piece in pieces]
+    sums = []
+    for kernel in stack_alike(store, summing(total, [t for t in varying if not t.value.is_constant])):
+        seeded = [(kernel.writes[0].value, as_expr(1))]
+        sums.append(Kernel(kernel.rows, [*kernel.writes, *_pullback(seeded, active)]))
+    moving = [stage for stage in flow.stages if any(active[node.targets].any() for node in stage.nodes)]
+    backward = [_reversed(stage, active) for stage in reversed(moving)]
+    planes = {PLANES} | {
+        write.target.plane
+        for kernel in (*sums, *(kernel for block in backward for kernel in block.kernels))
+        if isinstance(kernel, Kernel)
+        for write in kernel.writes
+    }
+    program: Program = [Clear(plane, np.flatnonzero(active)) for plane in sorted(planes - {0})]
+    program.append(Block([Kernel(1, [Write(ref(total), as_expr(0))])]))
+    program += merged(store, [block_of(stage) for stage in moving])
+    program += [*(Block([kernel]) for kernel in sums), *backward]
+    still = [block_of(stage) for stage in flow.stages if stage not in moving]
+    return Gradient(merged(store, still), program)
+
+
+def _pullback(seeded: Sequence[tuple[Expr, Expr]], active: Mask) -> list[Write]:
+    slopes = adjoints(seeded, lambda read: bool(active[read.data].any()))
+    return [Write(read.in_plane(read.plane + PLANES), slope, True) for read, slope in slopes.items()]
+
+
+def _reversed(stage: Stage[Computed], active: Mask) -> Block:
+    last = int(stage.levels.max())
+    kernels: list[Kernel | CallKernel] = []
+    for node, levels in zip(stage.nodes, stage.by_node(stage.levels), strict=True):
+        segment = last - levels if stage.recursive else None
+        if isinstance(node, Call):
+            kernels.append(CallKernel(node, segment, backward=True))
+            continue
+        seeds = [ref(node.cells, plane=plane + PLANES) for plane in range(len(node.exprs))]
+        writes = _pullback(list(zip(node.exprs, seeds, strict=True)), active)
+        if not node.exprs[0].facts.finite:
+            # An impossible state has weight zero, and may have an infinite slope.
+            writes = [w._replace(value=select(seeds[0], w.value, 0)) if len(seeds) == 1 else w for w in writes]
+        kernels.append(Kernel(len(node.cells), writes, segment))
+    return Block(kernels, last + 1)

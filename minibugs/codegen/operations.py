@@ -1,0 +1,73 @@
+"""Each primitive operation as machine code. A truth value stays a bit until a number is needed."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from minibugs.algebra.ops import SCIPY_OPS
+from minibugs.jit import maths, random
+from minibugs.jit.values import BOOL, REAL, Value, maximum, minimum, select
+
+
+def number(x: Value) -> Value:
+    return select(x, 1.0, 0.0) if x.kind == BOOL else x
+
+
+def truth(x: Value) -> Value:
+    return ~x.equals(0.0) if x.kind == REAL else x
+
+
+def _times(a: Value, b: Value) -> Value:
+    return select(a.equals(0.0) | b.equals(0.0), 0.0, a * b)
+
+
+def _keeping_nan(extreme: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
+    return select(b.equals(b), extreme(a, b), b)
+
+
+def _share(term: Value, *terms: Value) -> Value:
+    return maths.softmax([each.name for each in terms].index(term.name), *terms)
+
+
+ON_NUMBERS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "neg": operator.neg,
+    "mul": operator.mul,
+    "times": _times,
+    "div": operator.truediv,
+    "abs": abs,
+    "min": partial(_keeping_nan, minimum),
+    "max": partial(_keeping_nan, maximum),
+    "lt": operator.lt,
+    "le": operator.le,
+    "eq": Value.equals,
+    "share": _share,
+    **{
+        name: getattr(maths, name)
+        for name in (
+            *("floor", "sqrt", "exp", "expm1", "log", "log1p", "log1mexp", "ilogit", "softplus"),
+            *("log_sum_exp", "phi", "log_phi", "hazard", "lgamma", "digamma"),
+        )
+    },
+}
+WITH_TRUTHS: dict[str, Callable[..., Value]] = {
+    "and": lambda a, b: truth(a) & truth(b),
+    "or": lambda a, b: truth(a) | truth(b),
+    "select": lambda test, a, b: select(truth(test), number(a), number(b)),
+    "either": lambda x, p: select(truth(x), number(p), 1 - number(p)),
+    "require": lambda test: select(truth(test), 0.0, -math.inf),
+}
+LANE_BY_LANE: dict[str, Callable[..., Value]] = {
+    **{
+        name: partial(maths.libm, name)
+        for name in ("pow", "sin", "cos", "tan", "tanh", "asin", "acos", "atan", "asinh")
+    },
+    **{name: partial(maths.scipy_special, name) for name in (*SCIPY_OPS, "ndtri_exp")},
+}
+VARIATES: dict[str, Callable[..., Value]] = {
+    name: getattr(random, name)
+    for name in ("uniform", "normal", "gamma", "log_gamma", "poisson", "binomial")
+}

@@ -1,0 +1,170 @@
+"""The operations on whole arrays as machine code, with their derivatives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.algebra import routines
+from minibugs.algebra.expr import PLANES
+from minibugs.codegen.kernels import CallKernel
+from minibugs.codegen.unit import Frame
+from minibugs.jit import linear_algebra as la
+from minibugs.jit.control import leave, loop, repeat
+from minibugs.jit.maths import log
+from minibugs.jit.values import INT, REAL, Array, Number, Value, Var, select
+
+
+class Operand(NamedTuple):
+    """One row's array, which is reached through the numbers of its cells."""
+
+    frame: Frame
+    cells: Array
+    size: int
+
+    @property
+    def count(self) -> Value:
+        return self.frame.integer(self.size)
+
+    @property
+    def side(self) -> Value:
+        return self.frame.integer(math.isqrt(self.size))
+
+    def element(self, k: Number, plane: int = 0) -> Array:
+        return self.frame.at(self.frame.unit.address(plane, 0)) + self.cells[k]
+
+    def copied(self, plane: int = 0) -> Array:
+        copy = self.frame.scratch(self.size)
+        with loop(self.count) as k:
+            copy[k] = self.element(k, plane)[0]
+        return copy
+
+    def set(self, element: Callable[[Value], Value]) -> None:
+        with loop(self.count) as k:
+            self.element(k)[0] = element(k)
+
+    def add_to_slopes(self, element: Callable[[Value], Value]) -> None:
+        with loop(self.count) as k:
+            self.element(k, PLANES)[0] += element(k)
+
+    def work(self, kind: str = REAL) -> Array:
+        return self.frame.scratch(self.size).viewed_as(kind)
+
+
+def _mirrored(k: Value, n: Value) -> Value:
+    return (k - k / n * n) * n + k / n
+
+
+def _inverted(matrix: Operand) -> Array:
+    work = matrix.copied()
+    la.invert(work, matrix.work(INT), matrix.side)
+    return work
+
+
+def _inverse(result: Operand, matrix: Operand) -> None:
+    result.set(_inverted(matrix).load)
+
+
+def _inverse_backward(result: Operand, matrix: Operand) -> None:
+    n, inverse, transposed, half, whole = result.side, result.copied(), result.work(), result.work(), result.work()
+    with loop(result.count) as k:
+        transposed[k] = inverse[_mirrored(k, n)]
+    la.multiply(half, transposed, result.copied(PLANES), n)
+    la.multiply(whole, half, transposed, n)
+    matrix.add_to_slopes(lambda k: -whole[k])
+
+
+def _cholesky(result: Operand, matrix: Operand) -> None:
+    work, n = matrix.copied(), matrix.side
+    validity = la.cholesky(work, n, routines.SYMMETRY_TOLERANCE)
+    result.set(lambda k: validity * select(_mirrored(k, n) > k, 0.0, work[_mirrored(k, n)]))
+
+
+def _log_determinant(result: Operand, matrix: Operand) -> None:
+    work, n = matrix.copied(), matrix.side
+    total = Var(la.cholesky(work, n, routines.SYMMETRY_TOLERANCE) - 1)
+    with loop(n) as k:
+        total.now += 2 * log(work[k * n + k])
+    result.element(0)[0] = total.now
+
+
+def _log_determinant_backward(result: Operand, matrix: Operand) -> None:
+    inverse, slope = _inverted(matrix), result.element(0, PLANES)[0]
+    matrix.add_to_slopes(lambda k: select(slope.equals(0.0), 0.0, slope * inverse[k]))
+
+
+def _sorting(keys: Array, like: Operand) -> Array:
+    order = like.work(INT)
+    la.sort_positions(order, keys, like.work(INT), like.count)
+    return order
+
+
+def _eigenvalues(result: Operand, matrix: Operand) -> None:
+    work, diagonal, n = matrix.copied(), result.work(), matrix.side
+    la.diagonalise(work, n)
+    with loop(n) as k:
+        diagonal[k] = work[k * n + k]
+    order = _sorting(diagonal, result)
+    result.set(lambda k: diagonal[order[k]])
+
+
+def _exponential(result: Operand, matrix: Operand) -> None:
+    power = result.work()
+    la.exponential(power, matrix.copied(), result.work(), matrix.side)
+    result.set(power.load)
+
+
+def _order(result: Operand, vector: Operand) -> None:
+    order = _sorting(vector.copied(), vector)
+    result.set(lambda k: order[k].to(REAL))
+
+
+def _search(result: Operand, points: Operand, x: Operand) -> None:
+    low, high, wanted = Var(0), Var(points.count), x.element(0)[0]
+    with repeat():
+        leave(low.now >= high.now)
+        middle = (low.now + high.now) >> 1
+        passed = points.element(middle)[0] <= wanted
+        low.now, high.now = select(passed, middle + 1, low.now), select(passed, high.now, middle)
+    result.element(0)[0] = low.now.to(REAL)
+
+
+def _choose(result: Operand, weights: Operand, uniform: Operand) -> None:
+    cumulative, total, position = weights.work(), Var(0.0), Var(0.0)
+    with loop(weights.count) as k:
+        total.now += weights.element(k)[0]
+        cumulative[k] = total.now
+    point = uniform.element(0)[0] * total.now
+    with loop(weights.count) as k:
+        position.now += (cumulative[k] < point).to(REAL)
+    result.element(0)[0] = select(total.now > 0.0, position.now, math.nan)
+
+
+Writer = Callable[..., None]
+_WRITERS: dict[routines.Routine, tuple[Writer, Writer | None]] = {
+    routines.INVERSE: (_inverse, _inverse_backward),
+    routines.LOG_DETERMINANT: (_log_determinant, _log_determinant_backward),
+    routines.CHOLESKY: (_cholesky, None),
+    routines.EIGENVALUES: (_eigenvalues, None),
+    routines.EXPONENTIAL: (_exponential, None),
+    routines.ORDER: (_order, None),
+    routines.SEARCH: (_search, None),
+    routines.CHOOSE: (_choose, None),
+}
+
+
+def write_call(frame: Frame, kernel: CallKernel, first: Value, stop: Value) -> None:
+    call = kernel.call
+    write = _WRITERS[call.routine][kernel.backward]
+    if write is None:
+        return
+    with loop(first, stop) as row:
+        operands = []
+        for menus, which in [(call.targets, None), *call.links]:
+            line = row if which is None else frame.integers(np.asarray(which))[row]
+            cells = frame.integers(menus) + line * frame.integer(menus.shape[1])
+            operands.append(Operand(frame, cells, menus.shape[1]))
+        write(*operands)

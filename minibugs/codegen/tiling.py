@@ -1,0 +1,107 @@
+"""Orders a kernel's rows into vectors so that as few of its accesses as possible are scattered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.algebra.indexing import Ints, Mask, offsets
+
+_MOST_ORDERS = 4
+_VECTOR_OVERHEAD = 1.5
+
+
+class Access(Enum):
+    """Where the cells of a column lie, within every tile."""
+
+    SAME = auto()
+    RUN = auto()
+    SCATTERED = auto()
+
+
+class Column(NamedTuple):
+    cells: Ints
+    penalty: float
+    """What it costs for each lane if it is scattered."""
+
+
+class Tiling(NamedTuple):
+    rows: Ints
+    """The row in each lane of each tile. Unused lanes repeat the tile's first row."""
+    used: Ints
+    """How many lanes each tile uses."""
+    starts: Ints
+    """The first tile of each segment, and the number of tiles."""
+
+    @property
+    def lanes(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def mask(self) -> Mask:
+        return np.asarray(np.arange(self.lanes) < self.used[:, None])
+
+    def access(self, cells: Ints) -> Access:
+        steps = cells[self.rows] - cells[self.rows[:, :1]]
+        if not steps.any():
+            return Access.SAME
+        return Access.RUN if (steps == np.arange(self.lanes) * self.mask).all() else Access.SCATTERED
+
+
+def tile(columns: Sequence[Column], segment: Ints, segments: int, work: float, lanes: int) -> Tiling:
+    """The cheapest of a few orders, for a body that costs `work`. It may have one lane."""
+    plain = np.argsort(segment, kind="stable")
+    best = _tiling(plain, np.ones(len(plain), bool), segment, segments, 1)
+    least = len(plain) * (work + 2 * len(columns))
+    if len(plain) == 1:
+        return best
+    patterns = _distinct_patterns(columns)
+    for order, breaks in _orders(patterns, segment, plain):
+        breaks = np.append(True, breaks | (np.diff(segment[order]) != 0))
+        tiles = int((-(-np.diff(np.flatnonzero(np.append(breaks, True))) // lanes)).sum())
+        cost = tiles * (work * _VECTOR_OVERHEAD + 2 * len(columns))
+        if cost < least:
+            tiling = _tiling(order, breaks, segment, segments, lanes)
+            scattered = [p.penalty for p in patterns if tiling.access(p.cells) is Access.SCATTERED]
+            cost += tiles * lanes * sum(scattered)
+            if cost < least:
+                best, least = tiling, cost
+            if not scattered:
+                break
+    return best
+
+
+def _distinct_patterns(columns: Sequence[Column]) -> list[Column]:
+    """Columns that differ by a constant behave alike. The costliest patterns come first."""
+    patterns: dict[bytes, Column] = {}
+    for cells, penalty in columns:
+        key = (cells - cells[0]).tobytes()
+        patterns[key] = Column(cells, penalty + (patterns[key].penalty if key in patterns else 0))
+    return sorted(patterns.values(), key=lambda pattern: -pattern.penalty)
+
+
+def _orders(patterns: Sequence[Column], segment: Ints, plain: Ints) -> Iterator[tuple[Ints, Mask]]:
+    """Orders of the rows, each with the places after which a new tile must start."""
+    yield plain, np.zeros(len(plain) - 1, bool)
+    for cells, _ in patterns[:_MOST_ORDERS]:
+        key = segment.astype(np.int64) * 2**31 + cells
+        order = np.argsort(key, kind="stable")
+        changes = np.diff(key[order]) != 0
+        yield order, changes
+        positions = np.arange(len(order))
+        repeat = positions - np.maximum.accumulate(positions * np.append(True, changes))
+        order = order[np.lexsort((repeat, segment[order]))]
+        yield order, np.diff(cells[order]) != 1
+
+
+def _tiling(order: Ints, breaks: Mask, segment: Ints, segments: int, lanes: int) -> Tiling:
+    positions = np.arange(len(order))
+    lane = (positions - np.maximum.accumulate(positions * breaks)) % lanes
+    first = np.flatnonzero(lane == 0)
+    rows = np.repeat(order[first, None].astype(np.int32), lanes, axis=1)
+    rows[np.cumsum(lane == 0) - 1, lane] = order
+    starts = offsets(np.bincount(segment[order[first]], minlength=segments))
+    return Tiling(rows, np.diff(np.append(first, len(order))), starts)

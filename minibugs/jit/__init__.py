@@ -1,0 +1,1 @@
+"""Python that writes LLVM IR. It knows nothing of statistics."""
