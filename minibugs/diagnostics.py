@@ -56,9 +56,14 @@ def _diagnose(batch: Floats) -> Diagnostics:
         order = np.argsort(halves.reshape(count, halves.shape[1] * halves.shape[2]), axis=1)
         ranked = np.take_along_axis(halves.reshape(order.shape), order, axis=1)
         everything = np.sort(flat, axis=1) if length % 2 else ranked
-        lower, low, median, high, upper = (_quantile(everything, q) for q in (0.025, 0.05, 0.5, 0.95, 0.975))
+        lower, low, median, high, upper = (
+            _quantile(everything, q) for q in (0.025, 0.05, 0.5, 0.95, 0.975)
+        )
         varies = everything[:, 0] < everything[:, -1]
-        mean, sd = np.where(varies, flat.mean(axis=1), median), flat.std(axis=1, ddof=flat.shape[1] > 1)
+        mean, sd = (
+            np.where(varies, flat.mean(axis=1), median),
+            flat.std(axis=1, ddof=flat.shape[1] > 1),
+        )
         sd = np.where(everything[:, 0] == everything[:, -1], 0.0, sd)
         if length < FEWEST_DRAWS or not count:
             return Diagnostics(mean, sd, lower, median, upper, *np.full((4, count), np.nan))
@@ -68,8 +73,15 @@ def _diagnose(batch: Floats) -> Diagnostics:
         folded = _normal_scores(*(np.take_along_axis(a, refold, axis=1) for a in (distance, order)))
         rhat = np.fmax(_rhat(scores), _rhat(folded.reshape(halves.shape)))
         tails = [effective_size((halves <= q[:, None, None]) * 1.0) for q in (low, high)]
-        estimates = sd / np.sqrt(effective_size(halves)), effective_size(scores), np.minimum(*tails), rhat
-        return Diagnostics(mean, sd, lower, median, upper, *(np.where(varies, e, np.nan) for e in estimates))
+        estimates = (
+            sd / np.sqrt(effective_size(halves)),
+            effective_size(scores),
+            np.minimum(*tails),
+            rhat,
+        )
+        return Diagnostics(
+            mean, sd, lower, median, upper, *(np.where(varies, e, np.nan) for e in estimates)
+        )
 
 
 def _split(x: Floats) -> Floats:

@@ -36,7 +36,9 @@ def adjoints(seeded: Sequence[tuple[Expr, Expr]], is_variable: IsVariable) -> di
         if part not in found or part not in active or part.is_read:
             continue
         partials = OPS[part.op].partials
-        for arg, slope in zip(part.args, partials(part, *part.args) if partials else (), strict=False):
+        for arg, slope in zip(
+            part.args, partials(part, *part.args) if partials else (), strict=False
+        ):
             if slope is not None and arg in active:
                 accumulate(arg, _chain(found[part], as_expr(slope)))
     return {part: total for part, total in found.items() if part.is_read and is_variable(part)}

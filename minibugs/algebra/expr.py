@@ -8,6 +8,7 @@ expressions are the same object, and every expression is simplified as it is bui
 from __future__ import annotations
 
 import math
+import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -71,6 +72,7 @@ class Op:
 OPS: dict[str, Op] = {}
 REWRITES: dict[str, Callable[..., Expr | None]] = {}
 _interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_interning = threading.RLock()
 _NO_DATA = np.zeros(())
 
 
@@ -201,7 +203,7 @@ def _number(value: float) -> Expr:
     if found is None:
         facts = Facts(value, value, value.is_integer(), math.isfinite(value))
         found = Expr("const", (), facts if value == value else Facts(), np.array(value + 0.0))
-        _interned[key] = found
+        found = _intern(key, found)
     return found
 
 
@@ -223,9 +225,15 @@ def _with_data(
     data = np.ascontiguousarray(data) if data.ndim else data
     key = (op, args, facts, plane, data.shape, zlib.crc32(data.data))
     found = _interned.get(key)
-    if found is None or not (found.data is data or found.data.tobytes() == data.tobytes()):
-        found = _interned[key] = Expr(op, args, facts, data, plane)
-    return found
+    if found is None:
+        found = _intern(key, Expr(op, args, facts, data, plane))
+    same = found.data is data or found.data.tobytes() == data.tobytes()
+    return found if same else Expr(op, args, facts, data, plane)
+
+
+def _intern(key: Hashable, fresh: Expr) -> Expr:
+    with _interning:
+        return _interned.setdefault(key, fresh)
 
 
 def apply(name: str, *operands: Operand) -> Expr:
@@ -247,8 +255,7 @@ def apply(name: str, *operands: Operand) -> Expr:
     facts = op.facts(*(arg.facts for arg in args))
     if facts.low == facts.high and facts.whole:
         return _number(facts.low)
-    found = _interned[name, args] = Expr(name, args, facts)
-    return found
+    return _intern((name, args), Expr(name, args, facts))
 
 
 def postorder(roots: Iterable[Expr]) -> list[Expr]:

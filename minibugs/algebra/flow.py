@@ -149,7 +149,11 @@ class Flow(Generic[N]):
             for number, node in enumerate(nodes, 1)
         }
         self.stages = [
-            Stage([nodes[k - 1] for k in sorted(group)], len(group) > 1 or group[0] in parents[group[0]], size)
+            Stage(
+                [nodes[k - 1] for k in sorted(group)],
+                len(group) > 1 or group[0] in parents[group[0]],
+                size,
+            )
             for group in strong_components(parents)
         ]
 
@@ -177,5 +181,9 @@ class Flow(Generic[N]):
 
 def _numbers(definers: Ints) -> list[int]:
     low, high = int(definers.min()), int(definers.max())
-    found = [low] if low == high else (np.flatnonzero(np.bincount(definers.ravel() - low)) + low).tolist()
+    found = (
+        [low]
+        if low == high
+        else (np.flatnonzero(np.bincount(definers.ravel() - low)) + low).tolist()
+    )
     return [number for number in found if number]

@@ -246,7 +246,9 @@ OPS["and"] = _test(np.logical_and, _always(rules.TRUTH))
 OPS["or"] = _test(np.logical_or, _always(rules.TRUTH))
 
 SCIPY_OPS = {
-    **dict.fromkeys(["betainc", "betaincc", "betaincinv", "betainccinv", "nctdtr", "chndtr"], _UNIT),
+    **dict.fromkeys(
+        ["betainc", "betaincc", "betaincinv", "betainccinv", "nctdtr", "chndtr"], _UNIT
+    ),
     **dict.fromkeys(["gammainc", "gammaincc"], _UNIT),
     **dict.fromkeys(["gammaincinv", "gammainccinv", "chndtrix", "ive"], Facts(0.0)),
     **dict.fromkeys(["nctdtrit", "iv", "jv", "kv", "yv"], _ANY),

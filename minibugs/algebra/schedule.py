@@ -66,7 +66,9 @@ def interpret(flow: Flow[Computed], memory: Floats, rng: np.random.Generator | N
     for stage in flow.stages:
         for node, rows in steps(stage):
             if isinstance(node, Map):
-                memory[: len(node.exprs), node.cells[rows]] = evaluate(node.exprs, memory, rows, rng)
+                memory[: len(node.exprs), node.cells[rows]] = evaluate(
+                    node.exprs, memory, rows, rng
+                )
             else:
                 results = apply_routine(node.routine, node.take(rows).links, memory[0])
                 memory[0, node.targets[rows]] = results

@@ -33,7 +33,8 @@ def _skeleton(roots: Sequence[Expr]) -> list[tuple[Expr, tuple[int, ...]]]:
 def template(roots: Sequence[Expr]) -> Hashable:
     """Equal for expressions that can be stacked."""
     return tuple(
-        (part.op, part.plane, part.data.shape[1:], arguments) for part, arguments in _skeleton(roots)
+        (part.op, part.plane, part.data.shape[1:], arguments)
+        for part, arguments in _skeleton(roots)
     )
 
 

@@ -127,6 +127,13 @@ class Store:
         self.declare(cells, Kind.UNKNOWN, facts)
         return cells
 
+    def is_whole(self, cells: Ints) -> Mask:
+        return np.asarray(self.flags[cells] & _WHOLE > 0)
+
+    def states(self, cells: Ints) -> Floats:
+        """How many values each whole-numbered cell can take."""
+        return self.high[cells] - self.low[cells] + 1
+
     def facts(self, cells: Ints) -> Facts:
         flags = int(np.bitwise_and.reduce(self.flags[cells], axis=None))
         low, high = float(self.low[cells].min()), float(self.high[cells].max())
@@ -184,7 +191,9 @@ class Store:
 
         return rebuild(exprs, reread)
 
-    def known(self, exprs: Sequence[Expr], rows: Ints | int, given: dict[Expr, Floats] | None = None) -> list[Floats]:
+    def known(
+        self, exprs: Sequence[Expr], rows: Ints | int, given: dict[Expr, Floats] | None = None
+    ) -> list[Floats]:
         """The values that the fixed cells and any given parts decide, with NaN for the rest."""
 
         def load(plane: int, cells: Any) -> Any:
@@ -251,7 +260,9 @@ class Store:
 
 
 def apply_routine(routine: Routine, links: Sequence[Link], values: Floats) -> Floats:
-    arguments = [values[link.menus][link.which if link.which is not None else ...] for link in links]
+    arguments = [
+        values[link.menus][link.which if link.which is not None else ...] for link in links
+    ]
     with np.errstate(all="ignore"):
         return routine.evaluate(*arguments)
 

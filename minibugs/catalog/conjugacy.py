@@ -114,7 +114,10 @@ GAMMA = Family(
         Pair(c.NORMAL, 1, _normal_precision),
         Pair(c.LOG_NORMAL, 1, lambda x, mu, tau: _normal_precision(log(x), mu, tau)),
         Pair(c.LAPLACE, 1, lambda x, mu, tau: (1, abs(x - mu))),
-        *(Pair(entry, field.tau, partial(_field_precision, field)) for entry, field in FIELDS.items()),
+        *(
+            Pair(entry, field.tau, partial(_field_precision, field))
+            for entry, field in FIELDS.items()
+        ),
     ],
     ("added to the shape", "added to the rate"),
 )

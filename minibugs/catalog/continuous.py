@@ -85,7 +85,9 @@ def beta_tails(a: Expr, b: Expr, x: Expr) -> Tails:
 
 
 def _gamma_quantile(lp: Expr, lq: Expr, shape: Expr) -> Expr:
-    return select(lp < lq, apply("gammaincinv", shape, exp(lp)), apply("gammainccinv", shape, exp(lq)))
+    return select(
+        lp < lq, apply("gammaincinv", shape, exp(lp)), apply("gammainccinv", shape, exp(lq))
+    )
 
 
 def _beta_quantile(lp: Expr, lq: Expr, a: Operand, b: Operand) -> Expr:
@@ -107,8 +109,9 @@ def _located(
         names,
         (real("mu"), positive("tau"), *standard.parameters),
         about,
-        lambda x, mu, tau, *rest: standard.log_density((x - mu) * inverse_scale(tau), *rest)
-        + log(inverse_scale(tau)),
+        lambda x, mu, tau, *rest: (
+            standard.log_density((x - mu) * inverse_scale(tau), *rest) + log(inverse_scale(tau))
+        ),
         support=lambda mu, tau, *rest: (mu if standard.support(*rest)[0] == 0 else -INF, INF),
         draw=draw and (lambda mu, tau, *rest: mu + draw(*rest) / inverse_scale(tau)),
         tails=lambda x, mu, tau, *rest: tails((x - mu) * inverse_scale(tau), *rest),
@@ -138,7 +141,9 @@ def _special_case(
         joint_rule=None,
         **{  # type: ignore[arg-type]
             field: with_general(getattr(general, field), leading)
-            for field, leading in dict(log_density=1, support=0, draw=0, tails=1, quantile=2).items()  # noqa: C408
+            for field, leading in dict(
+                log_density=1, support=0, draw=0, tails=1, quantile=2
+            ).items()  # noqa: C408
             if getattr(general, field)
         },
     )
@@ -171,7 +176,10 @@ LOG_NORMAL = _half_line(
     "log(x) is normal with mean mu and precision tau",
     lambda x, mu, tau: _normal_log_density(log(x), mu, tau) - log(x),
     draw=lambda mu, tau: exp(mu + normal() / sqrt(tau)),
-    tails=lambda x, mu, tau: (log_phi((log(x) - mu) * sqrt(tau)), log_phi((mu - log(x)) * sqrt(tau))),
+    tails=lambda x, mu, tau: (
+        log_phi((log(x) - mu) * sqrt(tau)),
+        log_phi((mu - log(x)) * sqrt(tau)),
+    ),
     quantile=lambda lp, lq, mu, tau: exp(mu + normal_quantile(lp, lq) / sqrt(tau)),
     value_rule=Rule("above 0", lambda x, *_: x > 0),
 )
@@ -179,7 +187,9 @@ LOG_NORMAL = _half_line(
 
 def t_log_kernel(square: Expr, k: Expr, dimension: int = 1) -> Expr:
     half = (k + dimension) / 2
-    return lgamma(half) - lgamma(k / 2) - dimension / 2 * log(math.pi * k) - half * log1p(square / k)
+    return (
+        lgamma(half) - lgamma(k / 2) - dimension / 2 * log(math.pi * k) - half * log1p(square / k)
+    )
 
 
 def _t_tails(z: Expr, k: Expr) -> Tails:
@@ -188,7 +198,9 @@ def _t_tails(z: Expr, k: Expr) -> Tails:
 
 def _t_quantile(lp: Expr, lq: Expr, k: Expr) -> Expr:
     both_tails = minimum(2 * exp(minimum(lp, lq)), 1)
-    odds = apply("betainccinv", 0.5, k / 2, both_tails) / apply("betaincinv", k / 2, 0.5, both_tails)
+    odds = apply("betainccinv", 0.5, k / 2, both_tails) / apply(
+        "betaincinv", k / 2, 0.5, both_tails
+    )
     return select(lp < lq, -1, 1) * sqrt(k * odds)
 
 
@@ -316,7 +328,11 @@ def _hazard(x: Expr, v: Expr, rate: Expr) -> Expr:
 
 
 EXPONENTIAL = _special_case(
-    WEIBULL, ("dexp",), (positive("lambda"),), "exponential with rate lambda", lambda rate: (1, rate)
+    WEIBULL,
+    ("dexp",),
+    (positive("lambda"),),
+    "exponential with rate lambda",
+    lambda rate: (1, rate),
 )
 SHIFTED_WEIBULL = Distribution(
     ("dweib3",),
@@ -331,10 +347,9 @@ GENERALISED_GAMMA = _half_line(
     ("dgen.gamma", "dggamma", "gen.gamma"),
     (positive("r"), positive("lambda"), positive("b")),
     "(lambda x)^b is gamma with shape r",
-    lambda x, r, rate, b: log(b * rate)
-    + times(b * r - 1, log(rate * x))
-    - (rate * x) ** b
-    - lgamma(r),
+    lambda x, r, rate, b: (
+        log(b * rate) + times(b * r - 1, log(rate * x)) - (rate * x) ** b - lgamma(r)
+    ),
     draw=lambda r, rate, b: exp(log_gamma_variate(r) / b) / rate,
     tails=lambda x, r, rate, b: gamma_tails(r, (rate * x) ** b),
     quantile=lambda lp, lq, r, rate, b: _gamma_quantile(lp, lq, r) ** (1 / b) / rate,
@@ -352,14 +367,17 @@ FISHER = _half_line(
     ("df",),
     (positive("n"), positive("m")),
     "F with n and m degrees of freedom",
-    lambda x, n, m: n / 2 * log(n / m)
-    + times(n / 2 - 1, log(x))
-    - (n + m) / 2 * log1p(n * x / m)
-    - log_beta(n / 2, m / 2),
+    lambda x, n, m: (
+        n / 2 * log(n / m)
+        + times(n / 2 - 1, log(x))
+        - (n + m) / 2 * log1p(n * x / m)
+        - log_beta(n / 2, m / 2)
+    ),
     draw=lambda n, m: m / n * exp(log_gamma_variate(n / 2) - log_gamma_variate(m / 2)),
     tails=lambda x, n, m: beta_tails(m / 2, n / 2, m / (m + n * x))[::-1],
-    quantile=lambda lp, lq, n, m: (m / n)
-    * (_beta_quantile(lp, lq, n / 2, m / 2) / _beta_quantile(lq, lp, m / 2, n / 2)),
+    quantile=lambda lp, lq, n, m: (
+        (m / n) * (_beta_quantile(lp, lq, n / 2, m / 2) / _beta_quantile(lq, lp, m / 2, n / 2))
+    ),
 )
 SHIFTED_FISHER = _special_case(
     _located(FISHER, (), "", sqrt),
@@ -388,9 +406,9 @@ EXTREME_VALUE = Distribution(
     ("dgev", "dGEV"),
     (real("mu"), positive("sigma"), real("eta")),
     "generalised extreme value, with a heavy upper tail for eta > 0",
-    lambda x, mu, sigma, eta: -log(sigma)
-    - (1 + eta) * _reduced(x, mu, sigma, eta)
-    - exp(-_reduced(x, mu, sigma, eta)),
+    lambda x, mu, sigma, eta: (
+        -log(sigma) - (1 + eta) * _reduced(x, mu, sigma, eta) - exp(-_reduced(x, mu, sigma, eta))
+    ),
     support=lambda *p: (_extreme_end(*p, side=-1), _extreme_end(*p, side=1)),
     tails=lambda x, *p: from_lower(-exp(-_reduced(x, *p))),
     quantile=lambda lp, lq, *p: _unreduced(-log(-lp), *p),

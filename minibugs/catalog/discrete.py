@@ -164,7 +164,13 @@ def _hypergeometric(
 
     rule = Rule("such that no part is larger than the whole", is_possible)
     return _discrete(
-        ("dhyper",), parameters, about, log_weight, support=support, normalised=False, joint_rule=rule
+        ("dhyper",),
+        parameters,
+        about,
+        log_weight,
+        support=support,
+        normalised=False,
+        joint_rule=rule,
     )
 
 
@@ -258,7 +264,13 @@ def _observable(
 
     rule = Rule("the value that its arguments give", agrees)
     return Distribution(
-        names, parameters, about, lambda *_: as_expr(0), draw=function, function=function, value_rule=rule
+        names,
+        parameters,
+        about,
+        lambda *_: as_expr(0),
+        draw=function,
+        function=function,
+        value_rule=rule,
     )
 
 
@@ -275,7 +287,10 @@ ROUNDED = _observable(
     lambda t, d: floor(t * apply("pow", 10, d) + 0.5) / apply("pow", 10, d),
 )
 SUM = _observable(
-    ("dsum", "sum"), (vector("terms"),), "observable: the sum of its arguments", lambda v: v.reduce("add")
+    ("dsum", "sum"),
+    (vector("terms"),),
+    "observable: the sum of its arguments",
+    lambda v: v.reduce("add"),
 )
 
 DISCRETE = [value for value in globals().values() if isinstance(value, Distribution)]

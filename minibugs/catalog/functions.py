@@ -248,7 +248,11 @@ _define(
 _define("ranked v[] s", "the element of rank s", lambda v, s: _element(_sorted(v), s))
 _define("interp.lin e x[] y[]", "linear interpolation, level outside the range of x", _interpolated)
 _define("rep v[] n[]", "v repeated n times, or each v[k] repeated n[k] times", _repeated)
-_define("c ...", "one vector of all elements, by column", lambda *vs: concatenate([*map(_by_column, vs)]))
+_define(
+    "c ...",
+    "one vector of all elements, by column",
+    lambda *vs: concatenate([*map(_by_column, vs)]),
+)
 for _name, _end in (("min", 0), ("max", -1)):
     _define(
         f"{_name}.bound C[] adj[] num[] M[]",

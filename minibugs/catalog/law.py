@@ -76,7 +76,9 @@ class Law:
         found = (value if isinstance(value, Expr) else value.choice for value in self.values)
         return [expr for expr in found if expr is not None]
 
-    def changed(self, scalars: list[Expr], rows: Ints | None = None, store: Store | None = None) -> Law:
+    def changed(
+        self, scalars: list[Expr], rows: Ints | None = None, store: Store | None = None
+    ) -> Law:
         """The law with new `scalars()`, which are given over `rows` if those are."""
         store, supply = store or self.store, iter(scalars)
 
@@ -138,7 +140,9 @@ class Law:
     def log_density(self, x: Value, in_support: bool = False) -> Expr:
         """The full log density. NaN, like minus infinity, stands for probability zero."""
         entry = self.distribution
-        conditions = [self.is_valid()] if in_support else [self.is_valid(), self.is_within_bounds(x)]
+        conditions = (
+            [self.is_valid()] if in_support else [self.is_valid(), self.is_within_bounds(x)]
+        )
         if not (x.is_constant if isinstance(x, Expr) else x.is_fixed):
             conditions.append(self.is_whole(x))  # data have been checked, by the dialect's rules
         if entry.value_rule and not in_support:
@@ -150,7 +154,9 @@ class Law:
             density -= self.log_mass(*self.truncation)
         return density
 
-    def _summed(self, include: Callable[[Expr, Expr], Expr] | None = None, x: Expr | None = None) -> Expr:
+    def _summed(
+        self, include: Callable[[Expr, Expr], Expr] | None = None, x: Expr | None = None
+    ) -> Expr:
         """The log of the density summed over a finite support, or the part that is included."""
         low, high = self.support()
         width = high.facts.high - low.facts.low + 1
@@ -199,6 +205,11 @@ class Law:
         larger, smaller = select(in_lower_tail, p1, q0), select(in_lower_tail, p0, q1)
         return larger + log_one_minus_exp(smaller - larger)
 
+    def log_probability_of_range(self) -> Expr:
+        """The likelihood of a censored value."""
+        mass = self.log_mass(*self.bounds()) + require(self.is_valid())
+        return mass - self.log_mass(*self.truncation) if self.truncation else mass
+
     @property
     def has_quantile(self) -> bool:
         entry = self.distribution
@@ -217,7 +228,9 @@ class Law:
         bits = int(min(np.log2(high.facts.high - low.facts.low + 1) + 1, _BISECTIONS))
         steps = View.of(self.store, self.store.constant(2.0 ** np.arange(bits)[::-1]), self.rows)
         lp, lq = (self.store.read(self.store.define(tail, self.rows)) for tail in (lp, lq))
-        spread = replace(self, truncation=None, censoring=None).take(np.tile(np.arange(self.rows), bits))
+        spread = replace(self, truncation=None, censoring=None).take(
+            np.tile(np.arange(self.rows), bits)
+        )
 
         def bisect(x: Expr, step: Expr, lower: Expr, upper: Expr) -> Expr:
             p, q = spread.tails(x + step - 1)

@@ -85,7 +85,9 @@ def _dirichlet_log_density(x: View, alpha: View) -> Expr:
 
 def _draw_dirichlet(alpha: View) -> View:
     logs = elementwise(lambda a: select(a > 0, log_gamma_variate(a), -INF), alpha, each_row=True)
-    return elementwise(lambda part, whole: exp(part - whole), logs, logs.reduce("log_sum_exp"), logs=1)
+    return elementwise(
+        lambda part, whole: exp(part - whole), logs, logs.reduce("log_sum_exp"), logs=1
+    )
 
 
 DIRICHLET = Distribution(
@@ -120,9 +122,11 @@ MULTINOMIAL = Distribution(
     ("dmulti",),
     (weights("p"), count("n")),
     "counts of n draws from dcat(p)",
-    lambda x, p, n: total(lambda k, weight: times(k, log(weight)) - log_factorial(k), x, p)
-    + log_factorial(n)
-    - times(n, log(p.reduce("add"))),
+    lambda x, p, n: (
+        total(lambda k, weight: times(k, log(weight)) - log_factorial(k), x, p)
+        + log_factorial(n)
+        - times(n, log(p.reduce("add")))
+    ),
     Space.COUNTS,
     support=lambda p, n: (0, n),
     draw=_draw_multinomial,
@@ -169,8 +173,10 @@ MULTIVARIATE_T = _real_vector(
     ("dmt",),
     (vector("mu"), definite("T"), positive("k")),
     "multivariate t with inverse scale matrix T and k degrees of freedom",
-    lambda x, mu, precision, k: 0.5 * log_determinant(precision)
-    + t_log_kernel(quadratic_form(difference(x, mu), precision), k, x.size),
+    lambda x, mu, precision, k: (
+        0.5 * log_determinant(precision)
+        + t_log_kernel(quadratic_form(difference(x, mu), precision), k, x.size)
+    ),
     draw=lambda mu, precision, k: draw_normal(
         mu, inverse(precision), sqrt(k / 2 / gamma_variate(k / 2))
     ),
@@ -205,9 +211,9 @@ WISHART = Distribution(
     ("dwish",),
     (definite("R"), positive("k")),
     "Wishart with mean k inverse(R)",
-    lambda x, rate, k: _wishart_kernel(x, k)
-    + k / 2 * log_determinant(rate)
-    - 0.5 * trace_of_product(rate, x),
+    lambda x, rate, k: (
+        _wishart_kernel(x, k) + k / 2 * log_determinant(rate) - 0.5 * trace_of_product(rate, x)
+    ),
     Space.MATRIX,
     draw=_draw_wishart,
     joint_rule=Rule("such that k exceeds the dimension less 1", lambda r, k: k > square(r)[0] - 1),
@@ -224,7 +230,11 @@ def _scaled_wishart_log_density(x: View, scales: View, k: Expr) -> Expr:
     def term(entry: Expr, scale: Expr, weight: Expr, power: Expr) -> Expr:
         return log(scale) + power * log(weight * entry + 1 / scale**2)
 
-    return _wishart_kernel(x, df) + scales.size * each - total(term, diagonal(x), scales, k, (df + 1) / 2)
+    return (
+        _wishart_kernel(x, df)
+        + scales.size * each
+        - total(term, diagonal(x), scales, k, (df + 1) / 2)
+    )
 
 
 def _draw_scaled_wishart(scales: View, k: Expr) -> View:

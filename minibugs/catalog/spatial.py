@@ -154,7 +154,9 @@ def gamma_bound(end: int, c: View, adj: View, num: View, m: View) -> float:
 def _in_order(*given: View) -> tuple[View, View, View, View, View]:
     """(mu, C, adj, num, M), also from MultiBUGS's order (adj, C, num, mu, M)."""
     first, c, third, fourth, m = given
-    counts_third = third.is_fixed and third.size == m.size and _numbers("num", third).sum() == c.size
+    counts_third = (
+        third.is_fixed and third.size == m.size and _numbers("num", third).sum() == c.size
+    )
     is_multibugs = first.size == c.size and counts_third
     return (fourth, c, first, third, m) if is_multibugs else (first, c, third, fourth, m)
 

@@ -50,12 +50,18 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
     def is_variable(read: Expr) -> bool:
         return bool(active[read.data].any())
 
-    varying = [Term(piece.rows, varying_part(piece.writes[0].value, is_variable)) for piece in pieces]
+    varying = [
+        Term(piece.rows, varying_part(piece.writes[0].value, is_variable)) for piece in pieces
+    ]
     sums = []
-    for kernel in stack_alike(store, summing(total, [t for t in varying if not t.value.is_constant])):
+    for kernel in stack_alike(
+        store, summing(total, [t for t in varying if not t.value.is_constant])
+    ):
         seeded = [(kernel.writes[0].value, as_expr(1))]
         sums.append(Kernel(kernel.rows, [*kernel.writes, *_pullback(seeded, active)]))
-    moving = [stage for stage in flow.stages if any(active[node.targets].any() for node in stage.nodes)]
+    moving = [
+        stage for stage in flow.stages if any(active[node.targets].any() for node in stage.nodes)
+    ]
     backward = [_reversed(stage, active) for stage in reversed(moving)]
     planes = {PLANES} | {
         write.target.plane
@@ -73,7 +79,9 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
 
 def _pullback(seeded: Sequence[tuple[Expr, Expr]], active: Mask) -> list[Write]:
     slopes = adjoints(seeded, lambda read: bool(active[read.data].any()))
-    return [Write(read.in_plane(read.plane + PLANES), slope, True) for read, slope in slopes.items()]
+    return [
+        Write(read.in_plane(read.plane + PLANES), slope, True) for read, slope in slopes.items()
+    ]
 
 
 def _reversed(stage: Stage[Computed], active: Mask) -> Block:
@@ -88,6 +96,9 @@ def _reversed(stage: Stage[Computed], active: Mask) -> Block:
         writes = _pullback(list(zip(node.exprs, seeds, strict=True)), active)
         if not node.exprs[0].facts.finite:
             # An impossible state has weight zero, and may have an infinite slope.
-            writes = [w._replace(value=select(seeds[0], w.value, 0)) if len(seeds) == 1 else w for w in writes]
+            writes = [
+                w._replace(value=select(seeds[0], w.value, 0)) if len(seeds) == 1 else w
+                for w in writes
+            ]
         kernels.append(Kernel(len(node.cells), writes, segment))
     return Block(kernels, last + 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, pick, ref, take
+from minibugs.algebra.expr import OPS, Expr, pick, postorder, ref, take
 from minibugs.algebra.flow import Flow, Stage
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.inline import inline
@@ -185,11 +185,37 @@ def merged(store: Store, blocks: Sequence[Block]) -> Program:
         read = [link.menus for call in calls for link in call.links]
         read += [cells_read(kernel.exprs) for kernel in plain]
         layer = int(depth[join(read)].max(initial=0)) + 1
-        depth[join([*(c.targets for c in calls), *(k.writes[0].target.data for k in plain)])] = layer
+        depth[join([*(c.targets for c in calls), *(k.writes[0].target.data for k in plain)])] = (
+            layer
+        )
         layers.setdefault(layer, []).append(block)
     program: Program = []
     for layer in sorted(layers):
-        simple = [k for b in layers[layer] for k in b.kernels if isinstance(k, Kernel) and k.segment is None]
+        simple = [
+            k
+            for b in layers[layer]
+            for k in b.kernels
+            if isinstance(k, Kernel) and k.segment is None
+        ]
         program += [Block([kernel]) for kernel in stack_alike(store, simple)]
         program += [b for b in layers[layer] if b.kernels[0] not in simple]
     return program
+
+
+def cost_of_program(program: Program) -> float:
+    """Roughly its instructions, where one vector serves several rows. It is the same on any machine."""
+    total = 0.0
+    for kernel in (
+        kernel for step in program if isinstance(step, Block) for kernel in step.kernels
+    ):
+        if isinstance(kernel, CallKernel):
+            total += len(kernel.call.targets) * (
+                40 + 4 * kernel.call.links[0].menus.shape[1] ** 1.5
+            )
+            continue
+        for part in postorder([*kernel.exprs, *(write.target for write in kernel.writes)]):
+            op = OPS.get(part.op)
+            serial = op is not None and (op.random or op.cost > 120)
+            count = 1 if not part.varies else kernel.rows if serial else 1 + kernel.rows / 6
+            total += count * (op.cost if op else 4)
+    return total

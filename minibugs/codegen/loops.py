@@ -60,8 +60,14 @@ def _write_segments(frame: Frame, block: Block, element: Value | None) -> None:
 
 def _clear(frame: Frame, clear: Clear) -> None:
     gaps = np.flatnonzero(np.diff(clear.cells) > _WIDE_GAP)
-    ends = np.column_stack([clear.cells[np.append(0, gaps + 1)], clear.cells[np.append(gaps, -1)] + 1])
-    _zero(frame.memory, frame.integers(frame.unit.address(clear.plane, ends)), frame.integer(ends.size))
+    ends = np.column_stack(
+        [clear.cells[np.append(0, gaps + 1)], clear.cells[np.append(gaps, -1)] + 1]
+    )
+    _zero(
+        frame.memory,
+        frame.integers(frame.unit.address(clear.plane, ends)),
+        frame.integer(ends.size),
+    )
 
 
 @function
@@ -103,7 +109,9 @@ class _CallWriter:
     finishes_each_tile = True
 
     def __init__(self, frame: Frame, kernel: CallKernel, segments: int) -> None:
-        segment = np.zeros(len(kernel.call.targets), int) if kernel.segment is None else kernel.segment
+        segment = (
+            np.zeros(len(kernel.call.targets), int) if kernel.segment is None else kernel.segment
+        )
         self.frame, self.kernel = frame, kernel.take(np.argsort(segment, kind="stable"))
         self.starts = frame.integers(offsets(np.bincount(segment, minlength=segments)))
 
@@ -198,14 +206,18 @@ class _KernelWriter:
         if part.op == "subscript":
             return self._subscript(*args)
         if part.op in operations.VARIATES:
-            return per_lane(partial(operations.VARIATES[part.op], self.frame.generator), width, self.used, *args)
+            return per_lane(
+                partial(operations.VARIATES[part.op], self.frame.generator), width, self.used, *args
+            )
         if part.op in operations.LANE_BY_LANE:
             return per_lane(operations.LANE_BY_LANE[part.op], width, self.used, *args)
         return operations.ON_NUMBERS[part.op](*args)
 
     def _constant(self, part: Expr) -> Value:
         if part.varies:
-            return self.frame.numbers(part.data[self.tiling.rows]).load(self.tile * self.lanes, self.lanes)
+            return self.frame.numbers(part.data[self.tiling.rows]).load(
+                self.tile * self.lanes, self.lanes
+            )
         constant = float(part.data)
         is_plain = abs(constant) in (0, 0.5, 1, 2, math.inf) or constant != constant
         return value(constant) if is_plain else self.frame.real(constant)
@@ -290,7 +302,9 @@ class _KernelWriter:
 
     def _store_directly(self, write: Write, x: Value) -> None:
         memory, target = self.frame.memory, write.target
-        address = self._safe_target(target) if target.op == "pick" else self._first_addresses(target)
+        address = (
+            self._safe_target(target) if target.op == "pick" else self._first_addresses(target)
+        )
         if self.lanes == 1 or self.tiling.access(target.data) is Access.RUN:
             old = memory.load(address, self.lanes)
             memory[address] = self._masked(old + x if write.add else x, old)

@@ -69,7 +69,13 @@ def _inverse(result: Operand, matrix: Operand) -> None:
 
 
 def _inverse_backward(result: Operand, matrix: Operand) -> None:
-    n, inverse, transposed, half, whole = result.side, result.copied(), result.work(), result.work(), result.work()
+    n, inverse, transposed, half, whole = (
+        result.side,
+        result.copied(),
+        result.work(),
+        result.work(),
+        result.work(),
+    )
     with loop(result.count) as k:
         transposed[k] = inverse[_mirrored(k, n)]
     la.multiply(half, transposed, result.copied(PLANES), n)

@@ -48,10 +48,14 @@ class Tiling(NamedTuple):
         steps = cells[self.rows] - cells[self.rows[:, :1]]
         if not steps.any():
             return Access.SAME
-        return Access.RUN if (steps == np.arange(self.lanes) * self.mask).all() else Access.SCATTERED
+        return (
+            Access.RUN if (steps == np.arange(self.lanes) * self.mask).all() else Access.SCATTERED
+        )
 
 
-def tile(columns: Sequence[Column], segment: Ints, segments: int, work: float, lanes: int) -> Tiling:
+def tile(
+    columns: Sequence[Column], segment: Ints, segments: int, work: float, lanes: int
+) -> Tiling:
     """The cheapest of a few orders, for a body that costs `work`. It may have one lane."""
     plain = np.argsort(segment, kind="stable")
     best = _tiling(plain, np.ones(len(plain), bool), segment, segments, 1)

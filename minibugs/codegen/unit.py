@@ -24,6 +24,8 @@ ALIGNMENT = 8
 class Header(IntEnum):
     """The words just before a chain's cells."""
 
+    SPARE_GENERATOR = -12
+    """For draws that must not disturb the others."""
     GENERATOR = -8
     FAULT_SITE = -4
     FAULT_VALUE = -3
@@ -86,16 +88,26 @@ class Unit:
     def address(self, plane: int, cells: Any) -> Any:
         return cells + plane * self.stride
 
-    def define(self, write: Callable[[Frame, Value], Number | None], public: str = "") -> Value:
+    def export(self, write: Callable[[Frame, Value], Number | None]) -> str:
+        """Writes a function that Python can call by the name that this gives."""
+        return self.define(write, public=True).name[1:]
+
+    def define(self, write: Callable[[Frame, Value], Number | None], public: bool = False) -> Value:
         """Writes a function of a frame and one integer."""
         self._count += 1
+        name = f"f{self._count}"
         pointer = Value("null", POINTER)
-        like = [Array(pointer, REAL), Array(pointer, INT32, True), Array(pointer, REAL, True), value(0)]
+        like = [
+            Array(pointer, REAL),
+            Array(pointer, INT32, True),
+            Array(pointer, REAL, True),
+            value(0),
+        ]
 
         def body(memory: Array, ints: Array, reals: Array, argument: Value) -> Number | None:
             return write(Frame(self, memory, ints, reals), argument)
 
-        return define(self.module, public or f"f{self._count}", like, body, "noinline", bool(public))
+        return define(self.module, name, like, body, "noinline", public)
 
     def compile(self) -> Compiled:
         return Compiled(compile_module(self.module), self)
@@ -108,10 +120,15 @@ class Frame(NamedTuple):
     memory: Array
     ints: Array
     reals: Array
+    stream: int = Header.GENERATOR
 
     @property
     def generator(self) -> Array:
-        return (self.memory + Header.GENERATOR).viewed_as(INT)
+        return (self.memory + self.stream).viewed_as(INT)
+
+    @property
+    def pointers(self) -> tuple[Array, Array, Array]:
+        return self.memory, self.ints, self.reals
 
     def integer(self, number: int) -> Value:
         self.unit.ints.singles.append(int(number))
@@ -134,7 +151,7 @@ class Frame(NamedTuple):
         return self.at(self.unit.reserve(size))
 
     def call(self, function: Value, argument: Number = 0) -> Value:
-        return call(function, self.memory, self.ints, self.reals, argument)
+        return call(function, *self.pointers, argument)
 
 
 class Compiled:
@@ -146,18 +163,25 @@ class Compiled:
     def call(self, name: str, memory: Memory, argument: int = 0) -> float:
         if name not in self._functions:
             self._functions[name] = self.code.function(name, *[ctypes.c_void_p] * 3, ctypes.c_int64)
-        return self._functions[name](memory.address, self._tables[0][1], self._tables[1][1], argument)
+        return self._functions[name](
+            memory.address, self._tables[0][1], self._tables[1][1], argument
+        )
 
 
 class Memory:
     """One chain's state."""
 
     def __init__(self, compiled: Compiled, cells: Floats, seed: np.random.SeedSequence) -> None:
-        buffer = aligned_zeros(ALIGNMENT + compiled.size)
-        self.header: Floats = buffer[:ALIGNMENT]
+        buffer = aligned_zeros(2 * ALIGNMENT + compiled.size)
+        self.header: Floats = buffer[: 2 * ALIGNMENT]
         """Index it with `Header`."""
-        self.words: Floats = buffer[ALIGNMENT:]
+        self.words: Floats = buffer[2 * ALIGNMENT :]
         self.address = self.words.ctypes.data
         self.planes: Floats = self.words[: 2 * PLANES * compiled.stride].reshape(2 * PLANES, -1)
         self.planes[: len(cells), : cells.shape[1]] = cells
-        self.header[:4].view(np.uint64)[:] = np.random.SFC64(seed).state["state"]["state"]
+        self.reseed(seed)
+
+    def reseed(self, seed: np.random.SeedSequence) -> None:
+        generator, words = np.random.SFC64(seed), self.header.view(np.uint64)
+        words[Header.SPARE_GENERATOR : Header.GENERATOR] = generator.random_raw(4)
+        words[Header.GENERATOR : Header.FAULT_SITE] = generator.state["state"]["state"]

@@ -40,7 +40,9 @@ class Evidence:
     ignore_observations: bool = False
 
 
-def build_graph(program: Program, evidence: Evidence, dialect: str | None = None, seed: int = 0) -> Graph:
+def build_graph(
+    program: Program, evidence: Evidence, dialect: str | None = None, seed: int = 0
+) -> Graph:
     """Where the dialects differ, the option decides, then the model's text, then the data's."""
     likely = dialect or dialect_of_text(program) or evidence.dialect
     attempt = partial(_Builder, program, evidence, likely == "bugs", seed)
@@ -64,7 +66,9 @@ def build_graph(program: Program, evidence: Evidence, dialect: str | None = None
 
 
 class _Builder:
-    def __init__(self, program: Program, evidence: Evidence, lenient: bool, seed: int, dialect: str) -> None:
+    def __init__(
+        self, program: Program, evidence: Evidence, lenient: bool, seed: int, dialect: str
+    ) -> None:
         self.program, self.evidence, self.lenient, self.seed = program, evidence, lenient, seed
         self.graph = Graph()
         self.dialect = Dialect(dialect, self.graph.store)
@@ -96,7 +100,9 @@ class _Builder:
         memory = graph.store.memory()
         interpret(flow, memory, np.random.default_rng(self.seed) if graph.unknown_plates else None)
         values = {name: np.asarray(memory[0, graph.names.cells[name]]) for name in names}
-        origins = dict.fromkeys(names, "the data block" if relations is self.program.data_relations else "const")
+        origins = dict.fromkeys(
+            names, "the data block" if relations is self.program.data_relations else "const"
+        )
         self.evidence = replace(
             self.evidence,
             values={**self.evidence.values, **values},
@@ -104,7 +110,7 @@ class _Builder:
         )
 
     def _build(self, relations: list[Relation], evidence: Evidence) -> Graph:
-        graph = Graph()
+        graph = Graph(given=set(evidence.values))
         self.dialect.store = graph.store
         context = Context(graph, self.dialect, special_form, dict(evidence.origins))
         context.defined.update(relation.target.name for relation in relations)
@@ -113,7 +119,9 @@ class _Builder:
         _define_arrays(layout, relations, evidence.ignore_observations)
         for relation in relations:
             if relation.stochastic:
-                uncensored = evidence.ignore_observations and relation.target.name in evidence.values
+                uncensored = (
+                    evidence.ignore_observations and relation.target.name in evidence.values
+                )
                 work = partial(add_stochastic, layout, relation, uncensored=uncensored)
                 in_parts(work, layout.scope(relation.loops))
         _simplify(graph)
@@ -133,7 +141,10 @@ def _define_arrays(layout: Layout, relations: list[Relation], ignore_observation
     for relation in relations:
         definers.setdefault(relation.target.name, []).append(relation)
     needs: dict[str, list[str]] = {}
-    pending = [*definers, *sorted({name for relation in relations for name in relation.names_read()})]
+    pending = [
+        *definers,
+        *sorted({name for relation in relations for name in relation.names_read()}),
+    ]
     for name in pending:
         if name not in needs:
             needs[name] = sorted(_needs(layout, name, definers.get(name, [])))
@@ -191,9 +202,13 @@ def _run_in_some_order(graph: Graph, tasks: list[Callable[[], object]], recursiv
                     raise
                 failed.append((task, fault))
         if len(failed) == len(tasks):
-            raise min((fault for _, fault in failed), key=lambda fault: isinstance(fault, _TooEarly))
+            raise min(
+                (fault for _, fault in failed), key=lambda fault: isinstance(fault, _TooEarly)
+            )
         if recursive:
-            nodes = [node for k in range(first_node, len(store.nodes)) for node in current(store, k)]
+            nodes = [
+                node for k in range(first_node, len(store.nodes)) for node in current(store, k)
+            ]
             flow = Flow(nodes, store.size)
             require_acyclic(graph, flow)
             simplify.fold_constants(store, flow)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.expr import Expr, postorder
 from minibugs.algebra.indexing import Floats
+from minibugs.algebra.schedule import values_at
 from minibugs.algebra.views import Value
 from minibugs.catalog import discrete
 from minibugs.catalog.continuous import NORMAL
@@ -47,7 +48,10 @@ def check_subscripts(graph: Graph, exprs: list[Expr]) -> None:
     """Refuses a subscript that seemed random, but turned out to be fixed and wrong."""
     for part in postorder(exprs):
         if part.op == "subscript" and part.args[0].is_constant:
-            site, values = graph.sites[int(part.args[2].data.flat[0]) - 1], np.ravel(part.args[0].data)
+            site, values = (
+                graph.sites[int(part.args[2].data.flat[0]) - 1],
+                np.ravel(part.args[0].data),
+            )
             raise subscript_error(site, values[~np.isin(values, np.arange(1, site.extent + 1))][0])
 
 
@@ -101,7 +105,9 @@ class PlateCheck:
         call = self._statement(row)
         shown = [self._shown(value, row) for value in self.law.parameters]
         if len(shown) == len(call.arguments):
-            shown = [a.span.text if "NA" in s else s for s, a in zip(shown, call.arguments, strict=True)]
+            shown = [
+                a.span.text if "NA" in s else s for s, a in zip(shown, call.arguments, strict=True)
+            ]
         return f"{call.name}({', '.join(shown)})"
 
     def _conditions(self, fractional_counts: bool) -> Iterator[_Condition]:
@@ -115,14 +121,18 @@ class PlateCheck:
         if rule := entry.joint_rule:
             yield _Condition(
                 rule.holds(*law.parameters),
-                lambda row: f"for {self._name(row)}, the arguments of {self._call(row)} must be {rule.wording}",
+                lambda row: (
+                    f"for {self._name(row)}, the arguments of {self._call(row)} must be {rule.wording}"
+                ),
                 "",
             )
         low, high = law.bounds()
         if law.is_bounded:
             yield _Condition(
                 low <= high if law.space.discrete else low < high,
-                lambda row: f"{self._name(row)} has no possible value: it must be {self._range(row)}",
+                lambda row: (
+                    f"{self._name(row)} has no possible value: it must be {self._range(row)}"
+                ),
                 "check the order of the bounds",
             )
         if not (fractional_counts and entry in (discrete.POISSON, discrete.BINOMIAL)):
@@ -169,7 +179,31 @@ def check_data(graph: Graph, fractional_counts: bool) -> None:
         check_subscripts(graph, plate.law.scalars())
         if fault := PlateCheck(graph, plate, known).fault(fractional_counts):
             raise fault
-        if fractional_counts and plate.observed and (known(plate.law.is_whole(plate.value()), plate.rows) == 0).any():
+        if (
+            fractional_counts
+            and plate.observed
+            and (known(plate.law.is_whole(plate.value()), plate.rows) == 0).any()
+        ):
             graph.notes.append(
                 f"{plate.relation.target.name} has counts that are not whole, as WinBUGS allows"
             )
+
+
+def fault_at(
+    graph: Graph, state: Floats, plates: Sequence[Plate] | None = None
+) -> ModelError | None:
+    """What makes a state impossible."""
+    store = graph.store
+
+    def evaluator(expr: Expr, rows: int) -> Floats:
+        return values_at(store, [expr], rows, state)[0]
+
+    for plate in graph.plates if plates is None else plates:
+        density = evaluator(plate.log_density(), plate.rows)
+        valued = ~np.isnan(state[0, plate.cells]).any(axis=1)
+        for row in np.flatnonzero(~np.isfinite(density) & valued)[:1]:
+            check = PlateCheck(graph, plate.take(np.array([row])), evaluator)
+            return check.fault(fractional_counts=True) or check.impossible(
+                0, density[row] == np.inf
+            )
+    return None

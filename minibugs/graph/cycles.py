@@ -30,7 +30,9 @@ def find_mutual_parents(graph: Graph) -> None:
         size = graph.store.size
         mutual = np.isin(child * size + parent, parent * size + child)
         arrays = graph.names.array_numbers
-        in_field = graph.store.mask(child[mutual & (child != parent) & (arrays(child) == arrays(parent))])
+        in_field = graph.store.mask(
+            child[mutual & (child != parent) & (arrays(child) == arrays(parent))]
+        )
         bounding = as_bound & np.isin(child * size + parent, (parent * size + child)[as_bound])
         accepted = mutual & (in_field[child] | in_field[parent] | (bounding & (child != parent)))
         parents: dict[int, list[int]] = {int(cell): [] for cell in np.append(child, parent)}
@@ -53,7 +55,11 @@ def _parent_pairs(graph: Graph, plates: list[Plate]) -> tuple[Ints, Ints, np.nda
     for plate in plates:
         rows, found = reach.of(plate.links)
         law = plate.law
-        others = [] if law.distribution is UNIFORM or plate.shape else law.scalars()[: len(law.parameters)]
+        others = (
+            []
+            if law.distribution is UNIFORM or plate.shape
+            else law.scalars()[: len(law.parameters)]
+        )
         other_rows, other_found = reach.of(links_of(others, plate.rows))
         child.append(plate.cells[rows, 0])
         parent.append(sources[found])
@@ -62,13 +68,19 @@ def _parent_pairs(graph: Graph, plates: list[Plate]) -> tuple[Ints, Ints, np.nda
     return join(child), join(parent), np.concatenate(as_bound)
 
 
-def _cycle_error(graph: Graph, stage: Stage[Computed] | Stage[Computed | Plate], through: int | None) -> ModelError:
+def _cycle_error(
+    graph: Graph, stage: Stage[Computed] | Stage[Computed | Plate], through: int | None
+) -> ModelError:
     cells = join(node.targets[:, 0] for node in stage.nodes)
     starts, parents = stage.neighbours(forward=False)
     candidates = np.flatnonzero(stage.levels < 0 if through is None else cells == through)
     loop = next(found for row in candidates if (found := _loop_from(int(row), starts, parents)))
     named = [int(cells[v]) for v in loop if v < len(cells) and graph.names.array_of(int(cells[v]))]
-    steps = [f"{graph.names.element(cell)} (line {span.line})" for cell in named if (span := graph.span(cell))]
+    steps = [
+        f"{graph.names.element(cell)} (line {span.line})"
+        for cell in named
+        if (span := graph.span(cell))
+    ]
     if len(steps) > 8:
         steps = [*steps[:6], f"... ({len(steps) - 7} more)", steps[-1]]
     first = graph.names.element(named[0])

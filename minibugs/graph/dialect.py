@@ -63,7 +63,9 @@ def ambiguity(span: Span) -> ModelError:
     elif span.text.startswith("dhyper"):
         readings = "WinBUGS reads dhyper(n, m, N, psi), and JAGS dhyper(n1, n2, m1, psi)"
     else:
-        readings = "WinBUGS reads 1:N+1 as 1:(N+1), and JAGS as (1:N)+1, so brackets would settle it"
+        readings = (
+            "WinBUGS reads 1:N+1 as 1:(N+1), and JAGS as (1:N)+1, so brackets would settle it"
+        )
     return ModelError(
         f"{span.text} has two valid readings, and nothing shows which is meant: {readings}",
         span,

@@ -29,7 +29,9 @@ class Inputs:
 
 
 def as_list(sources: Any) -> list[Any]:
-    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
+    return (
+        [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
+    )
 
 
 def beside(program: Program, reference: FileReference) -> Path:
@@ -61,8 +63,16 @@ def gather(
         return not any(name in dataset.variables for dataset in datasets for name in names)
 
     for source in sources:
-        waiting = [reference.names for reference in references if reference.names and missing(reference.names)]
-        same_name = [r.names for r in references if isinstance(source, str | Path) and Path(r.path).name == Path(source).name]
+        waiting = [
+            reference.names
+            for reference in references
+            if reference.names and missing(reference.names)
+        ]
+        same_name = [
+            r.names
+            for r in references
+            if isinstance(source, str | Path) and Path(r.path).name == Path(source).name
+        ]
         read(source, next(iter(same_name + waiting), ()) or _sole_observable(program))
     for reference in references:
         if missing(reference.names) if reference.names else not sources:
@@ -86,11 +96,22 @@ def _columns(program: Program, names: Sequence[str], earlier: Dataset) -> Column
     for name in names:
         shape = None
         if name in declared:
-            probe = Relation(Variable("shape", None, declared[name].span), Call("dim", (declared[name]._replace(subscripts=None),), declared[name].span), False, declared[name].span)
+            probe = Relation(
+                Variable("shape", None, declared[name].span),
+                Call("dim", (declared[name]._replace(subscripts=None),), declared[name].span),
+                False,
+                declared[name].span,
+            )
             small = Program(program.source, [probe], [], program.constants, program.declarations)
-            values = {key: variable.values for key, variable in earlier.variables.items() if key != name}
+            values = {
+                key: variable.values for key, variable in earlier.variables.items() if key != name
+            }
             try:
-                shape = build_graph(small, Evidence(values, dict.fromkeys(values, "the data"))).names.cells[name].shape
+                shape = (
+                    build_graph(small, Evidence(values, dict.fromkeys(values, "the data")))
+                    .names.cells[name]
+                    .shape
+                )
             except ModelError:
                 shape = None  # its size may come from a later file
         columns.append((name, shape))
@@ -132,7 +153,11 @@ def _pasted_data(program: Program) -> Source | None:
 
 def _role(program: Program, name: str) -> Literal["bernoulli", "category", "number"]:
     relations = [*program.relations, *program.data_relations]
-    laws = {r.value.name for r in relations if r.stochastic and r.target.name == name and isinstance(r.value, Call)}
+    laws = {
+        r.value.name
+        for r in relations
+        if r.stochastic and r.target.name == name and isinstance(r.value, Call)
+    }
     if "dbern" in laws:
         return "bernoulli"
     subscripts = (
@@ -143,7 +168,11 @@ def _role(program: Program, name: str) -> Literal["bernoulli", "category", "numb
         for slot in part.subscripts or ()
     )
     is_subscript = any(isinstance(slot, Variable) and slot.name == name for slot in subscripts)
-    return "category" if is_subscript or laws & {"dcat", "dordered.logit", "dordered.probit"} else "number"
+    return (
+        "category"
+        if is_subscript or laws & {"dcat", "dordered.logit", "dordered.probit"}
+        else "number"
+    )
 
 
 def _coded(
@@ -158,7 +187,9 @@ def _coded(
         values[name] = variable.values
         if variable.labels is not None or name in levels:
             role = _role(program, name)
-            values[name], codings[name] = code_labels(name, variable, role=role, levels=levels.get(name))
+            values[name], codings[name] = code_labels(
+                name, variable, role=role, levels=levels.get(name)
+            )
     return values, {name: coding for name, coding in codings.items() if coding}
 
 
@@ -167,7 +198,9 @@ def _unused(program: Program, dataset: Dataset) -> list[str]:
     known = program.names()
     unused = [name for name in dataset.variables if name not in known and not name.startswith(".")]
     read = {name for relation in program.relations for name in relation.names_read()}
-    leaves = {r.target.name: r for r in program.relations if r.stochastic and r.target.name not in read}
+    leaves = {
+        r.target.name: r for r in program.relations if r.stochastic and r.target.name not in read
+    }
     for name, relation in leaves.items():
         twin = next((other for other in unused if other.lower() == name.lower()), None)
         if twin and name not in dataset.variables:
@@ -178,6 +211,8 @@ def _unused(program: Program, dataset: Dataset) -> list[str]:
             )
     if unused and len(unused) == len(dataset.variables):
         hint = did_you_mean(unused[0], known) or "the names in the data must be those in the model"
-        raise DataError(f"the model uses nothing of the data, which give {', '.join(unused[:6])}", hint=hint)
+        raise DataError(
+            f"the model uses nothing of the data, which give {', '.join(unused[:6])}", hint=hint
+        )
     more = f" and {len(unused) - 6} more" * (len(unused) > 6)
     return [f"the model does not use {', '.join(unused[:6])}{more} from the data"] if unused else []

@@ -29,7 +29,9 @@ def in_parts(work: Callable[[Scope], T], scope: Scope) -> list[T]:
     try:
         return [work(scope)] if scope.rows else []
     except Split as split:
-        return [done for rows in split_rows(split.keys) for done in in_parts(work, scope.take(rows))]
+        return [
+            done for rows in split_rows(split.keys) for done in in_parts(work, scope.take(rows))
+        ]
 
 
 @dataclass
@@ -58,7 +60,9 @@ class Layout:
         key = tuple(map(id, loops))
         if key not in self._scopes:
             outer = self.scope(loops[:-1])
-            self._scopes[key] = Lowering(self.context, outer).inside(loops[-1]) if outer.rows else outer
+            self._scopes[key] = (
+                Lowering(self.context, outer).inside(loops[-1]) if outer.rows else outer
+            )
         return self._scopes[key]
 
     def has_given_shape(self, name: str) -> bool:
@@ -90,7 +94,9 @@ class Layout:
         lowering, extents = Lowering(self.context, Scope()), []
         for extent in declaration.subscripts or ():
             if extent is None or (size := lowering.fixed(extent, "a declared size")[0]) < 0:
-                raise ModelError("a declaration needs a size of 0 or more in each slot", declaration.span)
+                raise ModelError(
+                    "a declaration needs a size of 0 or more in each slot", declaration.span
+                )
             extents.append(size)
         require_within_limit(math.prod(extents), declaration.name, declaration.span)
         return tuple(map(int, extents))
@@ -111,7 +117,9 @@ class Layout:
         shapes = [
             (relation, shape)
             for relation in relations
-            for shape in in_parts(lambda rows: self._extents(relation, rows), self.scope(relation.loops))  # noqa: B023
+            for shape in in_parts(
+                lambda rows: self._extents(relation, rows), self.scope(relation.loops)
+            )  # noqa: B023
         ]
         if not shapes:
             return None
@@ -139,7 +147,9 @@ class Layout:
                 extents.append(None)
             else:
                 lowering.require_in_range(slot, target, subscript, math.inf)
-                extents.append((slot.values[slot.used] if isinstance(slot, Run) else slot).max(initial=1))
+                extents.append(
+                    (slot.values[slot.used] if isinstance(slot, Run) else slot).max(initial=1)
+                )
         if None not in extents:
             return tuple(extent or 0 for extent in extents)
         sizes = [n for n in self._shape_of_value(relation, lowering) if n != 1]
@@ -151,7 +161,9 @@ class Layout:
             )
         return tuple(extent or (sizes.pop(0) if sizes else 1) for extent in extents)
 
-    def _fixed_slot(self, lowering: Lowering, target: Variable, subscript: Expression) -> Floats | Run:
+    def _fixed_slot(
+        self, lowering: Lowering, target: Variable, subscript: Expression
+    ) -> Floats | Run:
         slot = lowering.slot(subscript)
         if isinstance(slot, Expr | View):
             raise ModelError(
@@ -223,7 +235,9 @@ class Layout:
                 "statements are not run in order, so each element has one definition; use a new name",
             )
         used = {part.name for part in walk(target) if isinstance(part, Variable)}
-        missing = [loop.counter for loop in first.loops if loop.counter and loop.counter not in used]
+        missing = [
+            loop.counter for loop in first.loops if loop.counter and loop.counter not in used
+        ]
         slots = [slot.span.text if slot else "" for slot in target.subscripts or ()]
         raise ModelError(
             f"{element} is defined {counts[cell - cells.min()]} times, as the loop goes round",

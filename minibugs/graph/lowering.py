@@ -127,7 +127,9 @@ class Lowering:
                 "use a fixed upper limit, and switch the extra terms off with step()",
             )
 
-    def _whole(self, values: Floats, expression: Expression, what: str, rows: Ints | None = None) -> Floats:
+    def _whole(
+        self, values: Floats, expression: Expression, what: str, rows: Ints | None = None
+    ) -> Floats:
         nearest = np.round(values)
         with np.errstate(invalid="ignore"):
             wrong = ~(np.abs(values - nearest) <= WHOLE_TOLERANCE)
@@ -162,7 +164,11 @@ class Lowering:
             (expression,) = expression.arguments
         if not isinstance(expression, Range):
             return None
-        return None if expression.tight and self.context.dialect.is_jags(expression.span) else expression
+        return (
+            None
+            if expression.tight and self.context.dialect.is_jags(expression.span)
+            else expression
+        )
 
     def _run(self, expression: Range) -> Run:
         return run_between(*self._ends(expression, "the end of a range"), expression.span)
@@ -245,7 +251,9 @@ class Lowering:
             did_you_mean(name, known) or f"give {name} in a data file, or define it with ~ or <-",
         )
 
-    def selection(self, variable: Variable, slots: Sequence[Floats | Run | Value | None] = ()) -> Selection:
+    def selection(
+        self, variable: Variable, slots: Sequence[Floats | Run | Value | None] = ()
+    ) -> Selection:
         array, rows = self.cells_of(variable), self.scope.rows
         subscripts = variable.subscripts or (None,) * array.ndim
         if array.size == 0:
@@ -293,7 +301,9 @@ class Lowering:
         else:
             hint = f"the model makes {name} {size}; define more elements, or recode the subscript"
         allowed = f"run from 1 to {extent}" if size else "be 1 or more"
-        raise ModelError(f"this subscript of {name} must {allowed}, but {cause}", subscript.span, hint)
+        raise ModelError(
+            f"this subscript of {name} must {allowed}, but {cause}", subscript.span, hint
+        )
 
     def _variable(self, variable: Variable) -> Value:
         store = self.context.graph.store
@@ -322,7 +332,9 @@ class Lowering:
 
         return elementwise(element, indices)
 
-    def _undefined(self, variable: Variable, menus: Ints, which: Ints, undefined: np.ndarray) -> ModelError:
+    def _undefined(
+        self, variable: Variable, menus: Ints, which: Ints, undefined: np.ndarray
+    ) -> ModelError:
         row = int(undefined.any(axis=(1, 2))[which].argmax())
         element = self.context.graph.names.element(int(menus[which[row]][undefined[which[row]]][0]))
         if origin := self.context.origins.get(variable.name):
@@ -357,7 +369,9 @@ class Lowering:
         for view in views[1:]:
             shapes = [[n for n in each.shape if n != 1] for each in (views[0], view)]
             if shapes[0] != shapes[1] or (view.length.data != views[0].length.data).any():
-                raise Mismatch(f"{describe_shape(views[0].shape)} meets {describe_shape(view.shape)}")
+                raise Mismatch(
+                    f"{describe_shape(views[0].shape)} meets {describe_shape(view.shape)}"
+                )
         return elementwise(function, *values) if views else function(*values)  # type: ignore[arg-type]
 
     def _function(self, call: Call) -> Function:
@@ -367,7 +381,8 @@ class Lowering:
         fitting = [
             entry
             for entry in entries
-            if len(entry.arguments) == len(call.arguments) or (entry.arguments == ("...",) and call.arguments)
+            if len(entry.arguments) == len(call.arguments)
+            or (entry.arguments == ("...",) and call.arguments)
         ]
         if not fitting:
             raise wrong_arity(call, [entry.arguments for entry in entries])
@@ -414,7 +429,9 @@ class Lowering:
         return Law(entry, tuple(parameters), self.context.graph.store, self.scope.rows)
 
 
-def unknown_call(call: Call, kind: str, known: dict[str, list[Function]] | dict[str, list[Distribution]]) -> ModelError:
+def unknown_call(
+    call: Call, kind: str, known: dict[str, list[Function]] | dict[str, list[Distribution]]
+) -> ModelError:
     if family := unsupported_family(call.name):
         return ModelError(f"{call.name} is not supported", call.span, f"minibugs lacks {family}")
     if kind == "distribution" and call.name in FUNCTIONS:
@@ -423,7 +440,11 @@ def unknown_call(call: Call, kind: str, known: dict[str, list[Function]] | dict[
         hint = f"{call.name} is a distribution: write ~ in place of <-"
     else:
         hint = did_you_mean(call.name, known) or did_you_mean("d" + call.name, known)
-    return ModelError(f"there is no {kind} {call.name}", call.span, hint or "subscripts go in [ ], not ( )" * (kind == "function"))
+    return ModelError(
+        f"there is no {kind} {call.name}",
+        call.span,
+        hint or "subscripts go in [ ], not ( )" * (kind == "function"),
+    )
 
 
 def wrong_arity(call: Call, signatures: Sequence[Sequence[str]]) -> ModelError:

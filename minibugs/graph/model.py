@@ -12,7 +12,7 @@ import numpy as np
 
 from minibugs.algebra.expr import SINK, ZERO, Expr, Operand, as_expr, const
 from minibugs.algebra.flow import Flow
-from minibugs.algebra.indexing import Floats, Ints, Mask, join
+from minibugs.algebra.indexing import Floats, Ints, Mask, join, split_rows
 from minibugs.algebra.nodes import Computed, Link
 from minibugs.algebra.schedule import current
 from minibugs.algebra.store import Kind, Store, set_values
@@ -40,6 +40,8 @@ class Plate:
     observed: bool
     weight: Floats | None = None
     """How many equal observations each row stands for, if not one."""
+    absorbed: bool = False
+    """Whether its density has become part of a sum, so that it only names its unknowns."""
 
     @property
     def rows(self) -> int:
@@ -52,7 +54,7 @@ class Plate:
     @property
     def links(self) -> list[Link]:
         """What the law reads."""
-        return self.law.links
+        return [] if self.absorbed else self.law.links
 
     @property
     def all_links(self) -> list[Link]:
@@ -86,6 +88,8 @@ class Plate:
         return view if (lengths == view.size).all() else replace(view, lengths=lengths)
 
     def log_density(self) -> Expr:
+        if self.absorbed:
+            return as_expr(0)
         by_construction = not self.observed and self.law.space in (Space.SIMPLEX, Space.MATRIX)
         return self.law.log_density(self.value(), by_construction)
 
@@ -95,7 +99,9 @@ class Plate:
 
     def where(self, wanted: Mask) -> list[Plate]:
         """The plate of the wanted rows, if there are any."""
-        return [self] if wanted.all() else [self.take(np.flatnonzero(wanted))] if wanted.any() else []
+        return (
+            [self] if wanted.all() else [self.take(np.flatnonzero(wanted))] if wanted.any() else []
+        )
 
     def on(self, store: Store) -> Plate:
         return replace(self, law=self.law.on(store))
@@ -136,12 +142,22 @@ class Names:
 
     def element(self, cell: int) -> str:
         """A name such as `theta[1,2]`."""
-        name = self.array_of(cell)
-        if name is None:
-            return "an intermediate value"
-        cells = self.cells[name]
-        index = np.unravel_index(cell - cells.flat[0], cells.shape, order="F")
-        return f"{name}[{','.join(str(k + 1) for k in index)}]" if cells.ndim else name
+        return (
+            self.elements(np.array([cell]))[0] if self.array_of(cell) else "an intermediate value"
+        )
+
+    def elements(self, cells: Ints) -> list[str]:
+        """The names of many cells of the model's arrays."""
+        names = np.empty(len(cells), object)
+        for places in split_rows(self.array_numbers(cells)):
+            name = self.array_of(int(cells[places[0]])) or ""
+            array = self.cells[name]
+            index = np.unravel_index(cells[places] - array.flat[0], array.shape or (1,), order="F")
+            template = f"{name}[{','.join(['{}'] * array.ndim)}]" if array.ndim else name
+            names[places] = [
+                template.format(*each) for each in (np.column_stack(index) + 1).tolist()
+            ]
+        return list(names)
 
     def block(self, cells: Ints) -> str:
         """A name such as `p[2,1:3]` for the cells of one node."""
@@ -177,6 +193,8 @@ class Graph:
     """The arrays with deterministic elements that no statement reads."""
     mutual: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     """Pairs of unknowns that are each other's parents, in both orders."""
+    given: set[str] = field(default_factory=set)
+    """The arrays that are in the data."""
     inputs: dict[str, Floats] = field(default_factory=dict)
     """The present values of the data that may be replaced."""
     notes: list[str] = field(default_factory=list)

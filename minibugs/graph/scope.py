@@ -45,7 +45,9 @@ class Run(NamedTuple):
 
     @staticmethod
     def whole(extent: int, rows: int) -> Run:
-        return Run(np.arange(1.0, extent + 1)[None], np.broadcast_to(0, (rows,)), np.array([extent]))
+        return Run(
+            np.arange(1.0, extent + 1)[None], np.broadcast_to(0, (rows,)), np.array([extent])
+        )
 
     @property
     def used(self) -> np.ndarray:
@@ -109,7 +111,11 @@ def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> S
     if not runs and choice is None:
         return Selection(base[:, None, None], np.arange(rows), (), None, None)
     ragged = [run for run, _ in runs if run.lengths.min() < run.values.shape[1]]
-    shape = tuple(run.values.shape[1] for run, _ in runs if run.values.shape[1] > 1 or run is next(iter(ragged), None))
+    shape = tuple(
+        run.values.shape[1]
+        for run, _ in runs
+        if run.values.shape[1] > 1 or run is next(iter(ragged), None)
+    )
     if ragged and len(shape) > 1:
         raise Split(group_rows([run.lengths[run.which] for run in ragged], rows)[1])
     first, which = group_rows([base, *(run.which for run, _ in runs)], rows)

@@ -131,7 +131,9 @@ def _interval_of(plate: Plate) -> tuple[Floats, Floats] | None:
             return None
         half = 0.5 * 10.0 ** -law.scalar(1).column(plate.rows)
         on_grid = np.allclose(y / half / 2, np.round(y / half / 2), rtol=1e-9, atol=1e-6)
-        return (np.nextafter(y - half, -np.inf), np.nextafter(y + half, -np.inf)) if on_grid else None
+        return (
+            (np.nextafter(y - half, -np.inf), np.nextafter(y + half, -np.inf)) if on_grid else None
+        )
     cuts = law.array(1)
     if not (cuts.is_fixed and value.facts.whole and y.min() >= 0 and y.max() <= cuts.size):
         return None
@@ -195,8 +197,12 @@ def _merged(plates: list[Plate]) -> Plate:
         if isinstance(view, View):
             views = [plate.law.array(k) for plate in plates]
             starts = np.cumsum([0] + [len(each.menus) for each in views])
-            which = np.concatenate([v.which + start for v, start in zip(views, starts, strict=False)])
-            parameters[k] = replace(view, menus=np.concatenate([v.menus for v in views]), which=which)
+            which = np.concatenate(
+                [v.which + start for v, start in zip(views, starts, strict=False)]
+            )
+            parameters[k] = replace(
+                view, menus=np.concatenate([v.menus for v in views]), which=which
+            )
     cells = np.concatenate([plate.cells for plate in plates])
     law = replace(first, parameters=tuple(parameters), rows=len(cells)).changed(scalars)
     return replace(plates[0], cells=cells, law=law)

@@ -99,7 +99,11 @@ def _extents(lowering: Lowering, call: Call) -> Value:
         shape = lowering.cells_of(argument).shape
         length = const(np.prod(shape))
     else:
-        view = View(store, *lowering.selection(argument)) if isinstance(argument, Variable) else lowering.array(argument, True)
+        view = (
+            View(store, *lowering.selection(argument))
+            if isinstance(argument, Variable)
+            else lowering.array(argument, True)
+        )
         shape, length = view.shape, view.length
     if call.name == "length" or len(shape) < 2:
         return length

@@ -24,7 +24,9 @@ from minibugs.graph.scope import Scope
 from minibugs.syntax.tree import Bounds, Call, Relation
 
 
-def _require_same_shape(relation: Relation, target: Target, shape: tuple[int, ...], lengths: Ints) -> None:
+def _require_same_shape(
+    relation: Relation, target: Target, shape: tuple[int, ...], lengths: Ints
+) -> None:
     left, right = ([n for n in each if n != 1] for each in (target.shape, shape))
     wrong = np.flatnonzero(target.lengths != lengths)
     if left == right and not len(wrong):
@@ -118,8 +120,12 @@ def _bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
             raise ModelError(f"the bounds must be vectors of length {size}", bounds.span)
         return replace(law, censoring=(lower, upper))
     if law.space.rank or law.distribution.function:
-        raise ModelError(f"{law.distribution.name} cannot have {bounds.kind}(,) bounds", bounds.span)
-    low, high = (lowering.scalar(end, "a bound") if end else as_expr(open_end) for end, open_end in ends)
+        raise ModelError(
+            f"{law.distribution.name} cannot have {bounds.kind}(,) bounds", bounds.span
+        )
+    low, high = (
+        lowering.scalar(end, "a bound") if end else as_expr(open_end) for end, open_end in ends
+    )
     if bounds.kind == "T":
         return replace(law, truncation=narrowed(law.truncation, low, high))
     return replace(law, censoring=narrowed(law.censoring, low, high))

@@ -98,7 +98,9 @@ def define(
         for p, each in zip(plain, like, strict=True)
     )
     linkage = "" if public else "internal "
-    header = f'define {linkage}double @{name}({declared}) nounwind {attributes} "no-stack-arg-probe"'
+    header = (
+        f'define {linkage}double @{name}({declared}) nounwind {attributes} "no-stack-arg-probe"'
+    )
     ending = f"ret {value(0.0 if result is None else result, REAL)}"
     module.pieces[name] = "\n".join([header + " {", *body.allocations, *body.lines, ending, "}"])
     return Value(f"@{name}", POINTER)
@@ -115,7 +117,10 @@ def function(write: Callable[..., Number | None]) -> Callable[..., Value]:
     @wraps(write)
     def staged(*arguments: Any) -> Value:
         module = current.get().module
-        key: Hashable = write, *(each.kind if isinstance(each, Array) else None for each in arguments)
+        key: Hashable = (
+            write,
+            *(each.kind if isinstance(each, Array) else None for each in arguments),
+        )
         if key not in module.symbols:
             module.symbols[key] = f"{write.__name__}.{len(module.symbols)}"
             define(module, module.symbols[key], arguments, write, "noinline")

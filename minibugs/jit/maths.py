@@ -61,7 +61,9 @@ def _reduced_exp(x: Value) -> tuple[Value, Value]:
     shifted = x * (1 / _LOG_2) + _ROUNDER
     k = shifted - _ROUNDER
     r = x - k * _LOG_2_HEAD - k * _LOG_2_TAIL
-    return shifted.bits_as(INT), r * r * polynomial(r, [1 / math.factorial(n) for n in range(2, 13)]) + r
+    return shifted.bits_as(INT), r * r * polynomial(
+        r, [1 / math.factorial(n) for n in range(2, 13)]
+    ) + r
 
 
 def _power_of_two(k: Value) -> Value:
@@ -104,7 +106,9 @@ def log(x: Value) -> Value:
     bits = select(tiny, x * 2.0**54, x).bits_as(INT)
     biased = (bits + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)) >> 52  # m is near 1, within sqrt(2)
     m = (bits - ((biased - 1023) << 52)).bits_as(REAL)
-    exponent = (biased | 0x4330000000000000).bits_as(REAL) - select(tiny, 2.0**52 + 1077, 2.0**52 + 1023)
+    exponent = (biased | 0x4330000000000000).bits_as(REAL) - select(
+        tiny, 2.0**52 + 1077, 2.0**52 + 1023
+    )
     result = exponent * _LOG_2 + _twice_atanh((m - 1) / (m + 1))
     special = select(x.equals(0.0), -math.inf, select(x > 0.0, math.inf, math.nan))
     return select((x > 0.0) & (x < math.inf), result, special)
@@ -196,7 +200,9 @@ def _normal_tail(x: Value) -> tuple[Value, Value]:
     """P(Z > |x|) as the product of a slowly varying factor and exp(-x^2 / 2)."""
     size = abs(x)
     w = 1 / (size * math.sqrt(0.5) + 4)
-    return 0.5 * w * polynomial(1 - 8 * w, _erfcx_coefficients()), exp_of_negative(-0.5 * size * size)
+    return 0.5 * w * polynomial(1 - 8 * w, _erfcx_coefficients()), exp_of_negative(
+        -0.5 * size * size
+    )
 
 
 def phi(x: Value) -> Value:
@@ -207,13 +213,17 @@ def phi(x: Value) -> Value:
 def log_phi(x: Value) -> Value:
     factor, bell = _normal_tail(x)
     upper = 1 - factor * bell
-    return log(select(x < 0.0, factor, upper)) + select(x < 0.0, -0.5 * x * x, 1 - upper - factor * bell)
+    return log(select(x < 0.0, factor, upper)) + select(
+        x < 0.0, -0.5 * x * x, 1 - upper - factor * bell
+    )
 
 
 def hazard(x: Value) -> Value:
     """The derivative of log_phi."""
     factor, bell = _normal_tail(x)
-    return select(x < 0.0, 1.0, bell) / (select(x < 0.0, factor, 1 - factor * bell) * math.sqrt(2 * math.pi))
+    return select(x < 0.0, 1.0, bell) / (
+        select(x < 0.0, factor, 1 - factor * bell) * math.sqrt(2 * math.pi)
+    )
 
 
 def scipy_special(name: str, *args: Value) -> Value:

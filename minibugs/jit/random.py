@@ -117,7 +117,9 @@ def binomial(state: Array, p: Value, n: Value) -> Value:
         passed = median < chance.now
         count.now += select(passed, rank, 0.0)
         trials.now = select(passed, trials.now - rank, rank - 1)
-        chance.now = minimum(select(passed, (chance.now - median) / (1 - median), chance.now / median), 1.0)
+        chance.now = minimum(
+            select(passed, (chance.now - median) / (1 - median), chance.now / median), 1.0
+        )
     with loop(trials.now.to(INT)):
         count.now += (uniform(state) < chance.now).to(REAL)
     return count.now

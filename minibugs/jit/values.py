@@ -49,7 +49,9 @@ class Value:
             return Value(f"splat ({self})", self.kind, lanes)
         vector = type_of(self.kind, lanes)
         first = current.get().pure(f"insertelement {vector} poison, {self}, i32 0")
-        shuffle = f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        shuffle = (
+            f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        )
         return computed(shuffle, self.kind, lanes)
 
     def to(self, kind: str) -> Value:
@@ -223,7 +225,9 @@ class Array:
         if isinstance(index, int) and index == 0:
             return self.pointer
         offset = value(index, INT)
-        return computed(f"getelementptr {self.kind}, {self.pointer}, {offset}", POINTER, offset.lanes)
+        return computed(
+            f"getelementptr {self.kind}, {self.pointer}, {offset}", POINTER, offset.lanes
+        )
 
     def __add__(self, index: Number) -> Array:
         return Array(self._address(index), self.kind, self.constant)
@@ -250,12 +254,16 @@ class Array:
             f"declare {result.type} @{name}({addresses.type}, i32, {every.type}, {result.type})"
         )
         arguments = f"{addresses}, i32 {_ALIGN[self.kind]}, {every}, {result}"
-        return Value(body.effect(f"call {result.type} @{name}({arguments})"), self.kind, index.lanes)
+        return Value(
+            body.effect(f"call {result.type} @{name}({arguments})"), self.kind, index.lanes
+        )
 
     def __setitem__(self, index: Number, number: Number) -> None:
         """A vector goes to consecutive elements."""
         stored = value(number, self.kind).to(self.kind)
-        current.get().lines.append(f"store {stored}, {self._address(index)}, align {_ALIGN[self.kind]}")
+        current.get().lines.append(
+            f"store {stored}, {self._address(index)}, align {_ALIGN[self.kind]}"
+        )
 
 
 class Var:

@@ -59,6 +59,15 @@ class Conjugate:
         given = self.family.priors[law.distribution](*law.parameters) or ()
         return [value if isinstance(value, View) else as_expr(value) for value in given]
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the posterior depends on nothing but data."""
+        read = join(link.cells() for link in self.prior.links)
+        settled = all(c.is_fixed for c in self.contributions) and all(
+            c.observed for c in self.children
+        )
+        return settled and bool((self.store.kind[read] == Kind.FIXED).all())
+
     def places(self) -> Ints:
         """For each cell of the store, its flat place in the prior's cells, or one past them."""
         cells = self.prior.cells
@@ -77,7 +86,9 @@ class Conjugate:
     def posterior(self, totals: Sequence[Ints | None] = ()) -> Law:
         """The law given the children, whose varying contributions are summed in `totals`."""
         store, plate, updated = self.store, self.prior, []
-        for k, (before, fixed) in enumerate(zip(self.hyperparameters, self.fixed_totals(), strict=True)):
+        for k, (before, fixed) in enumerate(
+            zip(self.hyperparameters, self.fixed_totals(), strict=True)
+        ):
             varying = totals[k] if totals else None
             parts = [store.constant(fixed), *([] if varying is None else [varying])]
             after = before
@@ -91,28 +102,41 @@ class Conjugate:
         return Law(self.family.distribution, self.family.arguments(*updated), store, plate.rows)
 
 
-def find_conjugate(target: Target, prior: Plate, excluded: Mask) -> tuple[Conjugate | None, list[Obstacle]]:
+def find_conjugate(
+    target: Target, prior: Plate, excluded: Mask
+) -> tuple[Conjugate | None, list[Obstacle]]:
     """The conjugate rows of a plate, and what keeps the others out. `excluded` cells never are."""
     store, law = target.store, prior.law
     family = FAMILY_OF.get(prior.distribution)
     own = target.unknowns([prior])
     if family is None or family.priors[prior.distribution](*law.parameters) is None:
-        return None, [Obstacle(own, f"its prior, {prior.relation.value.span.text}, is in no conjugate pair")]
-    if law.is_bounded:
+        return None, [
+            Obstacle(own, f"its prior, {prior.relation.value.span.text}, is in no conjugate pair")
+        ]
+    if law.is_bounded or prior.absorbed:
         return None, [Obstacle(own, "its prior has bounds")]
     marked = store.mask(own)
     obstacles = [
         Obstacle(own[excluded[own]], "it reaches the data through an array operation"),
-        Obstacle(prior.cells[touching(prior.links, prior.rows, marked)].ravel(), "it depends on its siblings"),
+        Obstacle(
+            prior.cells[touching(prior.links, prior.rows, marked)].ravel(),
+            "it depends on its siblings",
+        ),
     ]
     matched: list[Plate] = []
     for child in (part for plate in target.plates for part in _by_pattern(plate, marked)):
-        words = "it depends on its siblings" if marked[child.cells].any() else _match(family, prior, child, marked)
+        words = (
+            "it depends on its siblings"
+            if marked[child.cells].any()
+            else _match(family, prior, child, marked)
+        )
         if isinstance(words, str):
             obstacles.append(Obstacle(join(link.cells() for link in child.links), words))
         else:
             matched.append(child)
-    obstacles = [Obstacle(cells[marked[cells]], words) for cells, words in obstacles if marked[cells].any()]
+    obstacles = [
+        Obstacle(cells[marked[cells]], words) for cells, words in obstacles if marked[cells].any()
+    ]
     failed = store.mask(join(obstacle.cells for obstacle in obstacles))
     for kept in prior.where(np.asarray(~failed[prior.cells].any(axis=1))):
         found, marked = Conjugate(kept, family), store.mask(target.unknowns([kept]))
@@ -143,7 +167,10 @@ def _match(family: Family, prior: Plate, child: Plate, marked: Mask) -> list[Con
         return bool(touching(links, child.rows, marked).any())
 
     positions = [k for k, value in enumerate(law.values) if reads_prior(value)]
-    pair = next((p for p in family.pairs if p.child is child.distribution and [p.position] == positions), None)
+    pair = next(
+        (p for p in family.pairs if p.child is child.distribution and [p.position] == positions),
+        None,
+    )
     if pair is None:
         return f"it is not in a conjugate pair with {name} ~ {child.relation.value.span.text}"
     if law.truncation:
@@ -154,11 +181,19 @@ def _match(family: Family, prior: Plate, child: Plate, marked: Mask) -> list[Con
         if isinstance(argument, View)
         else _of_scalar(family.form, child, pair, argument, marked)
     )
-    return found if found is not None else f"it enters {child.relation.value.span.text} in a form that is not conjugate"
+    return (
+        found
+        if found is not None
+        else f"it enters {child.relation.value.span.text} in a form that is not conjugate"
+    )
 
 
-def _of_scalar(form: Form, child: Plate, pair: Pair, argument: Expr, marked: Mask) -> list[Contribution] | None:
-    owners = [read for read in reads_in([argument]) if link_of(read, child.rows).touches(marked).any()]
+def _of_scalar(
+    form: Form, child: Plate, pair: Pair, argument: Expr, marked: Mask
+) -> list[Contribution] | None:
+    owners = [
+        read for read in reads_in([argument]) if link_of(read, child.rows).touches(marked).any()
+    ]
     linear = linear_form(argument, lambda read: read in owners) if len(owners) == 1 else None
     if linear is None:
         return None
@@ -166,10 +201,14 @@ def _of_scalar(form: Form, child: Plate, pair: Pair, argument: Expr, marked: Mas
     amounts = through(form, linear.offset, linear.slopes[owners[0]], adds)
     if amounts is None:
         return None
-    return [Contribution(k, child.rows, owners[0], child.weighted(x)) for k, x in enumerate(amounts)]
+    return [
+        Contribution(k, child.rows, owners[0], child.weighted(x)) for k, x in enumerate(amounts)
+    ]
 
 
-def _of_array(prior: Plate, child: Plate, pair: Pair, view: View, marked: Mask) -> list[Contribution] | None:
+def _of_array(
+    prior: Plate, child: Plate, pair: Pair, view: View, marked: Mask
+) -> list[Contribution] | None:
     store = view.store
     chooses = view.choice is not None and touching(view.links[1:], child.rows, marked).any()
     if chooses or not _holds_whole_rows(prior, view, marked):
@@ -178,7 +217,9 @@ def _of_array(prior: Plate, child: Plate, pair: Pair, view: View, marked: Mask) 
     for k, added in enumerate(pair.adds(child.value(), *child.law.parameters)):
         if isinstance(added, OneAt):
             flat = view.menus.reshape(len(view.menus), -1)
-            choice = added.position if view.choice is None else view.choice * view.size + added.position
+            choice = (
+                added.position if view.choice is None else view.choice * view.size + added.position
+            )
             owner = store.pick(flat, const(view.which), choice)
             found.append(Contribution(k, child.rows, owner, child.weighted(1)))
         elif isinstance(added, View):

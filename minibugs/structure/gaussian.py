@@ -80,7 +80,11 @@ def quadratic_of(plate: Plate) -> Quadratic | None:
 def find_gaussian(target: Target, excluded: Mask) -> tuple[Ints, list[Quadratic]]:
     """The largest set of normal unknowns that enter only normal means, and with fixed slopes."""
     store = target.store
-    priors = [p for p in target.priors if p.distribution in (NORMAL, FLAT, *_VECTORS) and not p.law.is_bounded]
+    priors = [
+        p
+        for p in target.priors
+        if p.distribution in (NORMAL, FLAT, *_VECTORS) and not p.law.is_bounded
+    ]
     cells = target.unknowns(priors)
     if not len(cells := cells[~excluded[cells]]):
         return cells, []
@@ -112,7 +116,11 @@ def _not_linear(residual: Expr, member: Mask) -> Ints:
         return bool(member[read.data].any())
 
     if (linear := linear_form(residual, is_member)) is not None:
-        wrong = [read for read, slope in linear.slopes.items() if read.op == "pick" or not slope.is_constant]
+        wrong = [
+            read
+            for read, slope in linear.slopes.items()
+            if read.op == "pick" or not slope.is_constant
+        ]
     else:
         active = depending_on([residual], is_member)
         parts = (part for part in postorder([residual]) if part in active)
@@ -148,13 +156,15 @@ def gaussian_block(store: Store, cells: Ints, quadratics: list[Quadratic]) -> Ga
         slopes: list[tuple[Any, Any, Any]] = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
         offset_cell, offset = np.full(quadratic.count, one), np.zeros(quadratic.count)
         for rows, residual in quadratic.residuals:
-            linear = linear_form(residual, lambda read: bool(member[read.data[read.data < len(member)]].any()))
+            linear = linear_form(residual, lambda read: bool(member[read.data].any()))
             assert linear is not None
             constant = linear.offset
             for read, slope in linear.slopes.items():
                 column = read.column(len(rows))
                 inside = member[column]
-                slopes.append((slope.column(len(rows))[inside], rows[inside], place[column[inside]]))
+                slopes.append(
+                    (slope.column(len(rows))[inside], rows[inside], place[column[inside]])
+                )
                 if not inside.all():
                     constant += slope * store.read(np.where(inside, store.constant(0.0), column))
             offset_cell[rows], offset[rows] = _as_cells(store, constant, len(rows), one)
@@ -164,11 +174,32 @@ def gaussian_block(store: Store, cells: Ints, quadratics: list[Quadratic]) -> Ga
         left = design[quadratic.left].tocoo()
         amount = left.data * (scale * quadratic.weight)[left.row]
         first, tag = group_rows([scale_cell[left.row], left.col], left.nnz)
-        tagged = csr_array((amount, (tag, quadratic.right[left.row])), shape=(len(first), quadratic.count))
+        tagged = csr_array(
+            (amount, (tag, quadratic.right[left.row])), shape=(len(first), quadratic.count)
+        )
         variable, scale_of = left.col[first], scale_cell[left.row[first]]
         square = (tagged @ design).tocoo()
-        precision.append((variable[square.row], square.col, square.data, scale_of[square.row], np.full(square.nnz, one)))
+        precision.append(
+            (
+                variable[square.row],
+                square.col,
+                square.data,
+                scale_of[square.row],
+                np.full(square.nnz, one),
+            )
+        )
         distinct, kind = np.unique(offset_cell, return_inverse=True)
         line = (tagged @ csr_array((-offset, (np.arange(quadratic.count), kind)))).tocoo()
-        shift.append((variable[line.row], np.zeros(line.nnz, int), line.data, scale_of[line.row], distinct[line.col]))
-    return GaussianBlock(cells, *(Products(*map(np.concatenate, zip(*parts, strict=True))) for parts in (precision, shift)))
+        shift.append(
+            (
+                variable[line.row],
+                np.zeros(line.nnz, int),
+                line.data,
+                scale_of[line.row],
+                distinct[line.col],
+            )
+        )
+    return GaussianBlock(
+        cells,
+        *(Products(*map(np.concatenate, zip(*parts, strict=True))) for parts in (precision, shift)),
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 
 from minibugs.algebra.expr import ZERO, Expr, Facts, const, postorder, reads_in, substitute, take
 from minibugs.algebra.flow import Flow
-from minibugs.algebra.indexing import Floats, Ints, Mask, distinct, group_rows, join, offsets, split_rows
+from minibugs.algebra.indexing import (
+    Floats,
+    Ints,
+    Mask,
+    distinct,
+    group_rows,
+    join,
+    offsets,
+    split_rows,
+)
 from minibugs.algebra.inline import inline
 from minibugs.algebra.nodes import Computed, Map, Term, touching
 from minibugs.algebra.ops import exp, log_sum_exp
@@ -54,28 +63,48 @@ class _Unsummable(Exception):
     """A state of the unknowns gives a subscript out of range."""
 
 
-def sum_out(target: Target, excluded: Mask, frugal: bool = True) -> SummedOut | None:
-    """The target without those discrete unknowns that can be summed over."""
+def sum_out(
+    target: Target, excluded: Mask, frugal: bool = True, extra: Ints | None = None
+) -> SummedOut | None:
+    """The target without those discrete unknowns that can be summed over.
+
+    `extra` cells are further unknowns that only the target's terms define.
+    """
     store, cells = target.store, _finite_unknowns(target)
-    cells = cells[~excluded[cells]]
-    if not len(cells):
-        return None
-    terms = target.split(cells)[0].all_terms()
-    cells = cells[~_out_of_reach(store, terms)[cells]]
+    cells = join([cells[~excluded[cells]], *([] if extra is None else [extra])])
     while len(cells):
-        latent = store.mask(cells)
-        touched = [part for term in terms for part in term.where(touching(term.links, term.rows, latent))]
-        trellis = build_trellis(store, touched, cells, frugal)
-        wide = _too_branched(trellis)
-        if not (trellis.too_large.any() or len(wide)):
-            try:
-                total, paths = _as_nodes(store, trellis, touched)
-            except _Unsummable:
-                return None
-            rest = target.split(cells)[1]
-            return SummedOut(Target(store, rest.plates, [*rest.terms, *total]), paths)
-        given_up = store.mask(join([trellis.cells[trellis.too_large.repeat(np.diff(trellis.starts))], wide]))
-        cells = cells[~given_up[cells]]
+        inside, outside = target.split(cells)
+        terms = inside.all_terms()
+        given_up = cells[_out_of_reach(store, terms)[cells]]
+        if not len(given_up):
+            latent = store.mask(cells)
+            hits = [(term, touching(term.links, term.rows, latent)) for term in terms]
+            touched, others = (
+                [part for term, hit in hits for part in term.where(hit == side)]
+                for side in (True, False)
+            )
+            trellis = build_trellis(store, touched, cells, frugal)
+            given_up = join(
+                [
+                    trellis.cells[trellis.too_large.repeat(np.diff(trellis.starts))],
+                    _too_branched(trellis),
+                ]
+            )
+        if len(given_up):
+            cells = cells[~store.mask(given_up)[cells]]
+            continue
+        try:
+            total, paths = _as_nodes(store, trellis, touched)
+        except _Unsummable:
+            return None
+        left = [
+            replace(part, absorbed=True)
+            for p in inside.priors
+            for part in p.where(~latent[p.cells[:, 0]])
+        ]
+        return SummedOut(
+            Target(store, [*outside.plates, *left], [*outside.terms, *others, *total]), paths
+        )
     return None
 
 
@@ -92,11 +121,13 @@ def _finite_unknowns(target: Target) -> Ints:
             # A row comes right after its latest parent, which keeps few values to remember.
             latest = np.zeros(len(levels), np.int64)
             for menus, which in node.links:
-                latest = np.maximum(latest, depth[menus].max(axis=1)[... if which is None else which])
+                latest = np.maximum(
+                    latest, depth[menus].max(axis=1)[... if which is None else which]
+                )
             base = latest.max(initial=0) if stage.recursive else latest
             depth[node.targets], reached[node.targets] = (base + levels + 1)[:, None], number
     cells = target.unknowns(plates)
-    cells = cells[store.high[cells] - store.low[cells] < MOST_STATES]
+    cells = cells[store.states(cells) <= MOST_STATES]
     return cells[np.lexsort((cells, -reached[cells], depth[cells]))]
 
 
@@ -104,7 +135,12 @@ def _out_of_reach(store: Store, terms: Sequence[Term]) -> Mask:
     """The cells that the terms read through a computed node, or by a random subscript."""
     values = [term.value for term in terms]
     read = cells_read(values)
-    hidden = join([read[store.kind[read] == Kind.COMPUTED], *(r.data for r in reads_in(values) if r.op == "pick")])
+    hidden = join(
+        [
+            read[store.kind[read] == Kind.COMPUTED],
+            *(r.data for r in reads_in(values) if r.op == "pick"),
+        ]
+    )
     return schedule(store, hidden).upstream(store.mask(hidden))
 
 
@@ -136,7 +172,11 @@ def _entry_cells(store: Store, term: Term, entries: Entries, latent: Mask) -> In
     replacements = {}
     for read, values in zip(taken, entries.values[first].T, strict=True):
         unknown = np.isnan(values)
-        replacements[read] = store.read(np.where(unknown, read.column(len(rows)), store.constant(values))) if unknown.any() else const(values)
+        replacements[read] = (
+            store.read(np.where(unknown, read.column(len(rows)), store.constant(values)))
+            if unknown.any()
+            else const(values)
+        )
     result = np.zeros(len(rows), np.int64)
     for part, (piece,) in inline(store, substitute([value], replacements), len(rows)):
         if any(p.op == "subscript" and p.args[0].is_constant for p in postorder([piece])):
@@ -148,7 +188,11 @@ def _entry_cells(store: Store, term: Term, entries: Entries, latent: Mask) -> In
 
 def _as_nodes(store: Store, trellis: Trellis, terms: Sequence[Term]) -> tuple[list[Term], Paths]:
     latent = store.mask(trellis.cells)
-    pairs = [(term, entries) for term, entries in zip(terms, trellis.entries, strict=True) if len(entries.row)]
+    pairs = [
+        (term, entries)
+        for term, entries in zip(terms, trellis.entries, strict=True)
+        if len(entries.row)
+    ]
     entry_edge = join(entries.edge for _, entries in pairs)
     entry_cell = join(_entry_cells(store, term, entries, latent) for term, entries in pairs)
     weight_hash = _mixed(_mixed(trellis.constant.view(np.uint64)))
@@ -172,16 +216,33 @@ def _as_nodes(store: Store, trellis: Trellis, terms: Sequence[Term]) -> tuple[li
     root, counts = renamed[trellis.root], np.bincount(renamed[trellis.root])
     total = [
         Term(len(part), store.read(future[part]) * const(counts[part]))
-        for part in (np.flatnonzero(counts)[rows] for rows in split_rows(store.node[future[counts.nonzero()]]))
+        for part in (
+            np.flatnonzero(counts)[rows]
+            for rows in split_rows(store.node[future[counts.nonzero()]])
+        )
     ]
     first_edge = offsets(np.bincount(source))
     forced = _forced(trellis, alive)
-    return total, Paths(trellis.cells, trellis.starts, root, first_edge, successor, trellis.value[edges], chance, forced)
+    return total, Paths(
+        trellis.cells,
+        trellis.starts,
+        root,
+        first_edge,
+        successor,
+        trellis.value[edges],
+        chance,
+        forced,
+    )
 
 
 def _futures(trellis: Trellis, weight_hash: Hashes) -> tuple[Mask, Hashes]:
     """Which edges lie on a whole path, and for each vertex a hash of all that can follow it."""
-    count = int(max(trellis.source.max(initial=0), trellis.successor.max(initial=0), trellis.root.max())) + 1
+    count = (
+        int(
+            max(trellis.source.max(initial=0), trellis.successor.max(initial=0), trellis.root.max())
+        )
+        + 1
+    )
     hashes, reaches_end = np.zeros((count + 1, 2), np.uint64), np.zeros(count + 1, bool)
     reaches_end[-1] = True
     alive = np.zeros(len(trellis.source), bool)
@@ -189,7 +250,9 @@ def _futures(trellis: Trellis, weight_hash: Hashes) -> tuple[Mask, Hashes]:
     for start, stop in zip(trellis.layer_starts[-2::-1], trellis.layer_starts[:0:-1], strict=True):
         edges = start + np.flatnonzero(reaches_end[trellis.successor[start:stop]])
         alive[edges] = reaches_end[trellis.source[edges]] = True
-        np.add.at(hashes, trellis.source[edges], _mixed(own[edges] + hashes[trellis.successor[edges]]))
+        np.add.at(
+            hashes, trellis.source[edges], _mixed(own[edges] + hashes[trellis.successor[edges]])
+        )
     return alive, hashes[:-1]
 
 
@@ -199,7 +262,9 @@ def _forced(trellis: Trellis, alive: Mask) -> Ints:
     return np.flatnonzero(np.bincount(cell[first]) == 1)
 
 
-def _weights(store: Store, edges: Ints, hashes: Hashes, constant: Floats, entry_edge: Ints, entry_cell: Ints) -> Ints:
+def _weights(
+    store: Store, edges: Ints, hashes: Hashes, constant: Floats, entry_edge: Ints, entry_cell: Ints
+) -> Ints:
     """For each of the edges, a cell with its log weight."""
     first, kind = _classes(hashes[edges])
     place = np.full(len(constant), -1)
@@ -208,7 +273,9 @@ def _weights(store: Store, edges: Ints, hashes: Hashes, constant: Floats, entry_
     used = used[np.argsort(place[entry_edge[used]], kind="stable")]
     lengths = np.bincount(place[entry_edge[used]], minlength=len(first))
     cells = np.zeros(len(first), np.int64)
-    size_class = np.ceil(np.log2(np.maximum(lengths, 0.5))).astype(int) if len(set(lengths)) > 4 else lengths
+    size_class = (
+        np.ceil(np.log2(np.maximum(lengths, 0.5))).astype(int) if len(set(lengths)) > 4 else lengths
+    )
     for rows in split_rows(size_class):
         members = entry_cell[used[np.isin(place[entry_edge[used]], rows)]]
         varying = store.read(reduce_groups(store, "add", members, lengths[rows]))

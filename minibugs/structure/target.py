@@ -31,7 +31,8 @@ class Target:
     @cached_property
     def flow(self) -> Flow[Computed]:
         """The computed nodes that it reads."""
-        links = [link for factor in (*self.plates, *self.terms) for link in factor.links]
+        links = [link for plate in self.plates for link in plate.all_links]
+        links += [link for term in self.terms for link in term.links]
         return schedule(self.store, join(link.cells() for link in links))
 
     @property
@@ -158,12 +159,17 @@ def _pooled(plate: Plate) -> Plate:
     first, group = group_rows(_row_keys(plate), plate.rows)
     if not value.is_constant or 8 * len(first) > plate.rows:
         return plate
-    x, weight = value.column(plate.rows), np.ones(plate.rows) if plate.weight is None else plate.weight
+    x, weight = (
+        value.column(plate.rows),
+        np.ones(plate.rows) if plate.weight is None else plate.weight,
+    )
     count = np.bincount(group, weight)
     mean = np.bincount(group, weight * x) / count
     spread = np.sqrt(np.bincount(group, weight * (x - mean[group]) ** 2) / count)
     points = plate.law.store.constant(np.concatenate([mean - spread, mean + spread]))
-    return replace(plate.take(np.tile(first, 2)), cells=points[:, None], weight=np.tile(count / 2, 2))
+    return replace(
+        plate.take(np.tile(first, 2)), cells=points[:, None], weight=np.tile(count / 2, 2)
+    )
 
 
 def unknown_lines(plate: Plate) -> Ints:

@@ -79,7 +79,9 @@ def build_trellis(store: Store, terms: Sequence[Term], cells: Ints, frugal: bool
 
     If `frugal`, a group is given up as soon as it costs far more than updating it site by site.
     """
-    return _Builder(store, terms, cells, _MOST_EDGES_IN_LAYER if frugal else _MOST_EDGES_IF_ALONE).build()
+    return _Builder(
+        store, terms, cells, _MOST_EDGES_IN_LAYER if frugal else _MOST_EDGES_IF_ALONE
+    ).build()
 
 
 class _Builder:
@@ -89,7 +91,9 @@ class _Builder:
         self.readers = []
         for term in terms:
             reads = latent_reads(term, self.latent)
-            self.readers.append(_Reader(term, reads, np.stack([r.column(term.rows) for r in reads], 1)))
+            self.readers.append(
+                _Reader(term, reads, np.stack([r.column(term.rows) for r in reads], 1))
+            )
         self._order(cells)
         self.slot = np.zeros(store.size, np.int64)
 
@@ -128,7 +132,7 @@ class _Builder:
                 busy_until = np.pad(busy_until, ((0, 0), (0, 1)), constant_values=-1)
             self.slot[cell] = slot = (busy_until[group] < layer).argmax(axis=1)
             busy_until[group, slot] = self.last_use[cell]
-            counts = (store.high[cell] - store.low[cell] + 1).astype(np.int64)
+            counts = store.states(cell).astype(np.int64)
             self.too_large |= np.bincount(group, counts, groups) > self.widest
             self.too_large[group[slot >= _MOST_REMEMBERED]] = True
             if first_edge + counts[~self.too_large[group]].sum() > MOST_EDGES:
@@ -142,7 +146,9 @@ class _Builder:
             for collected, (edge, row, values) in zip(entries, found, strict=True):
                 live = kept[edge]
                 collected.append(Entries(number[edge[live]], row[live], values[live]))
-            source, value, state, group, constant = (x[kept] for x in (source, value, state, group, constant))
+            source, value, state, group, constant = (
+                x[kept] for x in (source, value, state, group, constant)
+            )
             onward = np.flatnonzero(self.sizes[group] > layer + 1)
             state = np.where(busy_until[group[onward]] > layer, state[onward], 0)
             first, vertex = group_rows([group[onward], *state.T], len(onward))
@@ -153,11 +159,35 @@ class _Builder:
             group, remembered = group[onward][first], state[first]
         if not layers:
             nothing = np.zeros(0, np.int64)
-            return Trellis(self.cells, self.starts, root, nothing, nothing, nothing, np.zeros(0), np.zeros(0), nothing, [], self.too_large)
+            return Trellis(
+                self.cells,
+                self.starts,
+                root,
+                nothing,
+                nothing,
+                nothing,
+                np.zeros(0),
+                np.zeros(0),
+                nothing,
+                [],
+                self.too_large,
+            )
         source, successor, cell, value, constant = map(np.concatenate, zip(*layers, strict=True))
         layer_starts = offsets(np.array([len(each[0]) for each in layers]))
         joined = [Entries(*map(np.concatenate, zip(*parts, strict=True))) for parts in entries]
-        return Trellis(self.cells, self.starts, root, source, successor, cell, value, constant, layer_starts, joined, self.too_large)
+        return Trellis(
+            self.cells,
+            self.starts,
+            root,
+            source,
+            successor,
+            cell,
+            value,
+            constant,
+            layer_starts,
+            joined,
+            self.too_large,
+        )
 
     def _weigh(self, layer: int, group: Ints, state: Floats) -> tuple[Floats, list[Entries]]:
         """The known part of each edge's log weight, and the rows that make up the rest."""
@@ -177,7 +207,9 @@ class _Builder:
             cells = reader.cells[rows]
             given = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
             values = np.where(self.latent[cells], state[edge[:, None], self.slot[cells]], given)
-            (known,) = store.known([reader.term.value], rows, dict(zip(reader.reads, values.T, strict=True)))
+            (known,) = store.known(
+                [reader.term.value], rows, dict(zip(reader.reads, values.T, strict=True))
+            )
             unsure = np.isnan(known)
             constant += np.bincount(edge[~unsure], known[~unsure], len(group))
             found.append(Entries(edge[unsure], rows[unsure], values[unsure]))

@@ -74,7 +74,7 @@ def parse(source: Source) -> Program:
     return program
 
 
-def parse_expression(text: str, what: str) -> Expression:
+def parse_expression(text: str, what: str, shown: str = "") -> Expression:
     """One expression from a command line or a call, such as a monitor."""
     prefix, suffix = "{x <- ", "\n}"
     try:
@@ -82,7 +82,7 @@ def parse_expression(text: str, what: str) -> Expression:
         (relation,) = program.relations
     except (ModelError, ValueError):
         raise UsageError(
-            f"cannot read the {what} {text!r}", hint="write it as you would in the model"
+            f"cannot read the {what} {shown or text!r}", hint="write it as you would in the model"
         ) from None
     return relation.value
 

@@ -1,0 +1,3 @@
+from minibugs.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,83 @@
+"""A model that is read once, and can be fitted to any data."""
+
+from __future__ import annotations
+
+import time
+from typing import Unpack
+
+from minibugs.api.fitting import RunOptions, fit
+from minibugs.api.problem import (
+    DataSource,
+    ModelSource,
+    Problem,
+    Reading,
+    read_model,
+    seed_or_random,
+)
+from minibugs.results.result import Result
+
+
+class Model:
+    """A model, from a path or its text, with any data that its methods use unless given others.
+
+    Machine code depends on a model's text and not on its data, so a fit to new data reuses it.
+    """
+
+    def __init__(
+        self, model: ModelSource, data: DataSource = None, **reading: Unpack[Reading]
+    ) -> None:
+        start = time.perf_counter()
+        self.program, self.data, self.reading = read_model(model), data, reading
+        self._own: Problem | None = None
+        self._unbilled_seconds = time.perf_counter() - start
+
+    def problem(self, data: DataSource = None, seed: int = 0) -> Problem:
+        """The model with these data or, if there are none, with its own."""
+        is_random = any(relation.stochastic for relation in self.program.data_relations)
+        if data is not None or is_random:
+            return Problem.load(
+                self.program, self.data if data is None else data, self.reading, seed
+            )
+        self._own = self._own or Problem.load(self.program, self.data, self.reading)
+        return self._own
+
+    def run(self, data: DataSource = None, **options: Unpack[RunOptions]) -> Result:
+        """The posterior: exact where that is proven, and sampled elsewhere."""
+        started, self._unbilled_seconds = time.perf_counter() - self._unbilled_seconds, 0.0
+        seed = seed_or_random(options.get("seed"))
+        problem = self.problem(data, seed)
+        return fit(problem, options, seed, started)
+
+    fit = run
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restored, (self.program, self.data, self.reading)
+
+    def __repr__(self) -> str:
+        return f"Model({self.program.source.name!r})"
+
+
+def _restored(program: object, data: DataSource, reading: Reading) -> Model:
+    model = Model.__new__(Model)
+    model.__dict__.update(
+        program=program, data=data, reading=reading, _own=None, _unbilled_seconds=0.0
+    )
+    return model
+
+
+def opened(model: ModelSource | Model, options: dict[str, object]) -> Model:
+    """A model, read with the options that concern reading, which are taken out of the dict."""
+    reading = {key: options.pop(key) for key in Reading.__annotations__ if key in options}
+    return model if isinstance(model, Model) else Model(model, **reading)  # type: ignore[arg-type]
+
+
+class _AllRunOptions(RunOptions, Reading, total=False):
+    pass
+
+
+def run(
+    model: ModelSource | Model, data: DataSource = None, **options: Unpack[_AllRunOptions]
+) -> Result:
+    """The posterior of a model (a path or its text), given data (paths, a mapping or a frame)."""
+    rest = dict(options)
+    return opened(model, rest).run(data, **rest)  # type: ignore[arg-type]

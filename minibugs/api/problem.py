@@ -1,0 +1,115 @@
+"""A model together with its data."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from minibugs.data import read_data
+from minibugs.errors import ModelError, UsageError
+from minibugs.graph.build import build_graph
+from minibugs.graph.initial_values import Given, given_values
+from minibugs.graph.inputs import Inputs, as_list, beside, gather
+from minibugs.graph.model import Graph
+from minibugs.syntax import parse
+from minibugs.syntax.tree import Program
+from minibugs.text import read_source, source_from_text
+
+ModelSource = str | os.PathLike[str]
+"""A path, or the text of a model."""
+
+DataSource = Any
+"""A path, a mapping, a pandas or polars frame, or a list of those."""
+
+
+class Reading(TypedDict, total=False):
+    """How to read a model and its data."""
+
+    levels: Mapping[str, Sequence[str]] | None
+    dialect: Literal["bugs", "jags"] | None
+    array_order: Literal["row", "column"] | None
+
+
+def read_model(model: ModelSource) -> Program:
+    if isinstance(model, str) and "{" in model and not os.path.exists(model):
+        return parse(source_from_text("model", model))
+    if not isinstance(model, str | os.PathLike):
+        raise UsageError(f"a model is a path or its text, not {type(model).__name__}")
+    return parse(read_source(Path(model), ModelError))
+
+
+def require_choice(what: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        listed = ", ".join(str(choice) for choice in choices if choice is not None)
+        raise UsageError(f"{what} must be one of {listed}, not {value!r}")
+
+
+def require_count(what: str, value: Any, least: int, most: float = 1e15) -> None:
+    if value is not None and not (hasattr(value, "__index__") and least <= value <= most):
+        raise UsageError(
+            f"{what} must be a whole number from {least} to {most:,.0f}, not {value!r}"
+        )
+
+
+def seed_or_random(seed: int | None) -> int:
+    require_count("the seed", seed, 0, 2**64)
+    return secrets.randbelow(2**31) if seed is None else int(seed)
+
+
+@dataclass(eq=False)
+class Problem:
+    program: Program
+    inputs: Inputs
+    reading: Reading
+    seed: int = 0
+    """For a data block that draws random numbers."""
+    cache: dict[Any, Any] = field(default_factory=dict)
+    """What has been compiled for it."""
+
+    @staticmethod
+    def load(program: Program, data: DataSource, reading: Reading, seed: int = 0) -> Problem:
+        require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags"))
+        require_choice("the array order", reading.get("array_order"), (None, "row", "column"))
+        inputs = gather(
+            program, as_list(data), reading.get("levels") or {}, reading.get("array_order")
+        )
+        return Problem(program, inputs, reading, seed)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return build_graph(
+            self.program, self.inputs.evidence, self.reading.get("dialect"), self.seed
+        )
+
+    def with_evidence(self, **changes: Any) -> Problem:
+        inputs = replace(self.inputs, evidence=replace(self.inputs.evidence, **changes))
+        return Problem(self.program, inputs, self.reading, self.seed)
+
+    @cached_property
+    def prior(self) -> Problem:
+        """The same, with the observations ignored."""
+        return self.with_evidence(ignore_observations=True)
+
+    def initial_values(self, inits: DataSource, notes: list[str]) -> list[Given]:
+        """One set for each source. With none, those of any file that the model names and has."""
+        sources = as_list(inits)
+        folder = Path(self.program.source.name).parent
+        named = [file for file in self.program.inits_files if not sources]
+        notes += [
+            f"{file.path} was not found, so starts are generated"
+            for file in named
+            if not os.path.exists(folder / file.path)
+        ]
+        sources += [
+            beside(self.program, file) for file in named if os.path.exists(folder / file.path)
+        ]
+        known, order = self.program.names(), self.reading.get("array_order")
+        return [
+            given_values(self.graph, read_data(s, known=known, array_order=order), notes)
+            for s in sources
+        ]

@@ -1,0 +1,5 @@
+"""The `minibugs` command: thin commands over the Python API."""
+
+from minibugs.cli.dispatch import main
+
+__all__ = ["main"]

@@ -1,0 +1,81 @@
+"""Finds the command, runs it, and turns what goes wrong into a message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from minibugs import __version__
+from minibugs.cli.terminal import Status, tell
+from minibugs.errors import MinibugsError, UsageError, did_you_mean
+
+COMMANDS = {
+    "run": "summarise the posterior of a model",
+}
+"""Each has a module of its name in this package, with `configure(parser)` and `execute(args)`."""
+
+_EXAMPLES = """\
+examples:
+  minibugs examples .
+  minibugs run pin.bug --data pin.dat
+  minibugs run --help
+"""
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    """Only the chosen command is imported."""
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "minibugs",
+        description="An interpreter for the BUGS language.",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"minibugs {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        own = commands.add_parser(name, help=purpose, formatter_class=layout)
+        if name == chosen:
+            module = import_module(f"minibugs.cli.{name}")
+            own.description, _, own.epilog = (module.__doc__ or "").partition("\n\n")
+            module.configure(own)
+            own.set_defaults(execute=module.execute)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # Chains are the threads here, and starting BLAS's own would only delay the first answer.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        if words and words[0] not in COMMANDS and not words[0].startswith("-"):
+            hint = (
+                did_you_mean(words[0], COMMANDS)
+                or f"to run a model, write: minibugs run {words[0]}"
+            )
+            raise UsageError(f"there is no command {words[0]}", hint=hint)
+        options = _parser(words[0] if words else "").parse_args(words)
+        status: int = options.execute(options)
+        sys.stdout.flush()
+    except MinibugsError as error:
+        tell("error", str(error))
+        return Status.WRONG_CALL if isinstance(error, UsageError) else Status.FAULTY_INPUT
+    except MemoryError:
+        tell("error", "there is not enough memory for this model and its data")
+        return Status.FAULTY_INPUT
+    except KeyboardInterrupt:
+        tell("note", "interrupted")
+        return Status.INTERRUPTED
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again
+        if isinstance(error, BrokenPipeError):
+            return Status.DONE
+        tell("error", f"cannot write the output: {error.strerror}")
+        return Status.FAULTY_INPUT
+    return int(status)

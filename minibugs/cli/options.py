@@ -1,0 +1,119 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from minibugs.api.model import Model
+
+
+def _levels(text: str) -> tuple[str, list[str]]:
+    name, _, labels = text.partition("=")
+    if not name or not labels:
+        raise argparse.ArgumentTypeError(f"write it as name=a,b,c, not {text!r}")
+    return name.strip(), [label.strip() for label in labels.split(",")]
+
+
+def add_model(parser: argparse.ArgumentParser, count: str | None = None) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, nargs=count, help="a BUGS or JAGS model file"
+    )
+    group = parser.add_argument_group("data")
+    group.add_argument(
+        "--data",
+        metavar="FILE",
+        action="append",
+        help="may be repeated; the format is read from the contents",
+    )
+    group.add_argument(
+        "--levels",
+        metavar="NAME=A,B,C",
+        type=_levels,
+        action="append",
+        help="the order in which a variable's labels are coded",
+    )
+    group.add_argument(
+        "--dialect", choices=["bugs", "jags"], help="settles what the dialects read differently"
+    )
+    group.add_argument(
+        "--array-order", choices=["row", "column"], help="how the data files fill their arrays"
+    )
+
+
+def add_sampling(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("sampling")
+    group.add_argument(
+        "--inits", metavar="FILE", action="append", help="initial values, for the chains in turn"
+    )
+    group.add_argument("--chains", metavar="N", type=int, help="default: 4")
+    group.add_argument(
+        "--burnin", metavar="N", type=int, help="sweeps of each chain that adapt and are discarded"
+    )
+    group.add_argument(
+        "--draws",
+        metavar="N",
+        type=int,
+        help="sweeps of each chain after that (default: until R-hat is below 1.01 and the ESS is 1,000)",
+    )
+    group.add_argument("--thin", metavar="N", type=int, help="keep one sweep in N")
+    group.add_argument(
+        "--max-time",
+        metavar="SECONDS",
+        type=float,
+        help="ends a run that is to converge (default: 600)",
+    )
+    add_seed(group)
+    return group
+
+
+def add_seed(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--seed", metavar="N", type=int, help="the same seed gives the same output")
+
+
+def add_monitor(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--monitor",
+        metavar="NAME",
+        action="append",
+        help="a node, as in theta, theta[1,2] or theta[1:3]; may be repeated",
+    )
+
+
+def add_format(
+    parser: argparse._ActionsContainer, forms: Sequence[str] = ("table", "json")
+) -> None:
+    parser.add_argument("--format", choices=forms, default=forms[0], help=f"default: {forms[0]}")
+
+
+def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of the options that the user set."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+SAMPLING = ("inits", "chains", "burnin", "draws", "thin", "max_time", "seed")
+
+
+def model_of(options: argparse.Namespace, path: Path | None = None) -> Model:
+    from minibugs.api.model import Model
+
+    reading = given(options, "dialect", "array_order")
+    return Model(path or options.model, options.data, levels=dict(options.levels or ()), **reading)
+
+
+def require_outputs(options: argparse.Namespace, model: Model, outputs: Sequence[Any]) -> None:
+    """Refuses, before the work, outputs that cannot be written or that would replace an input."""
+    from minibugs.results.files import require_writable
+
+    folder, program = Path(model.program.source.name).parent, model.program
+    named = [folder / file.path for file in (*program.data_files, *program.inits_files)]
+    inputs = [
+        program.source.name,
+        *named,
+        *(options.data or ()),
+        *(getattr(options, "inits", None) or ()),
+    ]
+    require_writable([output for output in outputs if output is not None], inputs)

@@ -1,0 +1,152 @@
+"""What the user asked to see, as cells of the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from minibugs.algebra.expr import Expr
+from minibugs.algebra.indexing import Ints, join
+from minibugs.algebra.inline import inline
+from minibugs.algebra.store import Kind
+from minibugs.algebra.views import reduce_groups
+from minibugs.errors import ModelError, UsageError, did_you_mean
+from minibugs.graph.dialect import Dialect
+from minibugs.graph.lowering import Context, Lowering
+from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.scope import Scope
+from minibugs.graph.special_forms import special_form
+from minibugs.syntax import parse_expression
+from minibugs.syntax.tree import Call, Variable
+
+DEVIANCE = "deviance"
+HUGE = 100
+"""With no monitors given, a latent array with more unknowns than this is left out."""
+
+
+@dataclass
+class Monitors:
+    cells: Ints
+    """Elements of the model's arrays, in the order in which they are shown."""
+    left_out: list[str] = field(default_factory=list)
+    is_default: bool = False
+
+
+def _lowering(graph: Graph) -> Lowering:
+    context = Context(graph, Dialect("bugs", graph.store), special_form)
+    context.defined.update(graph.names.cells)
+    return Lowering(context, Scope())
+
+
+def default_monitors(graph: Graph) -> Monitors:
+    """The unknowns and the deterministic nodes that nothing reads, but for huge latent arrays."""
+    store, unknown = graph.store, graph.store.mask(graph.unknowns())
+    order = dict.fromkeys(
+        relation.target.name
+        for relation, _ in sorted(graph.definitions, key=lambda d: d[0].span.start)
+    )
+    arrays = {name: graph.names.cells[name].ravel() for name in order if name in graph.names.cells}
+    shown = {name: cells[unknown[cells]] for name, cells in arrays.items() if unknown[cells].any()}
+    for name in (name for name in arrays if name in graph.sinks):
+        shown[name] = arrays[name][np.isin(store.kind[arrays[name]], (Kind.UNKNOWN, Kind.COMPUTED))]
+    if not shown:
+        shown = {name: cells[store.kind[cells] != Kind.UNDEFINED] for name, cells in arrays.items()}
+    huge = [name for name, cells in shown.items() if len(cells) > HUGE]
+    if len(huge) == len(shown) and huge:
+        huge.remove(min(huge, key=lambda name: len(shown[name])))
+    return Monitors(join(cells for name, cells in shown.items() if name not in huge), huge, True)
+
+
+def resolve_monitors(graph: Graph, texts: Sequence[str]) -> Monitors:
+    if not texts:
+        return default_monitors(graph)
+    chosen = []
+    for text in texts:
+        listed = parse_expression(f"c({text})", "monitor", shown=text)
+        assert isinstance(listed, Call)
+        for variable in listed.arguments:
+            if not isinstance(variable, Variable):
+                raise UsageError(
+                    f"cannot monitor {variable.span.text}",
+                    hint="give a node, as in theta or theta[1:3]",
+                )
+            chosen.append(_monitored(graph, variable))
+    cells = join(chosen)
+    return Monitors(cells[np.sort(np.unique(cells, return_index=True)[1])])
+
+
+def _monitored(graph: Graph, variable: Variable) -> Ints:
+    if variable.name == DEVIANCE:
+        add_deviance(graph)
+    if variable.name not in graph.names.cells:
+        hint = (
+            did_you_mean(variable.name, graph.names.cells)
+            or f"it has {', '.join(list(graph.names.cells)[:12])}"
+        )
+        raise UsageError(f"cannot monitor {variable.name}: the model has no such node", hint=hint)
+    try:
+        selection = _lowering(graph).selection(variable)
+    except ModelError as error:
+        raise UsageError(f"cannot monitor {variable.span.text}: {error.message}") from None
+    cells = selection.menus.ravel()
+    if selection.choice is not None or not graph.store.kind[cells].any():
+        raise UsageError(f"cannot monitor {variable.span.text}: it names no defined element")
+    return cells[graph.store.kind[cells] != Kind.UNDEFINED]
+
+
+def statement(graph: Graph, text: str) -> Expr:
+    """The truth of a statement such as `0.3 < theta < 0.4`."""
+    expression = parse_expression(text, "statement")
+    try:
+        ((_, (value,)),) = inline(graph.store, [_lowering(graph).scalar(expression, "it")], 1)
+    except ModelError as error:
+        raise UsageError(f"in the statement {text!r}, {error.message}", hint=error.hint) from None
+    if not (value.facts.whole and value.facts.low >= 0 and value.facts.high <= 1):
+        raise UsageError(
+            f"{text!r} is not true or false", hint='write a comparison, as in "theta > 0.5"'
+        )
+    return value
+
+
+def _observations(graph: Graph) -> list[Plate]:
+    """The plates that the data bear on directly. A censored value counts by its range."""
+    return [
+        plate
+        for plate in graph.plates
+        if plate.distribution is not CUT
+        and not plate.distribution.function
+        and (
+            plate.observed
+            or plate.is_partly_given
+            or (plate.law.censoring and plate.relation.target.name in graph.given)
+        )
+    ]
+
+
+def pointwise_log_likelihood(graph: Graph) -> tuple[Ints, Ints]:
+    """For each observation, its node's first cell and a cell that holds its log likelihood."""
+    nodes, terms = [], []
+    for plate in _observations(graph):
+        censored = plate.law.censoring and not plate.shape and plate.distribution.proper
+        value = plate.law.log_probability_of_range() if censored else plate.log_density()
+        for rows, (piece,) in inline(graph.store, [plate.weighted(value)], plate.rows):
+            nodes.append(plate.cells[rows, 0])
+            terms.append(graph.store.define(piece, len(rows)))
+    order = np.argsort(join(nodes), kind="stable")
+    return join(nodes)[order], join(terms)[order]
+
+
+def add_deviance(graph: Graph) -> Ints:
+    """The node `deviance`, unless the model has one of its own by that name."""
+    if DEVIANCE not in graph.names.cells:
+        cell = graph.store.allocate(1)
+        graph.store.assign(cell, deviance_of(graph))
+        graph.names.add(DEVIANCE, cell, ())
+    return graph.names.cells[DEVIANCE].ravel()
+
+
+def deviance_of(graph: Graph) -> Expr:
+    terms = pointwise_log_likelihood(graph)[1]
+    return -2 * graph.store.read(reduce_groups(graph.store, "add", terms, np.array([len(terms)])))

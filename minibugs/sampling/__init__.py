@@ -1,0 +1,1 @@
+"""The planner, one file for each kind of update, and the driver of chains."""

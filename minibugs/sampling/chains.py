@@ -1,0 +1,97 @@
+"""Chains that share one compiled plan: their starts, their burn-in, and their draws."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats
+from minibugs.codegen.unit import Header, Memory
+from minibugs.graph.initial_values import Given
+from minibugs.sampling.sampler import Sampler
+from minibugs.sampling.starts import Starter
+from minibugs.sampling.threads import Crew
+from minibugs.sampling.updates.base import Window
+from minibugs.sampling.updates.nuts import Nuts
+
+_FIRST_WINDOW = 8
+_GROWTH = 1.6
+
+
+def windows(sweeps: int, many: bool) -> list[Window]:
+    """Growing stretches in which to learn a metric, and a last one for the step size."""
+    sizes: list[int] = []
+    last = max(sweeps // 10, min(25, sweeps // 3)) if many else sweeps
+    while (left := sweeps - last - sum(sizes)) > 0:
+        size = int(_FIRST_WINDOW * _GROWTH ** len(sizes))
+        sizes.append(size if left >= 2.5 * size else left)
+    return [Window(size, len(sizes) - k) for k, size in enumerate([*sizes, last]) if size]
+
+
+class Chains:
+    def __init__(self, sampler: Sampler, crew: Crew) -> None:
+        self.sampler, self.crew = sampler, crew
+        self.memories: list[Memory] = []
+        self.nuts = [update for update in sampler.plan.updates if isinstance(update, Nuts)]
+
+    def add(
+        self, starter: Starter, given: Given, seed: np.random.SeedSequence, spread: float = 1.0
+    ) -> None:
+        own, for_start = seed.spawn(2)
+        memory = self.sampler.chain(own)
+        if self.sampler.plan.full.priors:
+            starter.find(
+                given,
+                np.random.default_rng(for_start),
+                partial(self.sampler.set_state, memory),
+                spread,
+            )
+        self.sampler.start(memory)
+        self.memories.append(memory)
+
+    @property
+    def sweeps(self) -> float:
+        """How many the slowest chain has made."""
+        return float(min(memory.header[Header.SWEEPS] for memory in self.memories))
+
+    def states(self) -> list[Given]:
+        return [Given(*self.sampler.state(memory)) for memory in self.memories]
+
+    def adapt(self, stretches: Sequence[Window]) -> None:
+        def work(k: int) -> None:
+            memory = self.memories[k]
+            for window in stretches:
+                for update in self.nuts:
+                    update.take_tally(memory)
+                if not memory.header[Header.STOP]:
+                    self.sampler.adapt(memory, window)
+
+        self.crew.each(self.memories, work, self._work(sum(window.sweeps for window in stretches)))
+
+    def _work(self, sweeps: int) -> float:
+        return sweeps * len(self.memories) * (self.sampler.sweep_cost + self.sampler.report_cost)
+
+    def burn_in(self, sweeps: int) -> None:
+        self.adapt(windows(sweeps, many=bool(self.nuts)))
+
+    def draw(self, count: int, thin: int = 1) -> Floats:
+        """Draws of shape (chain, draw, cell). There are fewer if the chains were stopped."""
+        output = np.empty((len(self.memories), count, len(self.sampler.monitored)))
+        made = self.crew.each(
+            self.memories,
+            lambda k: self.sampler.run(self.memories[k], count, thin, output[k]),
+            self._work(count * thin),
+        )
+        return output[:, : min(made)]
+
+    def take_tally(self, sweeps: float) -> tuple[float, float]:
+        """The cost of a sweep, and the divergences in one, over the last so many."""
+        tallies = [update.take_tally(memory) for update in self.nuts for memory in self.memories]
+        work, divergences = np.sum([(0, 0), *tallies], axis=0) / (
+            max(sweeps, 1) * len(self.memories)
+        )
+        return self.sampler.sweep_cost - sum(
+            update.cost for update in self.nuts
+        ) + work, divergences

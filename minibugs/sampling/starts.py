@@ -1,0 +1,117 @@
+"""Finds each chain a start of positive probability, from any initial values that were given."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, join
+from minibugs.errors import ModelError
+from minibugs.graph.checks import fault_at
+from minibugs.graph.initial_values import NOTHING_GIVEN, Given
+from minibugs.graph.model import Graph
+from minibugs.sampling.guesses import Guesser
+from minibugs.sampling.repair import Repairer
+from minibugs.structure.sums import FixedSum
+from minibugs.structure.target import Target
+
+_SPREADS = (1.0, 0.2, 0.02, 0.001)
+_REPAIRS = 4
+
+
+class Starter:
+    def __init__(self, graph: Graph, target: Target, sums: list[FixedSum]) -> None:
+        self.graph, self.target, self.sums = graph, target, sums
+        self.notes: list[str] = []
+        self._guessers: dict[bytes, Guesser] = {}
+        self._repairer: Repairer | None = None
+
+    def guess(self, given: Given, spread: float, rng: np.random.Generator) -> Floats:
+        key = given.cells.tobytes()
+        if key not in self._guessers:
+            self._guessers[key] = Guesser(self.graph, self.target.priors, given.cells, self.sums)
+        return self._guessers[key].guess(given.values, spread, rng)
+
+    def find(
+        self,
+        given: Given,
+        rng: np.random.Generator,
+        log_density: Callable[[Floats], float],
+        spread: float = 1.0,
+    ) -> Floats:
+        """Memory of the graph's cells. `log_density` is called last with the state that is chosen."""
+        if spread > 1 and log_density(state := self.guess(given, spread, rng)) > -math.inf:
+            return state
+        given = self._within_bounds(given)
+        found = self._search(given, rng, log_density)
+        if found is None and len(given.cells):
+            self._note(given, "have probability zero, so others were found")
+            found = self._search(NOTHING_GIVEN, rng, log_density)
+        if found is None:
+            raise self._failure(self._mended(self.guess(NOTHING_GIVEN, _SPREADS[1], rng), rng))
+        return found
+
+    def take_notes(self) -> list[str]:
+        notes, self.notes = self.notes, []
+        return notes
+
+    def _note(self, given: Given, words: str) -> None:
+        note = f"the initial values in {given.origin} {words}"
+        if given.origin and note not in self.notes:
+            self.notes.append(note)
+
+    def _within_bounds(self, given: Given) -> Given:
+        store, cells, x = self.graph.store, given.cells, given.values
+        fits = (x >= store.low[cells]) & (x <= store.high[cells]) & np.isfinite(x)
+        fits &= ~store.is_whole(cells) | (x == np.floor(x))
+        if not fits.all():
+            self._note(
+                given,
+                f"are impossible for {self.graph.names.listing(cells[~fits])}, so others were found",
+            )
+        wanted = fits & np.isin(cells, self.target.unknowns())
+        return Given(cells[wanted], x[wanted], given.origin)
+
+    def _search(
+        self, given: Given, rng: np.random.Generator, log_density: Callable[[Floats], float]
+    ) -> Floats | None:
+        """Takes the widest spread that is not absurdly unlikely beside a narrow one."""
+        states = [self.guess(given, _SPREADS[-1], rng)]
+        narrow = log_density(states[0])
+        for spread in _SPREADS[:-1]:
+            states.append(self.guess(given, spread, rng))
+            found = log_density(states[-1])
+            if found > -math.inf and found > narrow - 20 * abs(narrow) - 1000:
+                return states[-1]
+        if narrow > -math.inf:
+            log_density(states[0])
+            return states[0]
+        for attempt in range(_REPAIRS):
+            state = self._mended(self.guess(given, _SPREADS[attempt % 2], rng), rng)
+            if log_density(state) > -math.inf:
+                if (state[0, given.cells] != given.values).any():
+                    self._note(given, "have probability zero, so they were repaired")
+                return state
+        return None
+
+    def _mended(self, state: Floats, rng: np.random.Generator) -> Floats:
+        if self._repairer is None:
+            self._repairer = Repairer(
+                self.graph, self.target, join(each.lines for each in self.sums)
+            )
+        return self._repairer.repaired(state, rng)
+
+    def _failure(self, state: Floats) -> ModelError:
+        fault = fault_at(self.graph, state)
+        if fault is None:
+            return ModelError(
+                "no starting values of positive probability were found",
+                hint="give some with --inits",
+            )
+        return ModelError(
+            f"no values of the unknowns were found that make the data possible; at the best, {fault.message}",
+            fault.span,
+            fault.hint or "check the data against the model; if both are right, give --inits",
+        )

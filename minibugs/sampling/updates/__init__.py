@@ -1,0 +1,1 @@
+"""The kinds of update. Each leaves the posterior invariant."""

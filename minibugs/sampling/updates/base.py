@@ -1,0 +1,51 @@
+"""What the planner and the driver of chains ask of an update."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from minibugs.algebra.indexing import Ints
+from minibugs.codegen.unit import Compiled, Frame, Memory, Unit
+
+
+class Window(NamedTuple):
+    """A stretch of the burn-in."""
+
+    sweeps: int
+    later: int
+    """How many windows follow it."""
+
+
+class Update(ABC):
+    """A constructor builds the update's programs, and may add cells. `write` must not."""
+
+    cells: Ints
+    """The model's unknowns that it moves."""
+    title: str
+    cost: float
+    """Roughly the instructions of one sweep."""
+    needs_windows = False
+    parts: Sequence[Update] = ()
+    """The updates that it runs."""
+
+    def declare(self, unit: Unit) -> None:  # noqa: B027
+        """Reserves working memory, and writes any functions of its own."""
+
+    @abstractmethod
+    def write(self, frame: Frame) -> None:
+        """Writes one update of all its cells."""
+
+    def start(self, code: Compiled, memory: Memory) -> None:  # noqa: B027
+        """Prepares a chain whose unknowns have been set."""
+
+    def before(self, memory: Memory, window: Window) -> None:  # noqa: B027
+        """Turns adaptation on."""
+
+    def log_volume(self, memory: Memory) -> float:
+        """The log size of the region that it has learned to move in."""
+        return 0.0
+
+    def after(self, code: Compiled, memory: Memory, window: Window) -> None:  # noqa: B027
+        """Learns from the window, and turns adaptation off."""

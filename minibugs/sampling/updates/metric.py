@@ -1,0 +1,63 @@
+"""Learns the shape of a posterior from draws and the gradients at them.
+
+For a normal posterior the gradient's covariance is the inverse of the draws', so their geometric
+mean finds the covariance from few draws (Seyboldt, Carlson and Carpenter's Fisher divergence).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats
+
+_WORTH_CORRECTING = np.log(2.0)
+"""Directions whose variance is closer than this factor to 1 are left alone."""
+
+
+class Correction(NamedTuple):
+    directions: Floats
+    variances: Floats
+
+
+def diagonal_scale(draws: Floats, slopes: Floats, before: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        scale = np.sqrt(draws.std(axis=0) / slopes.std(axis=0))
+        scale = np.minimum(scale, 10 * draws.std(axis=0))  # the density is flat here
+    return np.where((scale > 1e-150) & (scale < 1e150), scale, before)
+
+
+def low_rank_correction(draws: Floats, slopes: Floats, most: int) -> Correction:
+    """For draws and gradients that the diagonal scale has been applied to."""
+    count, size = draws.shape
+    x, g = ((a - a.mean(axis=0)) / np.sqrt(count) for a in (draws, slopes))
+    basis = None
+    if size > 2 * count:
+        both = np.concatenate([x, g])
+        lengths, mixes = np.linalg.eigh(both @ both.T)
+        kept = lengths > 1e-10 * lengths[-1]
+        basis = (mixes[:, kept] / np.sqrt(lengths[kept])).T @ both
+        x, g = x @ basis.T, g @ basis.T
+    ridge = np.eye(x.shape[1]) * (1e-6 if count > 4 * size else min(0.3, 0.05 * size / count))
+    factor = np.linalg.cholesky(g.T @ g + ridge)
+    values, vectors = np.linalg.eigh(factor.T @ (x.T @ x + ridge) @ factor)
+    root = np.linalg.solve(factor.T, vectors * np.maximum(values, 1e-300) ** 0.25)
+    variances, directions = np.linalg.eigh(root @ root.T)
+    distance = np.abs(np.log(np.maximum(variances, 1e-300)))
+    chosen = np.argsort(-distance)[: min(most, int((distance > _WORTH_CORRECTING).sum()))]
+    chosen = chosen[variances[chosen] > 0]
+    found = directions[:, chosen].T
+    return Correction(found if basis is None else found @ basis, variances[chosen])
+
+
+def likelihood_shape(x: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """The precision, and precision times centre, of the normal that fits each column's slopes."""
+    centre, spread = x.mean(axis=0), x.std(axis=0)
+    mean_slope = slopes.mean(axis=0)
+    with np.errstate(all="ignore"):
+        weight = -((x - centre) * (slopes - mean_slope)).mean(axis=0) / spread**2
+    weight = np.where(weight > 0, weight, 0)
+    # With little weight, a large pull would throw the effect far off when its prior widens.
+    pull = np.clip(mean_slope, -3 * np.sqrt(weight), 3 * np.sqrt(weight))
+    return weight, weight * centre + pull
