@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING
 from minibugs.errors import DataError, MinibugsError, ModelError, UsageError
 
 if TYPE_CHECKING:
+    from minibugs.api.calibrating import calibrate
+    from minibugs.api.checking import check
+    from minibugs.api.comparing import compare
+    from minibugs.api.drawing import diagram
+    from minibugs.api.estimation import mle
+    from minibugs.api.evidence import evidence
+    from minibugs.api.examples import copy_examples
+    from minibugs.api.explaining import explain
+    from minibugs.api.many import fit_many
     from minibugs.api.model import Model, run
+    from minibugs.api.networks import Network, learn, query, simulate_cases
+    from minibugs.api.scripts import run_script
+    from minibugs.api.simulating import simulate
     from minibugs.results.result import Result
 
 __version__ = "0.1.0"
@@ -15,16 +27,46 @@ __all__ = [
     "MinibugsError",
     "Model",
     "ModelError",
+    "Network",
     "Result",
     "UsageError",
+    "calibrate",
+    "check",
+    "compare",
+    "copy_examples",
+    "diagram",
+    "evidence",
+    "explain",
+    "fit_many",
+    "learn",
+    "mle",
+    "query",
     "run",
+    "run_script",
+    "simulate",
+    "simulate_cases",
 ]
 
 # Each is imported when first used, since start-up time is part of speed.
 _HOMES = {
     "Model": "api.model",
+    "Network": "api.networks",
     "Result": "results.result",
+    "calibrate": "api.calibrating",
+    "check": "api.checking",
+    "compare": "api.comparing",
+    "copy_examples": "api.examples",
+    "diagram": "api.drawing",
+    "evidence": "api.evidence",
+    "explain": "api.explaining",
+    "fit_many": "api.many",
+    "learn": "api.networks",
+    "mle": "api.estimation",
+    "query": "api.networks",
     "run": "api.model",
+    "run_script": "api.scripts",
+    "simulate": "api.simulating",
+    "simulate_cases": "api.networks",
 }
 
 if not TYPE_CHECKING:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -32,7 +33,7 @@ from minibugs.errors import ModelError
 from minibugs.limits import MAX_ELEMENTS
 
 _WHOLE, _FINITE, _LOG, _LOG_COMPLEMENT = 1, 2, 4, 8
-_COLUMNS = dict(kind="i1", flags="i1", node="i4", row="i4", twin="i4", low="f8", high="f8")  # noqa: C408
+_COLUMNS = dict(kind="i1", flags="i1", node="i4", row="i4", twin="i4", low="f8", high="f8")
 
 
 class Kind(IntEnum):
@@ -109,6 +110,15 @@ class Store:
         self.node[cells] = 0
         whole = (finite & (values == np.floor(values))).view(np.int8)
         self.flags[cells] = whole + finite.view(np.int8) * _FINITE + (_LOG + _LOG_COMPLEMENT)
+
+    @contextmanager
+    def pretending(self, cells: Ints, values: ArrayLike) -> Iterator[None]:
+        """Fixes unknown cells for the time being, so that expressions are built at those values."""
+        columns = self.kind, self.flags, self.low, self.high
+        saved = [column[cells] for column in columns]
+        self.fix(cells, values)
+        yield
+        self.kind[cells], self.flags[cells], self.low[cells], self.high[cells] = saved
 
     def constant(self, values: ArrayLike) -> Ints:
         cells = self.allocate(np.size(values)).reshape(np.shape(values))

@@ -31,6 +31,10 @@ class Model:
         self._own: Problem | None = None
         self._unbilled_seconds = time.perf_counter() - start
 
+    def with_data(self, data: DataSource) -> Model:
+        """The same model, with other data of its own."""
+        return _restored(self.program, data, self.reading)
+
     def problem(self, data: DataSource = None, seed: int = 0) -> Problem:
         """The model with these data or, if there are none, with its own."""
         is_random = any(relation.stochastic for relation in self.program.data_relations)

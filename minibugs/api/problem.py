@@ -72,9 +72,19 @@ class Problem:
     """What has been compiled for it."""
 
     @staticmethod
-    def load(program: Program, data: DataSource, reading: Reading, seed: int = 0) -> Problem:
+    def load(
+        program: Program,
+        data: DataSource,
+        reading: Reading,
+        seed: int = 0,
+        files_are_optional: bool = False,
+    ) -> Problem:
         require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags"))
         require_choice("the array order", reading.get("array_order"), (None, "row", "column"))
+        if files_are_optional:
+            folder = Path(program.source.name).parent
+            present = [file for file in program.data_files if os.path.exists(folder / file.path)]
+            program = replace(program, data_files=present)
         inputs = gather(
             program, as_list(data), reading.get("levels") or {}, reading.get("array_order")
         )

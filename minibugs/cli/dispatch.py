@@ -15,6 +15,18 @@ from minibugs.errors import MinibugsError, UsageError, did_you_mean
 
 COMMANDS = {
     "run": "summarise the posterior of a model",
+    "check": "validate a model and its data, without sampling",
+    "explain": "show the working, and how each unknown is updated",
+    "compare": "hold the exact, Gibbs and slice posteriors side by side",
+    "mle": "find maximum likelihood estimates",
+    "evidence": "give marginal likelihoods and the Bayes factor",
+    "simulate": "draw data sets from a model or a network",
+    "calibrate": "check a model's inference on data simulated from it",
+    "learn": "learn a Bayes net's tables from cases",
+    "query": "ask a Bayes net for a conditional probability",
+    "graph": "draw a model's directed graph",
+    "script": "run a JAGS batch script",
+    "examples": "copy the example models into a folder",
 }
 """Each has a module of its name in this package, with `configure(parser)` and `execute(args)`."""
 

@@ -70,6 +70,11 @@ def add_sampling(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     return group
 
 
+def add_plan(parser: argparse._ActionsContainer) -> None:
+    plans = ["auto", "conjugate", "gradient", "guarded", "careful"]
+    parser.add_argument("--plan", choices=plans, help="overrides the choice of updates")
+
+
 def add_seed(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--seed", metavar="N", type=int, help="the same seed gives the same output")
 

@@ -27,11 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--method", choices=["auto", "exact", "gibbs", "slice"], help="default: auto"
     )
     sampling = shared.add_sampling(parser)
-    sampling.add_argument(
-        "--plan",
-        choices=["auto", "conjugate", "gradient", "guarded", "careful"],
-        help="overrides the choice of updates",
-    )
+    shared.add_plan(sampling)
     output = parser.add_argument_group("output")
     shared.add_format(output, ("table", "json", "csv"))
     output.add_argument(

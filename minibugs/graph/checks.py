@@ -190,7 +190,7 @@ def check_data(graph: Graph, fractional_counts: bool) -> None:
 
 
 def fault_at(
-    graph: Graph, state: Floats, plates: Sequence[Plate] | None = None
+    graph: Graph, state: Floats, plates: Sequence[Plate] | None = None, every_row: bool = False
 ) -> ModelError | None:
     """What makes a state impossible."""
     store = graph.store
@@ -200,7 +200,7 @@ def fault_at(
 
     for plate in graph.plates if plates is None else plates:
         density = evaluator(plate.log_density(), plate.rows)
-        valued = ~np.isnan(state[0, plate.cells]).any(axis=1)
+        valued = every_row | ~np.isnan(state[0, plate.cells]).any(axis=1)
         for row in np.flatnonzero(~np.isfinite(density) & valued)[:1]:
             check = PlateCheck(graph, plate.take(np.array([row])), evaluator)
             return check.fault(fractional_counts=True) or check.impossible(

@@ -214,6 +214,15 @@ class Graph:
         cells = join(plate.cells for plate in (self.unknown_plates if plates is None else plates))
         return cells[self.store.kind[cells] == Kind.UNKNOWN]
 
+    def in_model_order(self, cells: Ints) -> Ints:
+        """Arrays in the order of their first statements, with the last subscript running fastest."""
+        ordered = sorted(self.definitions, key=lambda definition: definition[0].span.start)
+        arrays = [
+            self.names.cells[name] for name in dict.fromkeys(r.target.name for r, _ in ordered)
+        ]
+        everything = join(arrays)
+        return everything[self.store.mask(cells)[everything]]
+
     def definition(self, cell: int) -> Relation | None:
         found = [relation for relation, cells in self.definitions if (cells == cell).any()]
         return max(found, key=lambda relation: relation.stochastic, default=None)

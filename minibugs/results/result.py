@@ -74,6 +74,11 @@ class Result(Report):
         return self._source.session is None or self._source.session.draws.shape[1] > 0
 
     @property
+    def cells(self) -> Ints:
+        """The graph's cell for each row of the summary."""
+        return self._source.monitors.cells
+
+    @property
     def names(self) -> list[str]:
         """The arrays of which something is monitored."""
         return list(dict.fromkeys(name.partition("[")[0] for name in self.summary))

@@ -19,6 +19,7 @@ from minibugs.graph.forward import draw_forward
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.sampling import roles
 from minibugs.sampling.settings import Strategy
+from minibugs.sampling.updates.assignment import Assignment
 from minibugs.sampling.updates.base import Update
 from minibugs.sampling.updates.conditional import Conditional, factors_of
 from minibugs.sampling.updates.direct import DirectDraw, conjugate_draw
@@ -31,6 +32,7 @@ from minibugs.sampling.updates.walk import Walk
 from minibugs.structure.collapse import collapse_layers, integrate_censored
 from minibugs.structure.conjugate import Conjugate, find_conjugate
 from minibugs.structure.coordinates import Chart, unconstrain
+from minibugs.structure.counts import sum_out_with_counts
 from minibugs.structure.gaussian import find_gaussian, gaussian_block
 from minibugs.structure.summing_out import sum_out
 from minibugs.structure.sums import FixedSum, fixed_sums
@@ -73,6 +75,13 @@ class Plan:
     @property
     def updates(self) -> list[Update]:
         return [part for update in (*self.sweep, *self.report) for part in (update, *update.parts)]
+
+    @property
+    def rival(self) -> Strategy | None:
+        """The plan to try if this one mixes slowly."""
+        if self.strategy is Strategy.CONJUGATE and self.sweep:
+            return Strategy.GRADIENT
+        return Strategy.GUARDED if self.strategy is Strategy.GRADIENT and self.has_jumps else None
 
     @property
     def state(self) -> Ints:
@@ -176,7 +185,7 @@ class _Stage:
                 )
         if self.strategy is Strategy.CONJUGATE:
             self._draw_independent()
-            self._walk(summing=False)
+            self._walk()
             self._gaussian()
             self._conjugate(self.store.mask(self.target.unknowns()))
         elif self.strategy is not Strategy.SLICE:
@@ -192,8 +201,10 @@ class _Stage:
         report, unneeded = [], []
         for later in self.afterwards:
             # A draw may read whatever was removed from its component after it.
-            if needed[later.cells].any() or wanted[labels[later.cells]].any():
-                wanted[labels[later.cells]] = True
+            own = later.cells[later.cells < len(needed)]
+            is_helper = len(own) < len(later.cells) and bool(report)
+            if is_helper or needed[own].any() or wanted[labels[own]].any():
+                wanted[labels[own]] = True
                 report.append(later)
             else:
                 unneeded.append(later)
@@ -234,23 +245,26 @@ class _Stage:
                 title = f"independent {found.family.title} draws"
                 self.afterwards.append(Afterwards(cells, title, partial(conjugate_draw, found)))
 
-    def _walk(self, summing: bool) -> None:
-        summed = sum_out(self.target, self._excluded())
-        if summed is None:
-            return
-        self.plan.forced.append(summed.paths.forced)
-        if summing:
-            self.target = summed.target
-            title = "summed out"
-            self.afterwards.append(
-                Afterwards(
-                    summed.paths.cells, title, partial(Walk, self.store, summed.paths, title)
-                )
-            )
-        else:
+    def _walk(self) -> None:
+        if summed := sum_out(self.target, self._excluded()):
+            self.plan.forced.append(summed.paths.forced)
             self.taken.append(summed.paths.cells)
             self.makers.append(
                 lambda: [Walk(self.store, summed.paths, "joint draw of each linked group")]
+            )
+
+    def _sum_out(self) -> None:
+        store, title = self.store, "summed out"
+        summed, counts = sum_out_with_counts(self.target, self._excluded())
+        for cells, draw in counts:
+            self.afterwards.append(
+                Afterwards(cells, title, partial(Assignment, store, cells, draw, title))
+            )
+        if summed:
+            self.target, paths = summed
+            self.plan.forced.append(paths.forced)
+            self.afterwards.append(
+                Afterwards(paths.cells, title, partial(Walk, store, paths, title))
             )
 
     def _gaussian(self) -> None:
@@ -277,7 +291,7 @@ class _Stage:
         self.target, censored = integrate_censored(self.target, self._excluded())
         for plate in censored:
             self._draw_afterwards(plate.cells, plate.law, "censored, so integrated out")
-        self._walk(summing=True)
+        self._sum_out()
         self.target, layers = collapse_layers(self.target, self._excluded())
         for cells, law in layers[::-1]:
             self._draw_afterwards(cells, law, "conjugate layer, integrated out")

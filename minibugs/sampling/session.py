@@ -158,15 +158,9 @@ class Session:
             self._aim("finding starts", chains, 0)
             scouts = self._seed.spawn(scout_count(chains) if at_large else 0)
             choose_starts(chains, self.starter, scouts, self.watch)
-        rival = (
-            Strategy.GRADIENT
-            if plan.strategy is Strategy.CONJUGATE
-            else Strategy.GUARDED
-            if plan.has_jumps
-            else None
-        )
+        rival = plan.rival
         long_enough = self.settings.burnin is None or self.settings.burnin >= _PILOT // 2
-        if self.settings.strategy or rival is None or not plan.sweep or not long_enough:
+        if self.settings.strategy or rival is None or not long_enough:
             self._burn_in(chains)
             return
         # A pilot shows how well the first plan mixes. It is the end of the burn-in, if it can be.

@@ -7,7 +7,6 @@ import numpy as np
 from minibugs.algebra.expr import cost_of
 from minibugs.algebra.indexing import Ints, Mask, join
 from minibugs.algebra.nodes import Term
-from minibugs.algebra.store import Kind
 from minibugs.algebra.views import reduce_groups
 from minibugs.catalog.conjugacy import BETA, GAMMA, NORMAL
 from minibugs.catalog.law import Law
@@ -91,10 +90,7 @@ def _without(target: Target, found: Conjugate, posterior: Law) -> Target:
     """At any one point, the marginal density is the joint density over the posterior density."""
     store, cells = target.store, found.prior.cells[:, 0]
     inside, outside = target.split(cells)
-    facts, low, high = store.facts(cells), store.low[cells], store.high[cells]
-    store.fix(cells, _REFERENCE_POINT[found.family])
-    joint = inside.on(store).all_terms()
-    divisor = Term(len(cells), -posterior.log_density(store.read(cells)))
-    store.declare(cells, Kind.UNKNOWN, facts)
-    store.low[cells], store.high[cells] = low, high
+    with store.pretending(cells, _REFERENCE_POINT[found.family]):
+        joint = inside.on(store).all_terms()
+        divisor = Term(len(cells), -posterior.log_density(store.read(cells)))
     return Target(store, outside.plates, [*outside.terms, *joint, *inlined_terms(store, divisor)])

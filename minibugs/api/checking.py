@@ -1,0 +1,89 @@
+"""Validates a model with its data, without sampling."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, Ints, join
+from minibugs.algebra.schedule import values_at
+from minibugs.algebra.store import Kind
+from minibugs.api.model import Model, opened
+from minibugs.api.problem import DataSource, ModelSource, Reading
+from minibugs.graph.initial_values import NOTHING_GIVEN
+from minibugs.graph.model import Graph
+from minibugs.results.layout import Codings, coding_lines
+from minibugs.results.summary import Record
+from minibugs.results.text import Report, wrapped
+from minibugs.sampling.starts import Starter
+from minibugs.structure.sums import fixed_sums
+from minibugs.structure.target import informed, target_of
+
+
+@dataclass(repr=False)
+class Check(Report):
+    """A valid model's elements: how many of each kind, and their arrays."""
+
+    kinds: dict[str, Record]
+    codings: Codings
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"valid": True, **self.kinds, "levels": self.codings}
+
+    def __str__(self) -> str:
+        lines = [
+            wrapped(f"{row.count:,} {kind}" + f": {row.nodes}" * bool(row.count), "  ")
+            for kind, row in self.kinds.items()
+        ]
+        return "\n".join(
+            [
+                "The model is valid, and the data are possible under it.",
+                *lines,
+                *coding_lines(self.codings),
+            ]
+        )
+
+
+def check(
+    model: ModelSource | Model,
+    data: DataSource = None,
+    *,
+    inits: DataSource = None,
+    **reading: Unpack[Reading],
+) -> Check:
+    """Raises the error that a run would, up to and including the search for a start."""
+    problem = opened(model, dict(reading)).problem(data)
+    graph, notes = problem.graph, list(problem.inputs.notes)
+    target = target_of(graph, informed(graph, graph.unknowns()))
+    starter, terms = Starter(graph, target, fixed_sums(target)), target.all_terms()
+
+    def log_density(state: Floats) -> float:
+        total = sum(
+            float(values_at(graph.store, [term.value], term.rows, state)[0].sum()) for term in terms
+        )
+        return total if math.isfinite(total) else -math.inf
+
+    for given in problem.initial_values(inits, notes) or [NOTHING_GIVEN]:
+        starter.find(given, np.random.default_rng(0), log_density)
+    kinds = {
+        kind: Record(count=len(cells), nodes=graph.names.listing(cells, 20))
+        for kind, cells in _kinds(graph).items()
+    }
+    return Check(kinds, problem.inputs.codings, [*notes, *graph.notes, *starter.take_notes()])
+
+
+def _kinds(graph: Graph) -> dict[str, Ints]:
+    random, others = (
+        join(cells for r, cells in graph.definitions if r.stochastic == flag)
+        for flag in (True, False)
+    )
+    kind = graph.store.kind
+    return {
+        "observed": random[kind[random] == Kind.FIXED],
+        "unknown": random[kind[random] != Kind.FIXED],
+        "deterministic": others[~graph.store.mask(random)[others]],
+    }

@@ -1,0 +1,189 @@
+"""Draws data sets from a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, join
+from minibugs.algebra.store import Kind, set_values
+from minibugs.api.model import Model, opened
+from minibugs.api.problem import (
+    DataSource,
+    ModelSource,
+    Problem,
+    require_count,
+    seed_or_random,
+)
+from minibugs.codegen.runner import Runner
+from minibugs.data import write_data
+from minibugs.errors import DataError, ModelError, UsageError, did_you_mean
+from minibugs.graph.checks import fault_at
+from minibugs.graph.forward import draw_forward
+from minibugs.graph.initial_values import NOTHING_GIVEN, Given
+from minibugs.graph.inputs import as_list
+
+DataFormat = Literal["r", "list", "json", "csv"]
+
+
+class Simulation(dict[str, Floats]):
+    """A data set, as `data=` takes it. `truth` has the other random nodes' values behind it."""
+
+    truth: dict[str, Floats]
+
+    def to_text(self, format: DataFormat = "r") -> str:
+        comments = [
+            f"# {name} was {float(x):.6g}\n" for name, x in self.truth.items() if x.ndim == 0
+        ]
+        return "".join(comments * (format in ("r", "list"))) + write_data(self, format)
+
+
+class Simulator:
+    def __init__(self, problem: Problem, values: DataSource, monitor: Sequence[str]) -> None:
+        self.problem, self.notes = problem, list(problem.inputs.notes)
+        self.graph = graph = problem.prior.graph
+        self.random = list(
+            dict.fromkeys(r.target.name for r, _ in graph.definitions if r.stochastic)
+        )
+        self.observables = list(monitor) or self._observables()
+        for name in set(self.observables) - graph.names.cells.keys():
+            raise UsageError(
+                f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
+            )
+        self.given = self._given(values)
+        self.store = store = graph.store.copy()
+        self.wanted = join(graph.names.cells[name] for name in (*self.observables, *self.random))
+        is_given = store.mask(self.given.cells)
+        for plate in (
+            part
+            for each in graph.unknown_plates
+            for part in each.where(~is_given[each.cells].any(axis=1))
+        ):
+            if not plate.law.can_draw or np.isin(plate.cells, graph.mutual).any():
+                name = graph.names.listing(plate.cells)
+                raise ModelError(
+                    f"the prior of {name} cannot be drawn from",
+                    plate.relation.span,
+                    "give its value, with --set or --values",
+                )
+            draw_forward(plate.on(store))
+        self._runner = Runner(store, self.wanted)
+
+    def _observables(self) -> list[str]:
+        """The random arrays in the data, but for parameters given there; or those with no children."""
+        program, graph = self.problem.program, self.graph
+        read = {
+            name
+            for r in program.relations
+            for name in replace(r, loops=()).names_read() - {r.target.name}
+        }
+        leaves = [name for name in self.random if name not in read]
+        loops = {id(loop) for r in program.relations if r.target.name in leaves for loop in r.loops}
+        beside = {r.target.name for r in program.relations if loops & set(map(id, r.loops))}
+        parents = {plate.relation.target.name for plate in graph.plates if plate.links}
+        named = {name for file in program.data_files for name in file.names} | graph.given
+        found = [
+            name
+            for name in self.random
+            if name in named and (name in leaves or name in beside | parents)
+        ]
+        return found or leaves
+
+    def _given(self, values: DataSource) -> Given:
+        graph, data = self.graph, self.problem.inputs.evidence.values
+        kept = {
+            name: data[name]
+            for name in self.random
+            if name in data and name not in self.observables
+        }
+        notes: list[str] = []
+        sources = [*([kept] if kept else []), *as_list(values)]
+        parts = self.problem.prior.initial_values(sources, notes) if sources else [NOTHING_GIVEN]
+        if notes:
+            raise DataError(notes[0], hint=f"its random nodes are {', '.join(self.random)}")
+        given = Given(join(p.cells for p in parts), np.concatenate([p.values for p in parts]))
+        low, high = graph.store.low[given.cells], graph.store.high[given.cells]
+        for k in np.flatnonzero((given.values < low - 1e-300) | (given.values > high))[:1]:
+            raise DataError(
+                f"{graph.names.element(int(given.cells[k]))} cannot be {given.values[k]:g}: its prior runs from {low[k] + 1 - 1:g} to {high[k]:g}"
+            )
+        return given
+
+    def draw(self, rng: np.random.Generator) -> Simulation:
+        graph, memory = self.graph, self.graph.memory(self.store)
+        set_values(memory, self.given.cells, self.given.values)
+        self._runner.run(memory, rng)
+        drawn = self.wanted[self.store.kind[self.wanted] > Kind.INPUT]
+        if len(failed := drawn[~np.isfinite(memory[0, drawn])]):
+            fault = fault_at(graph, memory[:, : graph.store.size], every_row=True)
+            raise ModelError(
+                f"a draw of {graph.names.element(int(failed[0]))} is not a number"
+                + f": {fault and fault.message}" * bool(fault),
+                graph.span(int(failed[0])),
+                "a vague prior gives extreme values; give the parameters with --set or --values",
+            )
+        arrays = {name: np.asarray(memory[0, cells]) for name, cells in graph.names.cells.items()}
+        data = self.problem.inputs.evidence.values
+        result = Simulation({name: x for name, x in data.items() if name not in self.random})
+        for name in self.observables:
+            defined = join(
+                cells
+                for r, cells in graph.definitions
+                if r.target.name == name and not r.stochastic
+            )
+            computed = np.isin(graph.names.cells[name], defined) & (name in self.random)
+            result[name] = np.where(computed, np.nan, arrays[name])
+        result.truth = {name: arrays[name] for name in self.random if name not in self.observables}
+        return result
+
+    def draws(self, count: int, seed: int) -> Iterator[Simulation]:
+        return (
+            self.draw(np.random.default_rng(own))
+            for own in np.random.SeedSequence(seed).spawn(count)
+        )
+
+
+def simulator(
+    model: Model, data: DataSource, values: DataSource, monitor: Any, seed: int
+) -> Simulator:
+    problem = Problem.load(
+        model.program,
+        model.data if data is None else data,
+        model.reading,
+        seed,
+        files_are_optional=True,
+    )
+    return Simulator(problem, values, as_list(monitor))
+
+
+@overload
+def simulate(
+    model: ModelSource | Model, data: DataSource = None, *, count: None = None, **options: Any
+) -> Simulation: ...
+@overload
+def simulate(
+    model: ModelSource | Model, data: DataSource = None, *, count: int, **options: Any
+) -> list[Simulation]: ...
+def simulate(
+    model: ModelSource | Model,
+    data: DataSource = None,
+    *,
+    values: DataSource = None,
+    monitor: str | Sequence[str] | None = None,
+    count: int | None = None,
+    seed: int | None = None,
+    **reading: Any,
+) -> Simulation | list[Simulation]:
+    """A data set, or a list of `count`. Parameters come from `values`, or else from their priors.
+
+    `data` gives sizes and covariates. `monitor` names the arrays to draw, if the default is wrong.
+    """
+    require_count("the count", count, 1, 1e7)
+    seed = seed_or_random(seed)
+    drawn = list(
+        simulator(opened(model, reading), data, values, monitor, seed).draws(count or 1, seed)
+    )
+    return drawn[0] if count is None else drawn

@@ -1,0 +1,106 @@
+"""Tells a model's parameters from its latent nodes, and integrates the latent ones out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from minibugs.algebra.indexing import Ints, join
+from minibugs.algebra.nodes import touching
+from minibugs.algebra.reach import Reach
+from minibugs.catalog.continuous import NORMAL
+from minibugs.errors import ModelError
+from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.structure.collapse import collapse_layers, integrate_censored
+from minibugs.structure.counts import sum_out_with_counts
+from minibugs.structure.target import Target, informed, target_of
+
+_MANY_EFFECTS = 5
+
+
+@dataclass
+class Likelihood:
+    target: Target
+    """The likelihood alone, as a function of the parameters."""
+    priors: list[Plate]
+    latent: Ints
+    unseen: Ints
+    """Parameters that no observation depends on."""
+
+
+def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
+    """`forced` names arrays that are parameters, whatever their priors suggest."""
+    if any(plate.distribution is CUT for plate in graph.plates):
+        raise ModelError("a model with cut() has no likelihood to maximise")
+    evidence = informed(graph, graph.unknowns()[:0])
+    full = target_of(graph, evidence)
+    named = graph.store.mask(join(graph.names.cells[name] for name in forced))
+    moving = full.flow.downstream(graph.store.mask(full.unknowns()))
+    priors, others = [], []
+    for plate in full.priors:
+        is_parameter = named[plate.cells].any(axis=1) | _looks_like_parameter(
+            graph, full, plate, moving
+        )
+        priors += plate.where(is_parameter & (not plate.law.space.discrete))
+        others += plate.where(~is_parameter | plate.law.space.discrete)
+    store = graph.store.copy()
+    priors = [plate.on(store) for plate in priors]
+    rest = Target(graph.store, [*(p for p in full.plates if p.observed), *others]).on(store)
+    target = Target(store, [*rest.plates, *(replace(plate, absorbed=True) for plate in priors)])
+    parameters = target.unknowns(priors)
+    target, _ = integrate_censored(target, store.mask(parameters), at_any_cost=True)
+    summed, _ = sum_out_with_counts(target, store.mask(), frugal=False)
+    target = summed.target if summed else target
+    target, _ = collapse_layers(target, store.mask(parameters))
+    if len(left := np.setdiff1d(target.unknowns(), parameters)):
+        names = graph.names.listing(left)
+        raise ModelError(
+            f"{names} must be integrated out of the likelihood, and that has no closed form here; "
+            "a joint mode over latent nodes would not be a maximum likelihood estimate",
+            graph.span(int(left[0])),
+            f"use `minibugs run` for the posterior or, to estimate them as fixed effects, "
+            f"--parameter {graph.names.array_of(int(left[0]))}",
+        )
+    roots = [p for p in graph.unknown_plates if not p.links and not p.law.space.discrete]
+    unseen = graph.unknowns([p for p in roots if p.relation.target.name not in graph.given])
+    return Likelihood(target, priors, full.unknowns(others), unseen[~evidence[unseen]])
+
+
+def _looks_like_parameter(
+    graph: Graph, target: Target, plate: Plate, moving: np.ndarray
+) -> np.ndarray:
+    """A parameter has no unknown parent, is no gap in the data, and is no standardised effect."""
+    is_gap = plate.relation.target.name in graph.given and (
+        plate.law.censoring is not None or _has_observed_sibling(graph, plate)
+    )
+    if is_gap or _is_standardised_effect(target, plate):
+        return np.zeros(plate.rows, bool)
+    bounded_by_siblings = np.isin(plate.cells[:, 0], graph.mutual) & (
+        plate.distribution is not NORMAL
+    )
+    return np.asarray(
+        bounded_by_siblings | ~touching(plate.links, plate.rows, moving[: graph.store.size])
+    )
+
+
+def _has_observed_sibling(graph: Graph, plate: Plate) -> bool:
+    return plate.is_partly_given or any(
+        other.observed and other.relation is plate.relation for other in graph.plates
+    )
+
+
+def _is_standardised_effect(target: Target, plate: Plate) -> bool:
+    """Many standard normals, of which each observation reads one, beside other unknowns."""
+    law = plate.law
+    if plate.distribution is not NORMAL or plate.rows < _MANY_EFFECTS or law.is_bounded:
+        return False
+    if not (law.scalar(0).equals(0) and law.scalar(1).equals(1)):
+        return False
+    cells, reach = plate.cells[:, 0], Reach(target.flow, target.store.size, plate.cells[:, 0])
+    rows = [reach.of(child.links)[0] for child in target.plates]
+    labels, others = target.components(), np.setdiff1d(target.unknowns(), cells)
+    return all(np.all(np.diff(each) > 0) for each in rows) and bool(
+        np.isin(labels[others], labels[cells]).any()
+    )
