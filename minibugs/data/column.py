@@ -28,6 +28,8 @@ class Column:
     cells: Sequence[str]
     cell_of_row: Codes
     span: Callable[[int], Span | None]
+    declared: Sequence[str] = ()
+    """The categories of a frame's column, in their order."""
 
     @cached_property
     def _distinct(self) -> tuple[list[str], Codes]:
@@ -38,14 +40,19 @@ class Column:
         """The distinct texts, without quotes or surrounding spaces."""
         return self._distinct[0]
 
+    @property
+    def code_of_cell(self) -> Codes:
+        """For each cell, the index of its text."""
+        return self._distinct[1]
+
     @cached_property
     def codes(self) -> Codes:
         """For each row, the index of its text."""
-        return self._distinct[1][self.cell_of_row]
+        return self.code_of_cell[self.cell_of_row]
 
     def by_row(self, value_of_text: NDArray[np.float64]) -> NDArray[np.float64]:
         """One value for each row, from one for each text."""
-        return value_of_text[self._distinct[1]][self.cell_of_row]
+        return value_of_text[self.code_of_cell][self.cell_of_row]
 
     def error(self, code: int, problem: str, hint: str = "") -> DataError:
         """An error that points at the first row with the text `texts[code]`."""

@@ -61,12 +61,15 @@ def _items(name: str, items: list[Any], span: Span | None) -> Variable:
     return interpret(column_of(name, texts_of(items), lambda row: span), "data")
 
 
+def categories_of(series: Any) -> list[Any] | None:
+    categories: Any = getattr(getattr(series, "dtype", None), "categories", None)
+    return categories.to_list() if hasattr(categories, "to_list") else None
+
+
 def _categorical(series: Any) -> Variable | None:
     """A pandas categorical or a polars enum, with its labels in their declared order."""
-    categories = getattr(getattr(series, "dtype", None), "categories", None)
-    if categories is None or not hasattr(categories, "to_list"):
+    if (labels := categories_of(series)) is None:
         return None
-    labels = categories.to_list()
     code_of = {label: float(code) for code, label in enumerate(labels, 1)}
     values = np.array(list(map(code_of.get, series.to_numpy().tolist())), np.float64)
     return Variable(values, tuple(texts_of(labels)) or None)

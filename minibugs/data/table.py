@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from os import PathLike
@@ -26,7 +26,7 @@ from minibugs.data.lines import (
     skipped_note,
     split,
 )
-from minibugs.data.objects import texts_of
+from minibugs.data.objects import categories_of, texts_of
 from minibugs.errors import DataError, Source, Span
 from minibugs.text import read_source
 
@@ -54,7 +54,7 @@ class Table:
 
 
 def read_table(source: object, *, known: Collection[str] = ()) -> Table:
-    """Read a table with a header from a path, a `Source`, or a pandas or polars frame.
+    """Read a table with a header from a path, a `Source`, a frame or a dict of columns.
 
     `known` holds the names that the caller looks for. No text is taken for a gap or a number,
     but a frame's missing values become empty texts.
@@ -63,22 +63,35 @@ def read_table(source: object, *, known: Collection[str] = ()) -> Table:
         source = read_source(Path(source))
     if not isinstance(source, Source):
         series, notes = frame_columns(source, known)
-        columns = {name: column_of(name, texts_of(s.to_list())) for name, s in series.items()}
-        return Table("data", columns, notes)
+        return Table("data", _frame_table(series), notes)
     if header := find_header(source, known):
         return table_under(header, known)
     raise DataError(f"{source.name} has no header", hint="add a first line that names the columns")
 
 
+def _frame_table(series: Mapping[str, Any]) -> dict[str, Column]:
+    columns = {}
+    for name, values in series.items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise DataError(f"{name} is not a column of values")
+        texts = texts_of(values.to_list() if hasattr(values, "to_list") else values)
+        declared = texts_of(categories_of(values) or ())
+        columns[name] = replace(column_of(name, texts), declared=declared)
+    if len({len(column.cells) for column in columns.values()}) > 1:
+        raise DataError("the columns differ in length", hint="pad the short ones with None")
+    return columns
+
+
 def frame_columns(frame: Any, known: Collection[str]) -> tuple[dict[str, Any], list[str]]:
-    """The series of a pandas or polars frame by name, and notes on the names."""
-    if not hasattr(frame, "columns"):
+    """The series of a pandas or polars frame, or a dict, by name, and notes on the names."""
+    headings = frame if isinstance(frame, Mapping) else getattr(frame, "columns", None)
+    if headings is None:
         raise DataError(
             f"cannot read data from a value of type {type(frame).__name__}",
             hint="give a path, a dict of arrays, or a pandas or polars data frame",
         )
-    names, notes = match_names([clean(str(name)) for name in frame.columns], known, "data")
-    return _by_name(names, (frame[name] for name in frame.columns), known, None), notes
+    names, notes = match_names([clean(str(name)) for name in headings], known, "data")
+    return _by_name(names, (frame[name] for name in headings), known, None), notes
 
 
 def table_under(header: Header, known: Collection[str]) -> Table:
