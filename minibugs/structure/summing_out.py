@@ -69,7 +69,12 @@ def sum_out(
     """The target without those discrete unknowns that can be summed over.
 
     `extra` cells are further unknowns that only the target's terms define.
+
+    A weight on an unknown's row says that its whole linked group occurs so many times. No update
+    can sample such copies, so then either all are summed out or none.
     """
+    target, copies = _without_copies(target)
+    has_copies = bool((copies != 1).any())
     store, cells = target.store, _finite_unknowns(target)
     cells = join([cells[~excluded[cells]], *([] if extra is None else [extra])])
     while len(cells):
@@ -83,7 +88,7 @@ def sum_out(
                 [part for term, hit in hits for part in term.where(hit == side)]
                 for side in (True, False)
             )
-            trellis = build_trellis(store, touched, cells, frugal)
+            trellis = build_trellis(store, touched, cells, frugal and not has_copies)
             given_up = join(
                 [
                     trellis.cells[trellis.too_large.repeat(np.diff(trellis.starts))],
@@ -91,10 +96,12 @@ def sum_out(
                 ]
             )
         if len(given_up):
+            if has_copies:
+                return None
             cells = cells[~store.mask(given_up)[cells]]
             continue
         try:
-            total, paths = _as_nodes(store, trellis, touched)
+            total, paths = _as_nodes(store, trellis, touched, copies[trellis.cells])
         except _Unsummable:
             return None
         left = [
@@ -106,6 +113,15 @@ def sum_out(
             Target(store, [*outside.plates, *left], [*outside.terms, *others, *total]), paths
         )
     return None
+
+
+def _without_copies(target: Target) -> tuple[Target, Floats]:
+    """The target with no weights on its unknowns, and those weights for each cell."""
+    copies, plates = np.ones(target.store.size), list(target.plates)
+    for k, plate in enumerate(plates):
+        if not plate.observed and plate.weight is not None:
+            copies[plate.cells], plates[k] = plate.weight[:, None], replace(plate, weight=None)
+    return (target if plates == [*target.plates] else replace(target, plates=plates)), copies
 
 
 def _finite_unknowns(target: Target) -> Ints:
@@ -186,7 +202,9 @@ def _entry_cells(store: Store, term: Term, entries: Entries, latent: Mask) -> In
     return result[group]
 
 
-def _as_nodes(store: Store, trellis: Trellis, terms: Sequence[Term]) -> tuple[list[Term], Paths]:
+def _as_nodes(
+    store: Store, trellis: Trellis, terms: Sequence[Term], copies: Floats
+) -> tuple[list[Term], Paths]:
     latent = store.mask(trellis.cells)
     pairs = [
         (term, entries)
@@ -213,7 +231,8 @@ def _as_nodes(store: Store, trellis: Trellis, terms: Sequence[Term]) -> tuple[li
     future = _log_sums(store, source, successor, weight)
     onward = store.read(weight) + store.read(np.append(future, ZERO)[successor])
     chance = store.define(exp(onward - store.read(future[source])), len(edges))
-    root, counts = renamed[trellis.root], np.bincount(renamed[trellis.root])
+    root = renamed[trellis.root]
+    counts = np.bincount(root, copies[trellis.starts[:-1]])
     total = [
         Term(len(part), store.read(future[part]) * const(counts[part]))
         for part in (

@@ -10,19 +10,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain, permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.expr import Expr, reads_in
 from minibugs.algebra.flow import connected_labels
-from minibugs.algebra.indexing import Floats, Ints, Mask, expand, group_rows, join, matches, offsets
+from minibugs.algebra.indexing import (
+    Floats,
+    Ints,
+    Mask,
+    distinct,
+    expand,
+    group_rows,
+    join,
+    matches,
+    offsets,
+)
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.store import Kind, Store
 
 MOST_STEPS = 20_000
 MOST_EDGES = 20_000_000
 _MOST_REMEMBERED = 40
+_FEWEST_REORDERED, _MOST_REORDERED = 4, 100
+_MOST_READS_PAIRED = 16
 _MOST_EDGES_IN_LAYER = 4096
 _MOST_EDGES_IF_ALONE = 1_000_000
 
@@ -74,6 +87,41 @@ class _Reader:
     group: Ints = field(init=False)
 
 
+class _Neighbours(NamedTuple):
+    """Unknowns, numbered group by group, and the pairs of them that some row reads together."""
+
+    group: Ints
+    own: Ints
+    other: Ints
+    log_states: Floats
+
+    def edges(self, layer: Ints) -> Floats:
+        """For each group, the edges that these layers take if no state is impossible."""
+        last, count = layer.copy(), len(layer)
+        np.maximum.at(last, self.own, layer[self.other])
+        first = np.searchsorted(self.group, self.group)
+        change = np.bincount(first + layer, self.log_states, count + 1)
+        change -= np.bincount(first + last + 1, self.log_states, count + 1)
+        return np.bincount(self.group, np.exp(np.cumsum(change)[:-1])).astype(np.float64)
+
+    def greedy_layers(self) -> Ints:
+        """Each step takes the unknown that leaves least to remember, then fewest to meet."""
+        layer, count = np.full(len(self.group), -1), len(self.group)
+        for step in range(np.bincount(self.group).max()):
+            is_open = layer < 0
+            waiting = np.bincount(self.own, is_open[self.other], count)
+            freed = np.where(~is_open & (waiting == 1), self.log_states, 0)
+            growth = self.log_states * (waiting > 0) - np.bincount(
+                self.own, freed[self.other], count
+            )
+            is_near = np.bincount(self.own, ~is_open[self.other], count) > 0
+            score = growth + 0.3 * waiting - 1.5 * is_near  # weights found by trial
+            choices = np.flatnonzero(is_open)
+            choices = choices[np.lexsort((score[choices], self.group[choices]))]
+            layer[choices[np.diff(self.group[choices], prepend=-1) > 0]] = step
+        return layer
+
+
 def build_trellis(store: Store, terms: Sequence[Term], cells: Ints, frugal: bool) -> Trellis:
     """Every row of the terms must read some of the cells, which are given with parents first.
 
@@ -106,6 +154,7 @@ class _Builder:
         self.cells, self.sizes = cells[np.argsort(group, kind="stable")], np.bincount(group)
         self.starts = offsets(self.sizes)
         self.too_large = self.sizes > MOST_STEPS
+        self._narrow()
         group_of, layer_of = np.zeros(self.store.size, np.int64), np.full(self.store.size, -1)
         group_of[self.cells], layer_of[self.cells] = expand(self.sizes)
         self.last_use = layer_of.copy()
@@ -114,6 +163,24 @@ class _Builder:
             np.maximum.at(self.last_use, reader.cells[rows, slots], layer[rows])
             reader.rows = np.argsort(layer, kind="stable")
             reader.starts = offsets(np.bincount(layer, minlength=self.sizes.max()))
+
+    def _narrow(self) -> None:
+        """Reorders the small groups that a greedy order makes far narrower than parents first."""
+        is_small = (self.sizes >= _FEWEST_REORDERED) & (self.sizes <= _MOST_REORDERED)
+        places = np.flatnonzero(is_small.repeat(self.sizes))
+        if not len(places) or any(len(r.reads) > _MOST_READS_PAIRED for r in self.readers):
+            return
+        cells, (group, layer) = self.cells[places], expand(self.sizes[is_small])
+        number = np.full(self.store.size, -1)
+        number[cells] = np.arange(len(cells))
+        reads = (permutations(number[reader.cells].T, 2) for reader in self.readers)
+        pairs = np.hstack([np.zeros((2, 0), np.int64), *chain.from_iterable(reads)])
+        pairs = pairs[:, (pairs >= 0).all(axis=0) & (pairs[0] != pairs[1])]
+        own, other = np.divmod(distinct(pairs[0] * len(cells) + pairs[1]), len(cells))
+        net = _Neighbours(group, own, other, np.log(self.store.states(cells)))
+        greedy = net.greedy_layers()
+        is_better = 2 * net.edges(greedy) < net.edges(layer)
+        self.cells[places] = cells[np.lexsort((np.where(is_better[group], greedy, layer), group))]
 
     def build(self) -> Trellis:
         store, groups = self.store, len(self.sizes)
