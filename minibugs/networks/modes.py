@@ -1,0 +1,64 @@
+"""What EM finds before sampling: the MLE, and hidden states that could swap their names."""
+
+from __future__ import annotations
+
+from itertools import combinations, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from minibugs.networks.cases import Cases
+from minibugs.networks.likelihood import Likelihood, Summit
+from minibugs.networks.lowering import Lowered
+from minibugs.networks.nodes import Tables, family, parents_first
+
+_NEARLY_ALL = 0.95
+_RESTARTS = 10
+_DECISIVE_LOG_ODDS = np.log(1000)
+_MOST_SWAPS = 500
+
+
+class Modes(NamedTuple):
+    mle: Summit | None
+    swappable: list[str]
+    """The hidden variables for which another naming of the states fits about as well."""
+    start: Tables | None = None
+    """Initial values that give all chains the same naming."""
+
+
+def find_modes(lowered: Lowered, likelihood: Likelihood | None, cases: Cases, seed: int) -> Modes:
+    hidden, prior = _hidden_causes(cases), lowered.prior
+    if likelihood is None:
+        return Modes(None, hidden)
+    # EM cannot leave a point at which a hidden variable's states are all alike.
+    scatter = np.random.default_rng(seed).exponential(size=(_RESTARTS * bool(hidden), len(prior)))
+    mode = likelihood.highest([prior, *(prior * scatter)], prior)
+    # Going on from the posterior's mode gives the MLE the same naming.
+    mle = likelihood.highest([mode.entries], 0 * prior)
+    swappable = [name for name in hidden if _is_swappable(likelihood, mode, name)]
+    start = {lowered.arrays[name]: table for name, table in lowered.tables(mode.entries).items()}
+    return Modes(mle, swappable, start if swappable else None)
+
+
+def _hidden_causes(cases: Cases) -> list[str]:
+    """The variables that nearly every case lacks, and that lie above an observed one."""
+    missing = {name: cases.share_missing(name) for name in cases.nodes}
+    above: set[str] = set()
+    for name in reversed(parents_first(cases.nodes)):
+        if name in above or missing[name] < 1:
+            above.update(cases.nodes[name].parents)
+    return [name for name in cases.nodes if name in above and missing[name] > _NEARLY_ALL]
+
+
+def _is_swappable(likelihood: Likelihood, mode: Summit, name: str) -> bool:
+    lowered = likelihood.lowered
+    nodes, size = lowered.text.nodes, len(lowered.text.nodes[name].states)
+    for a, b in islice(combinations(range(size), 2), _MOST_SWAPS):
+        order, tables = np.arange(size), lowered.tables(mode.entries)
+        order[[a, b]] = b, a
+        for other in (other for other in nodes if name in family(nodes, other)):
+            tables[other] = tables[other].take(order, family(nodes, other).index(name))
+        swapped = likelihood.at(lowered.flat(tables), lowered.prior)
+        if swapped.height > mode.height - _DECISIVE_LOG_ODDS:
+            return True
+    return False
