@@ -16,6 +16,7 @@ from minibugs.algebra.nodes import Call, Computed, Map
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.stacking import stacked, template
 from minibugs.algebra.store import Store
+from minibugs.codegen.hoisting import hoisted
 
 
 class Write(NamedTuple):
@@ -134,7 +135,7 @@ def inlined(store: Store, kernel: Kernel) -> list[Kernel]:
     """The kernel with what it does not pay to store inlined into its values."""
     pieces = []
     for rows, exprs in inline(store, kernel.exprs, kernel.rows, thrifty=True):
-        supply, writes = iter(exprs), []
+        supply, writes = iter(hoisted(store, exprs, len(rows))), []
         for write in kernel.writes:
             value, target = next(supply), write.target
             if target.op == "pick":

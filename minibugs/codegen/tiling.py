@@ -11,7 +11,8 @@ import numpy as np
 from minibugs.algebra.indexing import Ints, Mask, offsets
 
 _MOST_ORDERS = 4
-_VECTOR_OVERHEAD = 1.5
+_MANY_ROWS = 400
+_SMALL_BODY = 200
 
 
 class Access(Enum):
@@ -63,15 +64,20 @@ def tile(
     if len(plain) == 1:
         return best
     patterns = _distinct_patterns(columns)
+    # Two vectors at once hide each other's latency, if the body leaves them enough registers.
+    is_roomy = len(plain) > _MANY_ROWS and work < _SMALL_BODY
     for order, breaks in _orders(patterns, segment, plain):
         breaks = np.append(True, breaks | (np.diff(segment[order]) != 0))
-        tiles = int((-(-np.diff(np.flatnonzero(np.append(breaks, True))) // lanes)).sum())
-        cost = tiles * (work * _VECTOR_OVERHEAD + 2 * len(columns))
-        if cost < least:
-            tiling = _tiling(order, breaks, segment, segments, lanes)
+        runs = np.diff(np.flatnonzero(np.append(breaks, True)))
+        costs = {
+            width: int((-(-runs // width)).sum()) * (work * overhead + 2 * len(columns))
+            for width, overhead in [(lanes, 1.5), (2 * lanes, 2.4)][: 1 + is_roomy]
+        }
+        width = min(costs, key=costs.__getitem__)
+        if costs[width] < least:
+            tiling = _tiling(order, breaks, segment, segments, width)
             scattered = [p.penalty for p in patterns if tiling.access(p.cells) is Access.SCATTERED]
-            cost += tiles * lanes * sum(scattered)
-            if cost < least:
+            if (cost := costs[width] + tiling.rows.size * sum(scattered)) < least:
                 best, least = tiling, cost
             if not scattered:
                 break

@@ -75,7 +75,7 @@ class Unit:
 
     def __init__(self, cells: int) -> None:
         self.module = new_module()
-        self.stride = padded(cells) + ALIGNMENT
+        self.stride = padded(cells) + 2 * ALIGNMENT
         self.size = 2 * PLANES * self.stride
         self.ints, self.reals = _Table(np.int32), _Table(np.float64)
         self._count = 0

@@ -179,7 +179,7 @@ class Posterior:
         problems += convergence.tail_problems(verdict, draws, watch)
         if session.has_divergences:
             problems.append(
-                f"{session.divergences:.1%} of the trajectories diverged, so part of the posterior may be missed"
+                f"{session.trace.divergences:.1%} of the trajectories diverged, so part of the posterior may be missed"
             )
         if (
             session.runs_to_convergence

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
 from minibugs.codegen.unit import Header, Memory
 from minibugs.graph.initial_values import Given
+from minibugs.sampling.convergence import Verdict, Watch, judge
 from minibugs.sampling.sampler import Sampler
 from minibugs.sampling.starts import Starter
 from minibugs.sampling.threads import Crew
@@ -18,6 +20,14 @@ from minibugs.sampling.updates.nuts import Nuts
 
 _FIRST_WINDOW = 8
 _GROWTH = 1.6
+_FEWEST_TO_GLIMPSE = 20
+
+
+class Tally(NamedTuple):
+    """For an average sweep."""
+
+    cost: float
+    divergences: float
 
 
 def windows(sweeps: int, many: bool) -> list[Window]:
@@ -34,6 +44,9 @@ class Chains:
     def __init__(self, sampler: Sampler, crew: Crew) -> None:
         self.sampler, self.crew = sampler, crew
         self.memories: list[Memory] = []
+        self._output: tuple[Floats, float, int] | None = None
+        self._glimpsed: Verdict | None = None
+        self._next_glimpse = 0.0
         self.nuts = [update for update in sampler.plan.updates if isinstance(update, Nuts)]
 
     def add(
@@ -59,26 +72,23 @@ class Chains:
     def states(self) -> list[Given]:
         return [Given(*self.sampler.state(memory)) for memory in self.memories]
 
-    def adapt(self, stretches: Sequence[Window]) -> None:
+    def burn_in(self, sweeps: int) -> None:
         def work(k: int) -> None:
-            memory = self.memories[k]
-            for window in stretches:
-                for update in self.nuts:
-                    update.take_tally(memory)
-                if not memory.header[Header.STOP]:
-                    self.sampler.adapt(memory, window)
+            for window in windows(sweeps, many=bool(self.nuts)):
+                if not self.memories[k].header[Header.STOP]:
+                    self.sampler.adapt(self.memories[k], window)
 
-        self.crew.each(self.memories, work, self._work(sum(window.sweeps for window in stretches)))
+        self._output = None
+        self.crew.each(self.memories, work, self._work(sweeps))
+        self.take_tally(sweeps)
 
     def _work(self, sweeps: int) -> float:
         return sweeps * len(self.memories) * (self.sampler.sweep_cost + self.sampler.report_cost)
 
-    def burn_in(self, sweeps: int) -> None:
-        self.adapt(windows(sweeps, many=bool(self.nuts)))
-
     def draw(self, count: int, thin: int = 1) -> Floats:
         """Draws of shape (chain, draw, cell). There are fewer if the chains were stopped."""
         output = np.empty((len(self.memories), count, len(self.sampler.monitored)))
+        self._output, self._glimpsed = (output, self.sweeps, thin), None
         made = self.crew.each(
             self.memories,
             lambda k: self.sampler.run(self.memories[k], count, thin, output[k]),
@@ -86,12 +96,24 @@ class Chains:
         )
         return output[:, : min(made)]
 
-    def take_tally(self, sweeps: float) -> tuple[float, float]:
-        """The cost of a sweep, and the divergences in one, over the last so many."""
+    def glimpse(self, watch: Watch) -> Verdict | None:
+        """A look, now and then, at the draws that are being made. It decides nothing."""
+        if self._output is None:
+            return None
+        output, before, thin = self._output
+        made = int((self.sweeps - before) // thin) - 1
+        if made >= _FEWEST_TO_GLIMPSE and time.perf_counter() > self._next_glimpse:
+            start = time.perf_counter()
+            self._glimpsed = judge(output[:, :made], watch)
+            self._next_glimpse = start + max(1.0, 20 * (time.perf_counter() - start))
+        return self._glimpsed
+
+    def take_tally(self, sweeps: float) -> Tally:
+        """Since this was last asked, in which time each chain has made so many sweeps."""
         tallies = [update.take_tally(memory) for update in self.nuts for memory in self.memories]
         work, divergences = np.sum([(0, 0), *tallies], axis=0) / (
             max(sweeps, 1) * len(self.memories)
         )
-        return self.sampler.sweep_cost - sum(
-            update.cost for update in self.nuts
-        ) + work, divergences
+        return Tally(
+            self.sampler.sweep_cost - sum(update.cost for update in self.nuts) + work, divergences
+        )

@@ -29,6 +29,7 @@ from minibugs.sampling.updates.nuts import ACCEPTANCE, CAREFUL_ACCEPTANCE, Nuts
 from minibugs.sampling.updates.repeated import Repeated
 from minibugs.sampling.updates.slice import Exchange, RealSlice, WholeSlice
 from minibugs.sampling.updates.walk import Walk
+from minibugs.structure.centring import LARGEST_VECTOR
 from minibugs.structure.collapse import collapse_layers, integrate_censored
 from minibugs.structure.conjugate import Conjugate, find_conjugate
 from minibugs.structure.coordinates import Chart, unconstrain
@@ -41,6 +42,7 @@ from minibugs.structure.target import Target, informed, target_of
 _FEW_STATES = 16
 _FEW_LEFTOVERS = 4
 _MANY_PARAMETERS = 100
+_FEW_LATENT = 50
 
 
 class Afterwards(NamedTuple):
@@ -135,12 +137,9 @@ def _suggested(target: Target) -> Strategy:
     cells = target.unknowns(continuous)
     gaussian = find_gaussian(target, target.store.mask())[0]
     left = np.setdiff1d(cells, join([*covered, gaussian]))
-    if len(cells) < len(target.unknowns()):
-        return (
-            Strategy.CONJUGATE
-            if not len(left) and len(cells) > _MANY_PARAMETERS
-            else Strategy.GRADIENT
-        )
+    if latent := len(target.unknowns()) - len(cells):
+        is_wide = len(cells) > _MANY_PARAMETERS or latent <= _FEW_LATENT
+        return Strategy.CONJUGATE if not len(left) and is_wide else Strategy.GRADIENT
     few_left = len(left) <= _FEW_LEFTOVERS and len(gaussian) > 2 * len(left)
     return Strategy.CONJUGATE if not len(left) or few_left else Strategy.GRADIENT
 
@@ -296,27 +295,26 @@ class _Stage:
         for cells, law in layers[::-1]:
             self._draw_afterwards(cells, law, "conjugate layer, integrated out")
         discrete = self.target.unknowns(p for p in self.target.priors if p.law.space.discrete)
-        apart = join([discrete, self.special])
-        unsuited = roles.beside(self.target, apart) if len(apart) else store.mask()
-        unsuited = (
-            roles.widened(unsuited, store.size)
-            | roles.widened(walls, store.size)
-            | self._excluded()
-        )
+        unsuited = roles.beside(self.target, discrete) if len(discrete) else store.mask()
+        unsuited = roles.widened(unsuited, store.size) | roles.widened(walls, store.size)
+        unsuited |= self._excluded()
         jumps = roles.widened(jumps, store.size)
         if self.strategy is Strategy.GUARDED:
             unsuited |= jumps
+        wisharts = [p for p in self.target.priors if p.distribution in WISHART.priors]
+        careful = self.strategy is Strategy.CAREFUL
         matrices = store.mask(
-            join(p.cells for p in self.target.priors if p.distribution in WISHART.priors)
+            join(p.cells for p in wisharts if not careful or p.shape[0] > LARGEST_VECTOR)
         )
         pinned = self._conjugate(unsuited | matrices)
         priors = [plate for plate in self._open(~unsuited) if not plate.law.space.discrete]
         if not priors:
             return
         self.plan.has_jumps |= bool(jumps[self.target.unknowns(priors)].any())
-        self.target, chart = unconstrain(self.target, priors, True, store.mask(join(pinned)))
+        self.target, chart = unconstrain(
+            self.target, priors, True, store.mask(join([*pinned, self.special]))
+        )
         self.plan.charts.append(chart)
-        careful = self.strategy is Strategy.CAREFUL
         if len(chart.coordinates):
             self.makers.append(
                 lambda: [Nuts(self.target, chart, CAREFUL_ACCEPTANCE if careful else ACCEPTANCE)]

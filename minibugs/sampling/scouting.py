@@ -11,16 +11,19 @@ from contextlib import suppress
 
 import numpy as np
 
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.errors import ModelError
 from minibugs.graph.initial_values import NOTHING_GIVEN
 from minibugs.sampling.chains import Chains
 from minibugs.sampling.convergence import Watch
 from minibugs.sampling.starts import Starter
 
-_SWEEPS, _LOOKS, _BETWEEN_LOOKS = 120, 8, 4
+_SWEEPS, _BETWEEN_LOOKS = 120, 4
 _WORK = 1.5e8
 _MOST_SCOUTS = 12
 _SPREADS = (3.0, 10.0, 30.0, 300.0)
+_NEGLIGIBLE = 6.0
+"""The log of how many times smaller a mode's mass must be, beyond the error of estimating that."""
 
 
 def scout_count(chains: Chains) -> int:
@@ -30,40 +33,68 @@ def scout_count(chains: Chains) -> int:
 def choose_starts(
     chains: Chains, starter: Starter, seeds: Sequence[np.random.SeedSequence], watch: Watch
 ) -> None:
-    sampler, count = chains.sampler, len(chains.memories)
-    if sampler.sweep_cost * _SWEEPS > 20 * _WORK:
+    count = len(chains.memories)
+    if chains.sampler.sweep_cost * _SWEEPS > 20 * _WORK:
         return
     for k, seed in enumerate(seeds):
         with suppress(ModelError):
             chains.add(starter, NOTHING_GIVEN, seed, _SPREADS[k % len(_SPREADS)])
     chains.burn_in(_SWEEPS)
-    looks, densities = [], []
-    for _ in range(_LOOKS):
-        looks.append(chains.draw(1, _BETWEEN_LOOKS)[:, :, watch.columns])
-        densities.append([sampler.log_density(memory) for memory in chains.memories])
-    memories, draws = chains.memories, np.concatenate(looks, axis=1)
-    chains.memories = memories[:count]
-    if chains.crew.must_stop:
-        return
-    volumes = [
-        sum(update.log_volume(memory) for update in sampler.plan.updates) for memory in memories
-    ]
-    mass = np.nan_to_num(np.mean(densities, axis=0) + volumes, nan=-np.inf)
-    margin = (
-        12
-        + 3 * np.sqrt(len(sampler.plan.state))
-        + 3 * np.median(np.nan_to_num(np.std(densities, axis=0)))
+    _keep_viable(chains, watch, count, looks=8, doubt=2.0)
+
+
+def drop_negligible(chains: Chains, watch: Watch) -> bool:
+    """The same test on well-adapted chains, which allows a finer one. Tells if any was moved."""
+    return _keep_viable(chains, watch, len(chains.memories), looks=50, doubt=0.7) < len(
+        chains.memories
     )
+
+
+def _keep_viable(chains: Chains, watch: Watch, count: int, looks: int, doubt: float) -> int:
+    """Leaves so many chains, with copies in place of any that are lacking. Gives the viable ones' number."""
+    memories = chains.memories
+    try:
+        draws, mass, noise = _survey(chains, watch, looks)
+    finally:
+        chains.memories = memories[:count]
+    if chains.crew.must_stop:
+        return count
+    margin = _NEGLIGIBLE + doubt * (np.sqrt(len(chains.sampler.plan.state)) + noise)
     viable = np.flatnonzero(mass >= mass.max() - margin)
     chosen = _most_different(draws, viable, int(mass.argmax()), count)
     chains.memories = [memories[k] for k in chosen]
-    for k, spare in enumerate(memory for k, memory in enumerate(memories) if k not in chosen):
-        if len(chains.memories) < count:
-            spare.words[:] = memories[chosen[k % len(chosen)]].words  # it keeps its own generator
-            chains.memories.append(spare)
+    spares = [memory for k, memory in enumerate(memories) if k not in chosen]
+    for k, spare in enumerate(spares[: count - len(chosen)]):
+        spare.words[:] = memories[chosen[k % len(chosen)]].words  # it keeps its own generator
+        chains.memories.append(spare)
+    return len(viable)
 
 
-def _most_different(draws: np.ndarray, viable: np.ndarray, best: int, count: int) -> list[int]:
+def _survey(chains: Chains, watch: Watch, looks: int) -> tuple[Floats, Floats, float]:
+    """Some draws, the log mass of each chain's mode as height times volume, and the height's noise."""
+    sampler, updates = chains.sampler, chains.sampler.plan.updates
+    untuned = join(
+        u.cells
+        for u in sampler.plan.sweep
+        if u.log_volume(chains.memories[0]) is None and not u.parts
+    )
+    untuned = untuned[~sampler.plan.store.is_whole(untuned)]
+    draws, heights, states = [], [], []
+    for _ in range(looks):
+        draws.append(chains.draw(1, _BETWEEN_LOOKS)[:, :, watch.columns])
+        heights.append([sampler.log_density(memory) for memory in chains.memories])
+        states.append([memory.words[untuned] for memory in chains.memories])
+    with np.errstate(all="ignore"):
+        volumes = np.log(np.maximum(np.std(states, axis=0), 1e-300)).sum(axis=1)
+        volumes += [
+            sum(update.log_volume(memory) or 0 for update in updates) for memory in chains.memories
+        ]
+        mass = np.nan_to_num(np.mean(heights, axis=0) + volumes, nan=-np.inf)
+        noise = np.median(np.nan_to_num(np.std(heights, axis=0)))
+    return np.concatenate(draws, axis=1), mass, float(noise)
+
+
+def _most_different(draws: Floats, viable: Ints, best: int, count: int) -> list[int]:
     """Greedily, by the largest gap in any quantity, measured in its spread within chains."""
     with np.errstate(all="ignore"):
         centres = np.median(draws, axis=1) / (np.median(draws[viable].std(axis=1), axis=0) + 1e-300)

@@ -13,47 +13,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, join
-from minibugs.diagnostics import effective_size
+from minibugs.algebra.indexing import Floats, join
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
-from minibugs.graph.model import Graph
-from minibugs.limits import MAX_STORED_VALUES
-from minibugs.sampling.chains import Chains, windows
+from minibugs.sampling import pilot, scouting
+from minibugs.sampling.chains import Chains
+from minibugs.sampling.compiler import Compiler
 from minibugs.sampling.convergence import STUCK, Verdict, Watch, judge
-from minibugs.sampling.planner import make_plan
-from minibugs.sampling.sampler import Sampler
-from minibugs.sampling.scouting import choose_starts, scout_count
 from minibugs.sampling.settings import Progress, Settings, Strategy
-from minibugs.sampling.starts import Starter
 from minibugs.sampling.threads import Crew, serial_algebra
-from minibugs.sampling.updates.nuts import CAREFUL_ACCEPTANCE
-from minibugs.sampling.updates.trajectory import Word
+from minibugs.sampling.trace import Trace
 
 _QUICK_WORK = 1e8
 """Instructions that take no time to speak of, and so may be spent on more draws than are needed."""
 _PATIENT_WORK = 2e10
 _SUMMARY_COST = 800
-_PILOT = 300
-_FEW_DIVERGENCES = 0.005
-_MOST_SWEEPS_FOR_RARE_EVENT = 500_000
-
-
-class Compiler:
-    """Compiles a graph's plans as they are needed, and keeps them."""
-
-    def __init__(self, graph: Graph, shown: Ints, hidden: Ints) -> None:
-        self.graph, self.shown, self.hidden = graph, shown, hidden
-        self._built: dict[Strategy | None, tuple[Sampler, Starter]] = {}
-
-    def __call__(self, strategy: Strategy | None) -> tuple[Sampler, Starter]:
-        if strategy not in self._built:
-            plan = make_plan(self.graph, self.shown, strategy)
-            built = (
-                Sampler(plan, self.shown, self.hidden),
-                Starter(self.graph, plan.full, plan.sums),
-            )
-            self._built[strategy] = self._built[plan.strategy] = built
-        return self._built[strategy]
+_FEW_DIVERGENCES = 0.002
+_SWEEPS_TO_BE_STUCK = 4000
+_SWEEPS_TO_GIVE_UP = 500_000
 
 
 class Session:
@@ -69,15 +45,26 @@ class Session:
         self.crew, self._progress = Crew(self._tick, settings.threaded), progress
         self.notes: list[str] = []
         self.seconds = 0.0
-        """Spent on the posterior, which writing machine code and finding starts are not."""
-        self.thin, self.burnin = settings.thin, 0
-        self.draws: Floats = np.zeros(
-            (settings.chains, 0, len(compiler.shown) + len(compiler.hidden))
-        )
-        self.verdict: Verdict | None = None
-        self.divergences = 0.0
+        """Spent on the posterior, which writing machine code and finding a first start are not."""
+        self.trace = self._new_trace(0)
+        self._verdict: Verdict | None = None
+        self._is_judged = False
+        self._work = 0.0
+        """The instructions that the present trace has cost."""
         self._tried: set[Strategy] = set()
         self._goal: tuple[str, Chains, float, float, float] | None = None
+
+    @property
+    def draws(self) -> Floats:
+        return self.trace.draws
+
+    @property
+    def thin(self) -> int:
+        return self.trace.thin
+
+    @property
+    def burnin(self) -> int:
+        return self.trace.burnin
 
     @property
     def runs_to_convergence(self) -> bool:
@@ -87,194 +74,166 @@ class Session:
     def is_independent(self) -> bool:
         return not self.chains.sampler.plan.sweep
 
+    @property
+    def has_divergences(self) -> bool:
+        return self.trace.divergences > _FEW_DIVERGENCES
+
+    def judged(self) -> Verdict:
+        if self._verdict is None or not self._is_judged:
+            self._verdict, self._is_judged = judge(self.draws, self.watch), True
+        return self._verdict
+
     def run(self, inits: Sequence[Given]) -> None:
         count = self.settings.chains
         givens = [inits[k % len(inits)] if inits else NOTHING_GIVEN for k in range(count)]
-        if self.runs_to_convergence:
-            self.crew.deadline = time.perf_counter() + self.settings.max_time
         self.chains = self._started(self.settings.strategy, givens)
         forced = np.isin(
             self.compiler.shown[self.watch.columns], join(self.chains.sampler.plan.forced)
         )
         self.watch = replace(self.watch, must_vary=self.watch.must_vary & ~forced)
+        if self.runs_to_convergence:
+            self.crew.deadline = time.perf_counter() + self.settings.max_time
         with self._working():
-            self._warm_up(scouting=self.runs_to_convergence and count > 1, at_large=not inits)
+            if self.runs_to_convergence and count > 1 and not self.is_independent:
+                self._aim("finding starts", self.chains, 0)
+                seeds = self._seed.spawn(0 if inits else scouting.scout_count(self.chains))
+                scouting.choose_starts(self.chains, self._starter, seeds, self.watch)
+            self._warm_up()
             if self.settings.draws is None:
                 self._converge()
             else:
-                self.extend(self.settings.draws)
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        with serial_algebra() if self.chains.sampler.plan.sweep else nullcontext():
-            start = time.perf_counter()
-            try:
-                yield
-            except KeyboardInterrupt:
-                self.crew.interrupted = True
-            self.seconds += time.perf_counter() - start
-
-    def _started(self, strategy: Strategy | None, givens: Sequence[Given]) -> Chains:
-        sampler, self.starter = self.compiler(strategy)
-        chains = Chains(sampler, self.crew)
-        for given, seed in zip(givens, self._seed.spawn(len(givens)), strict=True):
-            chains.add(self.starter, given, seed)
-        self.notes += [note for note in self.starter.take_notes() if note not in self.notes]
-        self._tried.add(sampler.plan.strategy)
-        return chains
-
-    def _successor(self, strategy: Strategy) -> Chains:
-        """Chains of another plan, which go on from the present ones' states and are burned in."""
-        start = time.perf_counter()
-        self.compiler(strategy)
-        self.seconds -= time.perf_counter() - start
-        chains = self._started(strategy, self.chains.states())
-        self._burn_in(chains)
-        return chains
-
-    def _burn_in(self, chains: Chains, less: int = 0) -> None:
-        """Divergences are met with shorter steps."""
-        sweeps, cost = self.settings.burnin, chains.sampler.sweep_cost
-        if sweeps is None:
-            sweeps = int(np.clip(2e9 / cost, 250, 1000)) if chains.sampler.plan.sweep else 0
-        self.burnin, stretches = sweeps, windows(sweeps - less, many=bool(chains.nuts))
-        self._aim("burn-in", chains, sweeps)
-        if len(stretches) > 4:
-            chains.adapt(stretches[:-1])
-            if chains.take_tally(stretches[-2].sweeps)[1] > 4 * _FEW_DIVERGENCES:
-                self._shorten_steps(chains)
-            stretches = stretches[-1:]
-        chains.adapt(stretches)
-        chains.take_tally(sweeps)
-
-    def _shorten_steps(self, chains: Chains) -> None:
-        for update in chains.nuts:
-            for memory in chains.memories:
-                update.words(memory)[Word.ACCEPTANCE_GOAL] = CAREFUL_ACCEPTANCE
-
-    def _warm_up(self, scouting: bool, at_large: bool) -> None:
-        chains, plan = self.chains, self.chains.sampler.plan
-        if scouting and plan.sweep:
-            self._aim("finding starts", chains, 0)
-            scouts = self._seed.spawn(scout_count(chains) if at_large else 0)
-            choose_starts(chains, self.starter, scouts, self.watch)
-        rival = plan.rival
-        long_enough = self.settings.burnin is None or self.settings.burnin >= _PILOT // 2
-        if self.settings.strategy or rival is None or not long_enough:
-            self._burn_in(chains)
-            return
-        # A pilot shows how well the first plan mixes. It is the end of the burn-in, if it can be.
-        pilot = min(_PILOT, (self.settings.burnin or 1000) // 2)
-        self._burn_in(chains, less=0 if chains.nuts else pilot)
-        price = self._price(chains, pilot)
-        if (
-            price > _gradient_price(chains.sampler) * (3 if chains.nuts else 1)
-            and not self.crew.must_stop
-        ):
-            other = self._successor(rival)
-            if self._price(other, pilot) < price:
-                self.chains = other
-
-    def _price(self, chains: Chains, sweeps: int) -> float:
-        """The instructions that one effective draw costs."""
-        columns = self.watch.columns[:: 1 + len(self.watch.columns) // 100]
-        draws = chains.draw(sweeps)[:, :, columns].transpose(2, 0, 1)
-        cost = chains.take_tally(sweeps)[0] + chains.sampler.report_cost
-        moving = draws[
-            np.isfinite(draws).all(axis=(1, 2))
-            & (draws.min(axis=(1, 2), initial=np.inf) < draws.max(axis=(1, 2), initial=-np.inf))
-        ]
-        if draws.shape[2] < sweeps or not len(moving):
-            return cost
-        return float(cost * max(1, draws[0].size / effective_size(moving).min()))
-
-    def extend(self, sweeps: int) -> None:
-        """Adds draws. If they would outgrow the limit on memory, all are thinned."""
-        chains, width = self.chains, max(1, self.draws.shape[0] * self.draws.shape[2])
-        while (self.draws.shape[1] + sweeps // self.thin) * width > max(
-            MAX_STORED_VALUES, 100 * width
-        ):
-            self.draws, self.thin = self.draws[:, (self.draws.shape[1] + 1) % 2 :: 2], 2 * self.thin
-        self._aim("sampling", chains, sweeps)
-        fresh = chains.draw(max(1, sweeps // self.thin), self.thin)
-        rate = chains.take_tally(fresh.shape[1] * self.thin)[1]
-        kept = self.draws.shape[1]
-        self.divergences = (self.divergences * kept + rate * fresh.shape[1]) / max(
-            1, kept + fresh.shape[1]
-        )
-        self.draws, self.verdict = (
-            np.concatenate([self.draws, fresh], axis=1) if kept else fresh,
-            None,
-        )
+                self._extend(self.settings.draws)
 
     def resume(self, sweeps: int) -> None:
         self.crew.interrupted, self.crew.deadline = False, float("inf")
         with self._working():
-            self.extend(sweeps)
+            self._extend(sweeps)
 
-    def judged(self) -> Verdict:
-        self.verdict = self.verdict or judge(self.draws, self.watch)
-        return self.verdict
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with nullcontext() if self.is_independent else serial_algebra():
+            start, compiling = time.perf_counter(), self.compiler.seconds
+            try:
+                yield
+            except KeyboardInterrupt:
+                self.crew.interrupted = True
+            self.seconds += time.perf_counter() - start - (self.compiler.seconds - compiling)
 
-    @property
-    def has_divergences(self) -> bool:
-        return self.divergences > _FEW_DIVERGENCES
+    def _started(self, strategy: Strategy | None, givens: Sequence[Given]) -> Chains:
+        sampler, self._starter = self.compiler(strategy)
+        chains = Chains(sampler, self.crew)
+        for given, seed in zip(givens, self._seed.spawn(len(givens)), strict=True):
+            chains.add(self._starter, given, seed)
+        self.notes += [note for note in self._starter.take_notes() if note not in self.notes]
+        self._tried.add(sampler.plan.strategy)
+        return chains
+
+    def _new_trace(self, burnin: int) -> Trace:
+        width = len(self.compiler.shown) + len(self.compiler.hidden)
+        self._work = 0.0
+        return Trace(self.settings.chains, width, self.settings.thin, burnin)
+
+    def _burn_in(self, chains: Chains, less: int = 0) -> None:
+        sweeps = self.settings.burnin
+        if sweeps is None:
+            usual = np.clip(2e9 / chains.sampler.sweep_cost, 300, 1000)
+            sweeps = int(usual) if chains.sampler.plan.sweep else 0
+        self._aim("burn-in", chains, sweeps)
+        chains.burn_in(sweeps - less)
+        self.trace = self._new_trace(sweeps)
+
+    def _successor(self, strategy: Strategy) -> Chains:
+        """Chains of another plan, which go on from the present ones' states and are burned in."""
+        chains = self._started(strategy, self.chains.states())
+        self._burn_in(chains)
+        return chains
+
+    def _warm_up(self) -> None:
+        """Where a plan has a rival, a pilot run shows whether that is worth trying."""
+        chains, rival = self.chains, self.chains.sampler.plan.rival
+        sweeps = min(
+            pilot.SWEEPS, 300 if self.settings.burnin is None else self.settings.burnin // 2
+        )
+        if self.settings.strategy or rival is None or sweeps < 50:
+            self._burn_in(chains)
+            return
+        self._burn_in(chains, less=0 if chains.nuts or self.settings.burnin is None else sweeps)
+        price = pilot.measured_price(chains, self.watch, sweeps)
+        if (
+            price > pilot.expected_gradient_price(chains) * (3 if chains.nuts else 1)
+            and not self.crew.must_stop
+        ):
+            other = self._successor(rival)
+            if pilot.measured_price(other, self.watch, sweeps) < price:
+                self.chains = other
+
+    def _extend(self, sweeps: int, most_draws: float = np.inf) -> None:
+        chains, trace = self.chains, self.trace
+        count = trace.make_room(sweeps, most_draws)
+        self._aim("sampling", chains, sweeps)
+        fresh = chains.draw(count, trace.thin)
+        tally = chains.take_tally(fresh.shape[1] * trace.thin)
+        trace.add(fresh, tally.divergences)
+        self._work += len(fresh) * count * (trace.thin * tally.cost + chains.sampler.report_cost)
+        self._is_judged = False
 
     def _converge(self) -> None:
+        culled = False
         while True:
-            sampler, count = self.chains.sampler, self.settings.chains
-            cost = count * (sampler.sweep_cost + sampler.report_cost / self.thin)
-            first = _QUICK_WORK / (
-                cost + count * _SUMMARY_COST * len(self.watch.columns) / self.thin
-            )
-            self.extend(
-                self.thin
-                * int(np.clip(first / self.thin, max(100, 1600 / count), max(1000, 20_000 / count)))
-            )
-            remedy = self._sample_until_done(cost)
-            if remedy is None:
-                return
-            self.chains = self._successor(remedy)
-            self.draws, self.thin, self.divergences = self.draws[:, :0], self.settings.thin, 0.0
-
-    def _sample_until_done(self, cost: float) -> Strategy | None:
-        """Gives another plan to try, if this one is not getting anywhere."""
-        while self.draws.shape[1] and not self.crew.must_stop:
-            verdict, sweeps = self.judged(), self.draws.shape[1] * self.thin
-            remedy = self._remedy()
-            if remedy and (self.has_divergences or (verdict.ess < 4 * STUCK and sweeps >= 8000)):
-                return remedy
-            if verdict.has_mixed:
-                seen_enough = (
-                    sweeps >= _MOST_SWEEPS_FOR_RARE_EVENT or sweeps * cost > _PATIENT_WORK / 4
-                )
-                if not len(verdict.constant) or seen_enough:
-                    return None
-                self.extend(3 * sweeps)
-            elif (
-                verdict.ess < STUCK
-                and sweeps >= 8000
-                and (sweeps * cost > _PATIENT_WORK or sweeps > 1e6)
-            ):
-                return None
+            self._extend(self._first_round())
+            while len(self.trace) and not self.crew.must_stop:
+                verdict = self.judged()
+                is_stuck = verdict.ess < STUCK and self._has_had_its_chance()
+                if is_stuck and not culled:
+                    culled = True
+                    if scouting.drop_negligible(self.chains, self.watch):
+                        self.notes.append(
+                            "a chain was stuck in a mode of negligible probability, and was restarted"
+                        )
+                        self._burn_in(self.chains)
+                        break
+                is_slow = verdict.ess < 4 * STUCK and self._has_had_its_chance()
+                if (is_slow or self.has_divergences) and (remedy := self._remedy()):
+                    self.chains = self._successor(remedy)
+                    break
+                if not self._go_on(verdict):
+                    return
             else:
-                if (
-                    verdict.rhat > 1.1 and self.draws.shape[1] > 1
-                ):  # the start may not be forgotten yet
-                    self.burnin += self.draws.shape[1] // 2 * self.thin
-                    self.draws = self.draws[:, self.draws.shape[1] // 2 :]
-                more = int(sweeps * np.clip(1.2 * verdict.shortfall - 1, 0.25, 3))
-                while (self.draws.shape[1] + more // self.thin) > 4 * max(5000, 10 * verdict.ess):
-                    self.draws, self.thin = (
-                        self.draws[:, (self.draws.shape[1] + 1) % 2 :: 2],
-                        2 * self.thin,
-                    )
-                self.extend(more)
-        return None
+                return
+
+    def _has_had_its_chance(self) -> bool:
+        sweeps = self.trace.sweeps
+        return sweeps >= _SWEEPS_TO_BE_STUCK or (sweeps >= 1000 and self._work > _PATIENT_WORK / 4)
+
+    def _first_round(self) -> int:
+        sampler, count, thin = self.chains.sampler, self.settings.chains, self.settings.thin
+        cost = (
+            thin * sampler.sweep_cost
+            + sampler.report_cost
+            + _SUMMARY_COST * len(self.watch.columns)
+        )
+        total = np.clip(_QUICK_WORK / cost, 1600, 20_000)
+        return thin * max(100, int(total / count))
+
+    def _go_on(self, verdict: Verdict) -> bool:
+        """Samples as much more as seems needed, unless that is nothing or there is no hope."""
+        sweeps = self.trace.sweeps
+        is_tired = sweeps >= _SWEEPS_TO_GIVE_UP or self._work > _PATIENT_WORK
+        if verdict.has_mixed:
+            if not len(verdict.constant) or is_tired:
+                return False
+            more = 3 * sweeps  # a rare event may yet show
+        elif verdict.ess < STUCK and is_tired and sweeps >= _SWEEPS_TO_BE_STUCK:
+            return False
+        else:
+            more = int(sweeps * np.clip(1.2 * verdict.shortfall - 1, 0.25, 3))
+        if verdict.rhat > 1.1:
+            self.trace.forget_first_half()  # the starts may not be forgotten yet
+        self._extend(more, 4 * max(5000, 10 * verdict.ess) if not verdict.has_mixed else np.inf)
+        return True
 
     def _remedy(self) -> Strategy | None:
-        plan = self.chains.sampler.plan
-        if self.settings.strategy is Strategy.SLICE or not plan.sweep:
+        if self.settings.strategy is Strategy.SLICE or self.is_independent:
             return None
         if self.chains.nuts:
             return Strategy.CAREFUL if Strategy.CAREFUL not in self._tried else None
@@ -283,18 +242,11 @@ class Session:
 
     def _aim(self, phase: str, chains: Chains, sweeps: float) -> None:
         self._goal = phase, chains, chains.sweeps, sweeps, time.perf_counter()
-        self._last = self.verdict
 
     def _tick(self) -> None:
         if self._progress and self._goal:
             phase, chains, before, sweeps, start = self._goal
             fraction = min(1.0, (chains.sweeps - before) / sweeps) if sweeps else 0.0
             left = (time.perf_counter() - start) * (1 / fraction - 1) if fraction > 0.01 else None
-            last = self._last
+            last = self._verdict if len(self.trace) else chains.glimpse(self.watch)
             self._progress(Progress(phase, fraction, left, last and last.rhat, last and last.ess))
-
-
-def _gradient_price(sampler: Sampler) -> float:
-    """What an effective draw would probably cost by NUTS."""
-    size = len(sampler.plan.state)
-    return 8 * size**0.25 * (2 * sampler.density_cost + 10 * size + 600)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, join
+from minibugs.algebra.schedule import values_at
 from minibugs.errors import ModelError
 from minibugs.graph.checks import fault_at
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
@@ -19,6 +20,7 @@ from minibugs.structure.target import Target
 
 _SPREADS = (1.0, 0.2, 0.02, 0.001)
 _REPAIRS = 4
+_UNTANGLING_ROUNDS = 500
 
 
 class Starter:
@@ -89,12 +91,41 @@ class Starter:
             log_density(states[0])
             return states[0]
         for attempt in range(_REPAIRS):
-            state = self._mended(self.guess(given, _SPREADS[attempt % 2], rng), rng)
+            start = self._untangled(given, rng) if attempt and len(self.graph.mutual) else given
+            state = self._mended(self.guess(start, _SPREADS[attempt % 2], rng), rng)
             if log_density(state) > -math.inf:
                 if (state[0, given.cells] != given.values).any():
                     self._note(given, "have probability zero, so they were repaired")
                 return state
         return None
+
+    def _untangled(self, given: Given, rng: np.random.Generator) -> Given:
+        """Adds values for unknowns that bound one another, by moving each between its bounds."""
+        store, state = self.graph.store, self.guess(given, _SPREADS[0], rng)
+        cyclic = store.mask(self.graph.mutual)
+        plates = [
+            part
+            for p in self.target.priors
+            if not p.shape
+            for part in p.where(cyclic[p.cells[:, 0]])
+        ]
+        for _ in range(_UNTANGLING_ROUNDS):
+            is_ordered = True
+            for plate in plates:
+                low, high = values_at(store, plate.law.bounds(), plate.rows, state)
+                x = state[0, plate.cells[:, 0]]
+                is_ordered &= bool(((low < x) & (x < high)).all())
+                low, high = (
+                    np.where(low > -np.inf, low, np.minimum(x, high) - 1),
+                    np.where(high < np.inf, high, np.maximum(x, low) + 1),
+                )
+                state[0, plate.cells[:, 0]] = low + (high - low) * rng.uniform(0.4, 0.6, plate.rows)
+            if is_ordered:
+                break
+        cells, others = np.flatnonzero(cyclic), ~cyclic[given.cells]
+        return Given(
+            join([cells, given.cells[others]]), np.append(state[0, cells], given.values[others])
+        )
 
     def _mended(self, state: Floats, rng: np.random.Generator) -> Floats:
         if self._repairer is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from minibugs.algebra.expr import cost_of
+from minibugs.algebra.expr import as_expr, cost_of
 from minibugs.algebra.indexing import Ints, Mask, join
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.views import reduce_groups
@@ -15,7 +15,6 @@ from minibugs.structure.conjugate import Conjugate, find_conjugate
 from minibugs.structure.target import Target, inlined_terms
 
 _CHEAP = 1000
-_REFERENCE_POINT = {BETA: 0.5, GAMMA: 1.0, NORMAL: 0.0}
 
 
 def integrate_censored(
@@ -63,7 +62,7 @@ def collapse_layers(target: Target, excluded: Mask) -> tuple[Target, list[tuple[
 
 def _is_layer(found: Conjugate) -> bool:
     return (
-        found.family in _REFERENCE_POINT
+        found.family in (BETA, GAMMA, NORMAL)
         and found.prior.distribution.proper
         and all(child.observed for child in found.children)
         and all(contribution.owner.op == "ref" for contribution in found.contributions)
@@ -87,10 +86,19 @@ def _posterior(found: Conjugate) -> Law:
 
 
 def _without(target: Target, found: Conjugate, posterior: Law) -> Target:
-    """At any one point, the marginal density is the joint density over the posterior density."""
+    """At any one point, the marginal density is the joint density over the posterior density.
+
+    At the posterior mean, no large terms cancel.
+    """
     store, cells = target.store, found.prior.cells[:, 0]
     inside, outside = target.split(cells)
-    with store.pretending(cells, _REFERENCE_POINT[found.family]):
-        joint = inside.on(store).all_terms()
-        divisor = Term(len(cells), -posterior.log_density(store.read(cells)))
+    first, second = posterior.scalars()
+    mean = (
+        as_expr(0.5) if found.family is BETA else first / second if found.family is GAMMA else first
+    )
+    point = store.define(mean, len(cells), logs=int(found.family is GAMMA), stored=True)
+    store.twin[cells] = point
+    joint = inside.on(store).all_terms()
+    store.twin[cells] = 0
+    divisor = Term(len(cells), -posterior.log_density(store.read(point)))
     return Target(store, outside.plates, [*outside.terms, *joint, *inlined_terms(store, divisor)])

@@ -12,46 +12,22 @@ from minibugs.algebra.expr import TINY, ZERO, Expr, as_expr, const
 from minibugs.algebra.facts import POSITIVE, REAL
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows, join, split_rows
-from minibugs.algebra.nodes import Computed, Map, Term, links_of, touching
+from minibugs.algebra.nodes import Computed, Link, Map, Term, links_of, touching
 from minibugs.algebra.ops import exp, ilogit, log, softplus, sqrt
 from minibugs.algebra.routines import CHOLESKY
 from minibugs.algebra.schedule import cells_read, interpret, schedule
 from minibugs.algebra.store import Kind, Store, planes_of
 from minibugs.algebra.views import View, as_view, concatenate, elementwise, matrix_product, scan
-from minibugs.catalog import continuous
 from minibugs.catalog.distribution import Space
 from minibugs.catalog.multivariate import square
 from minibugs.catalog.spatial import FIELDS
 from minibugs.graph.forward import assignment, redefine
 from minibugs.graph.model import Plate
+from minibugs.structure.centring import Centring, Effects, effects_of
 from minibugs.structure.target import Target
 
 _FARTHEST = 700.0
 """A start that has rounded onto a bound gets a coordinate of this size."""
-
-_PRECISION_POWER = {
-    continuous.NORMAL: 1,
-    continuous.LOG_NORMAL: 1,
-    continuous.STUDENT: 1,
-    continuous.LAPLACE: 2,
-    continuous.LOGISTIC: 2,
-}
-
-
-@dataclass(frozen=True)
-class Centring:
-    """Effects x = (tau mu + pull) / P + z / sqrt(P), where P = tau + weight.
-
-    `weight` and `pull` describe a normal approximation to each effect's likelihood, and are
-    learned in the burn-in. Weight 0 is the non-centred form, and a large weight the centred one.
-    For a normal likelihood z is standard normal whatever tau is, so that no funnel is left.
-    """
-
-    coordinates: Ints
-    weight: Ints
-    pull: Ints
-    mean: Ints
-    precision: Ints
 
 
 @dataclass(eq=False)
@@ -122,13 +98,8 @@ def unconstrain(
 
 class _Builder:
     def __init__(self, store: Store, pool: Ints, moving: Mask, pinned: Mask, jointly: bool) -> None:
-        self.store, self.pool, self.moving, self.pinned, self.jointly = (
-            store,
-            pool,
-            moving,
-            pinned,
-            jointly,
-        )
+        self.store, self.pool, self.jointly = store, pool, jointly
+        self.moving, self.pinned = moving, pinned
         self.parents: list[Expr] = []
 
     def _take(self, count: int) -> Ints:
@@ -138,41 +109,36 @@ class _Builder:
     def parts(self, plate: Plate) -> list[Part]:
         space, store = plate.law.space, self.store
         unknown = store.kind[plate.cells] == Kind.UNKNOWN
-        if space is Space.VECTOR:
-            return self._bounded_in_place(np.sort(plate.cells[unknown]))
-        if space is Space.REAL:
-            return self._scalars(plate.take(np.argsort(plate.cells[:, 0])))
+        if space in (Space.REAL, Space.VECTOR):
+            plate = plate.take(np.argsort(plate.cells[:, 0]))
+            effects = effects_of(plate)
+            if effects and self._may_follow(plate, plate.links):
+                return [self._centred(each) for each in effects]
+            in_place = np.sort(plate.cells[store.kind[plate.cells] == Kind.UNKNOWN])
+            return self._bounded_in_place(in_place) if plate.shape else self._scalars(plate)
         groups = split_rows(unknown.sum(axis=1))
         lines = [plate.cells[rows][unknown[rows]].reshape(len(rows), -1) for rows in groups]
         if space is Space.SIMPLEX:
             return [self._sticks(cells) for cells in lines]
         return [self._cholesky(plate) if space is Space.MATRIX else self._zero_sum(plate, lines[0])]
 
-    def _may_follow(self, plate: Plate, exprs: Sequence[Expr]) -> bool:
-        """Whether the expressions move with the block, and coordinates can be relative to them."""
-        links = links_of(exprs, plate.rows)
-        if (
-            plate.absorbed
-            or not self.jointly
-            or not links
-            or touching(links, plate.rows, self._padded(self.pinned)).any()
-        ):
+    def _may_follow(self, plate: Plate, links: Sequence[Link]) -> bool:
+        """Whether what the links read moves with the block, so that coordinates can follow it."""
+        if plate.absorbed or not self.jointly:
             return False
-        return bool(touching(links, plate.rows, self._padded(self.moving)).any())
+        pinned, moving = (
+            touching(links, plate.rows, self._padded(cells)).any()
+            for cells in (self.pinned, self.moving)
+        )
+        return bool(moving and not pinned)
 
     def _padded(self, marked: Mask) -> Mask:
         return np.pad(marked, (0, self.store.size - len(marked)))
 
     def _scalars(self, plate: Plate) -> list[Part]:
         law, cells = plate.law, plate.cells[:, 0]
-        if law.distribution in _PRECISION_POWER and not law.is_bounded:
-            parents = law.scalars()[:2]
-            read = cells_read(parents)
-            is_chain = schedule(self.store, read).upstream(self.store.mask(read))[cells].any()
-            if self._may_follow(plate, parents) and not is_chain:
-                return [self._centred(plate)]
         bounds = law.bounds()
-        if not self._may_follow(plate, bounds) or not all(
+        if not self._may_follow(plate, links_of(bounds, plate.rows)) or not all(
             b.facts.finite or b.is_constant for b in bounds
         ):
             return self._bounded_in_place(cells)
@@ -214,9 +180,8 @@ class _Builder:
             lambda memory: evaluate([inverse], memory, len(cells))[0],
         )
 
-    def _centred(self, plate: Plate) -> Part:
-        store, law, cells, rows = self.store, plate.law, plate.cells[:, 0], plate.rows
-        mean, tau = law.scalar(0), law.scalar(1) ** _PRECISION_POWER[law.distribution]
+    def _centred(self, effects: Effects) -> Part:
+        store, (cells, mean, tau, in_logs), rows = self.store, effects, len(effects.cells)
         centring = Centring(
             self._take(rows),
             store.variables(rows, POSITIVE),
@@ -228,9 +193,9 @@ class _Builder:
         spread = sqrt(1 / total)
         centre = (tau * mean + store.read(centring.pull)) * (1 / total)
         value, x = centre + store.read(centring.coordinates) * spread, store.read(cells)
-        if law.distribution is continuous.LOG_NORMAL:
+        if in_logs:
             value, x = exp(value), log(x)
-        jacobian = -0.5 * log(total) + (x if law.distribution is continuous.LOG_NORMAL else 0)
+        jacobian = -0.5 * log(total) + (x if in_logs else 0)
         self.parents += [mean, tau]
         inverse = (x - centre) / spread
         return Part(
@@ -300,7 +265,11 @@ class _Builder:
         free = View.of(store, coordinates.reshape(cells.shape))
         field_of = FIELDS[plate.distribution]
         tau = plate.law.scalar(field_of.tau)
-        scale = tau ** (-1 / field_of.power) if self._may_follow(plate, [tau]) else as_expr(1)
+        scale = (
+            tau ** (-1 / field_of.power)
+            if self._may_follow(plate, links_of([tau], rows))
+            else as_expr(1)
+        )
         mean = free.reduce("add") / size
         node = assignment(store, cells, elementwise(lambda u, m, s: (u - m) * s, free, mean, scale))
         self.parents.append(scale)

@@ -30,22 +30,22 @@ class Update(ABC):
     parts: Sequence[Update] = ()
     """The updates that it runs."""
 
-    def declare(self, unit: Unit) -> None:  # noqa: B027
+    def declare(self, unit: Unit) -> None:
         """Reserves working memory, and writes any functions of its own."""
 
     @abstractmethod
     def write(self, frame: Frame) -> None:
         """Writes one update of all its cells."""
 
-    def start(self, code: Compiled, memory: Memory) -> None:  # noqa: B027
+    def start(self, code: Compiled, memory: Memory) -> None:
         """Prepares a chain whose unknowns have been set."""
 
-    def before(self, memory: Memory, window: Window) -> None:  # noqa: B027
+    def before(self, memory: Memory, window: Window) -> None:
         """Turns adaptation on."""
 
-    def log_volume(self, memory: Memory) -> float:
-        """The log size of the region that it has learned to move in."""
-        return 0.0
+    def log_volume(self, memory: Memory) -> float | None:
+        """The log size of the region that it has learned to move in, if it learns any."""
+        return None
 
-    def after(self, code: Compiled, memory: Memory, window: Window) -> None:  # noqa: B027
+    def after(self, code: Compiled, memory: Memory, window: Window) -> None:
         """Learns from the window, and turns adaptation off."""

@@ -12,9 +12,6 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats
 
-_WORTH_CORRECTING = np.log(2.0)
-"""Directions whose variance is closer than this factor to 1 are left alone."""
-
 
 class Correction(NamedTuple):
     directions: Floats
@@ -45,7 +42,9 @@ def low_rank_correction(draws: Floats, slopes: Floats, most: int) -> Correction:
     root = np.linalg.solve(factor.T, vectors * np.maximum(values, 1e-300) ** 0.25)
     variances, directions = np.linalg.eigh(root @ root.T)
     distance = np.abs(np.log(np.maximum(variances, 1e-300)))
-    chosen = np.argsort(-distance)[: min(most, int((distance > _WORTH_CORRECTING).sum()))]
+    # With few draws for each coordinate, noise alone makes variances that are this far from 1.
+    noise = np.log(1.7 + 4 * min(1, size / count))
+    chosen = np.argsort(-distance)[: min(most, int((distance > noise).sum()))]
     chosen = chosen[variances[chosen] > 0]
     found = directions[:, chosen].T
     return Correction(found if basis is None else found @ basis, variances[chosen])

@@ -61,7 +61,7 @@ class Nuts(Update):
 
     def declare(self, unit: Unit) -> None:
         self._words = unit.reserve(len(Word))
-        self._vectors = unit.reserve(self.width * (Vector.DIRECTIONS + 2 * (self.most_rank + 3)))
+        self._vectors = unit.reserve(self.width * (Vector.DIRECTIONS + self.most_rank + 3))
         self._tape = unit.reserve((self.tape_rows + 1) * self.tape_width)
 
         def density(frame: Frame, _: Value) -> Value:
@@ -140,6 +140,7 @@ class Nuts(Update):
         words[:] = 0
         words[[Word.SIZE, Word.PADDED, Word.STEP, Word.NEEDS_STEP]] = self.size, self.width, 0.25, 1
         words[[Word.DOUBLINGS, Word.ACCEPTANCE_GOAL]] = MOST_DOUBLINGS, self.acceptance
+        words[Word.IS_GUARDED] = 1
         slope = self._replayed(code, memory, 0)[0, self.width : self.width + self.size]
         self._vector(memory, Vector.SCALE)[:] = 1 / np.sqrt(
             np.clip(np.nan_to_num(np.abs(slope)), 1, 1e200)
@@ -147,8 +148,7 @@ class Nuts(Update):
 
     def log_volume(self, memory: Memory) -> float:
         rank = int(self.words(memory)[Word.RANK])
-        stored = self._vector(memory, Vector.DIRECTIONS, 2 * rank + 2)
-        stretches = 1 + (stored[: 2 * rank : 2] * stored[1 : 2 * rank : 2]).sum(axis=1)
+        stretches = 1 + self._vector(memory, Vector.STRETCHES)[0, :rank]
         return float(np.log(self._vector(memory, Vector.SCALE)).sum() + np.log(stretches).sum())
 
     def before(self, memory: Memory, window: Window) -> None:
@@ -156,6 +156,7 @@ class Nuts(Update):
         every = max(1.0, window.sweeps / self.tape_rows)
         words[[Word.ITERATION, Word.LOG_STEP_SUM]] = 0
         words[[Word.IS_ADAPTING, Word.TAPE_EVERY]] = 1, every
+        words[Word.IS_GUARDED] = window.later < 2
         words[Word.TAPE_ROWS] = min(window.sweeps, self.tape_rows)
         # While the metric is still poor, long trajectories teach less than their cost.
         words[Word.DOUBLINGS] = (
@@ -196,10 +197,9 @@ class Nuts(Update):
                 )
             except np.linalg.LinAlgError:
                 return
-            stored = self._vector(memory, Vector.DIRECTIONS, 2 * (len(variances) + 3))
-            stored[:] = 0
-            stored[: 2 * len(variances) : 2] = directions
-            stored[1 : 2 * len(variances) : 2] = directions * (np.sqrt(variances) - 1)[:, None]
+            stored = self._vector(memory, Vector.STRETCHES, len(variances) + 1)
+            stored[0], stored[1:] = 0, directions
+            stored[0, : len(variances)] = np.sqrt(variances) - 1
             self.words(memory)[Word.RANK] = len(variances)
 
     def _recentred(self, memory: Memory, tape: Floats) -> Floats:

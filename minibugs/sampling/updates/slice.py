@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 
+import numpy as np
+
 from minibugs.algebra.indexing import Ints
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Compiled, Frame, Memory, Unit
@@ -17,6 +19,7 @@ from minibugs.sampling.updates.conditional import Conditional
 
 _MOST_STEPS = 32
 _MOST_SHRINKS = 200
+_WIDE, _WIDE_CHANCE = 60.0, 0.05
 
 
 @function
@@ -36,6 +39,10 @@ def _slice(
         point[0] = x
         return call(density, memory, ints, reals, element)
 
+    # Now and then a far wider interval lets the chain jump to another mode.
+    width = select(
+        random.uniform(generator) < _WIDE_CHANCE, maximum(_WIDE * width, _WIDE / 3), width
+    )
     start = point[0]
     level = at(start) + log(random.uniform(generator))
     left = Var(start - width * random.uniform(generator))
@@ -104,6 +111,9 @@ class SliceUpdate(Update):
 
     def start(self, code: Compiled, memory: Memory) -> None:
         memory.words[self._widths : self._widths + self.count] = max(1.0, self.least_width)
+
+    def log_volume(self, memory: Memory) -> float:
+        return float(np.log(memory.words[self._widths : self._widths + self.count]).sum())
 
     def before(self, memory: Memory, window: Window) -> None:
         memory.words[self._rate] = 0.5

@@ -7,18 +7,20 @@ scaling after a low-rank correction. The tree is built by a loop, with a stack o
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minibugs.jit import random
-from minibugs.jit.control import call, function, lanes, leave, loop, repeat, when
+from minibugs.jit.control import call, function, give, lanes, leave, loop, repeat, when
 from minibugs.jit.maths import exp
 from minibugs.jit.values import INT, REAL, Array, Value, Var, minimum, select, value
 
 MOST_DOUBLINGS = 10
 _DIVERGENCE = 1000.0
+_ENERGY_TOLERANCE = 2.5
+_MOST_HALVINGS = 6
 _JITTER = 0.15
 """Steps vary by this fraction, so that no trajectory length is always in tune with the target."""
 
@@ -38,6 +40,8 @@ class Word(IntEnum):
     LEAPFROGS = auto()
     DIVERGENCES = auto()
     """Steps whose energy blew up. Merely leaving the support does not count."""
+    IS_GUARDED = auto()
+    """Whether a step that would not keep the energy is split into smaller ones."""
     IS_ADAPTING = auto()
     NEEDS_STEP = auto()
     ACCEPTANCE_GOAL = auto()
@@ -58,9 +62,13 @@ class Vector(IntEnum):
     CANDIDATE_SLOPE = auto()
     WORK = auto()
     ENDS = auto()
-    STACK = ENDS + 6
-    DIRECTIONS = STACK + 2 * MOST_DOUBLINGS
-    """The low-rank directions u, each followed by (sqrt(eigenvalue) - 1) u."""
+    START = ENDS + 6
+    TRIAL = START + 3
+    TRIAL_POINT = TRIAL + 3
+    STACK = auto()
+    STRETCHES = STACK + 2 * MOST_DOUBLINGS
+    """For each low-rank direction, the standard deviation along it, less 1."""
+    DIRECTIONS = auto()
 
 
 class Space(NamedTuple):
@@ -92,6 +100,11 @@ class Space(NamedTuple):
         return call(self.density, self.memory, self.ints, self.reals, 0)
 
 
+def _unpacked(arguments: Sequence[Any]) -> tuple[Space, Sequence[Any]]:
+    """A function takes the space's fields, and then arguments of its own."""
+    return Space(*arguments[: len(Space._fields)]), arguments[len(Space._fields) :]
+
+
 def _at(array: Array, k: Value) -> Value:
     return array.load(k, lanes())
 
@@ -107,26 +120,26 @@ def copy(target: Array, source: Array, size: Value) -> None:
 
 
 @function
-def _correct(x: Array, directions: Array, size: Value, rank: Value) -> None:
-    """Applies the low-rank correction in place. Its directions are orthogonal, so go four at once."""
+def _correct(x: Array, directions: Array, stretches: Array, size: Value, rank: Value) -> None:
+    """Applies the low-rank correction in place. The directions are orthogonal, so go four at once."""
     with loop(0, rank, 4) as first:
-        group = [directions + (2 * (first + j)) * size for j in range(4)]
+        group = [directions + (first + j) * size for j in range(4)]
         sums = [_zeros() for _ in group]
         with loop(0, size, lanes()) as k:
             for total, direction in zip(sums, group, strict=True):
                 total.now += _at(direction, k) * _at(x, k)
-        amounts = [total.now.sum() for total in sums]
+        amounts = [total.now.sum() * stretches[first + j] for j, total in enumerate(sums)]
         with loop(0, size, lanes()) as k:
             parts = [
-                amount * _at(direction + size, k)
-                for amount, direction in zip(amounts, group, strict=True)
+                amount * _at(direction, k) for amount, direction in zip(amounts, group, strict=True)
             ]
             x[k] = _at(x, k) + (parts[0] + parts[1]) + (parts[2] + parts[3])
 
 
 def _apply_correction(s: Space, x: Array) -> None:
     with when(s.words[Word.RANK] > 0.0):
-        _correct(x, s.vector(Vector.DIRECTIONS), s.count(Word.PADDED), s.count(Word.RANK))
+        directions, stretches = s.vector(Vector.DIRECTIONS), s.vector(Vector.STRETCHES)
+        _correct(x, directions, stretches, s.count(Word.PADDED), s.count(Word.RANK))
 
 
 def _whiten_gradient(s: Space, slope: Array) -> None:
@@ -139,8 +152,7 @@ def _whiten_gradient(s: Space, slope: Array) -> None:
 @function
 def _leapfrog(*arguments: Array | Value) -> Value:
     """Moves an end one step. Gives minus its energy, and leaves its log density in the words."""
-    s, (end, step) = Space(*arguments[:-2]), arguments[-2:]  # type: ignore[arg-type]
-    assert isinstance(end, Array) and isinstance(step, Value)
+    s, (end, step) = _unpacked(arguments)
     size = s.count(Word.PADDED)
     q, p, slope = end, end + size, end + 2 * size
     work, scale, origin = (s.vector(v) for v in (Vector.WORK, Vector.SCALE, Vector.ORIGIN))
@@ -176,7 +188,7 @@ def _turns_back(first: Array, last: Array, size: Value, direction: Value) -> Val
 @function
 def _launch(*arguments: Array | Value) -> Value:
     """Sets both ends to the origin with a fresh momentum. Gives the kinetic energy."""
-    s = Space(*arguments)  # type: ignore[arg-type]
+    s, _ = _unpacked(arguments)
     size, ends, kinetic = s.count(Word.PADDED), s.vector(Vector.ENDS), Var(0.0)
     slope = s.vector(Vector.SLOPE)
     with s.each() as k:
@@ -187,6 +199,48 @@ def _launch(*arguments: Array | Value) -> Value:
         kinetic.now += momentum * momentum
     copy(ends + 3 * size, ends, 3 * size)
     return 0.5 * kinetic.now
+
+
+@function
+def _split_step(*arguments: Array | Value) -> Value:
+    """Sets an end to a start, and takes 2^halvings leapfrogs that together make one step."""
+    s, (end, start, step, halvings) = _unpacked(arguments)
+    copy(end, start, 3 * s.count(Word.PADDED))
+    level, pieces = Var(0.0), value(1) << halvings
+    with loop(pieces):
+        level.now = _leapfrog(*s, end, step / pieces.to(REAL))
+        leave(~(abs(level.now) < math.inf))
+    return level.now
+
+
+@function
+def _guarded_step(*arguments: Array | Value) -> None:
+    """A step that is halved until it keeps the energy, as in WALNUTS (Bou-Rabee et al. 2025).
+
+    It stands only if the way back would be split just as often, which keeps it reversible.
+    Gives minus the energy, or minus infinity for a step that does not stand.
+    """
+    s, (end, step, before) = _unpacked(arguments)
+    size, words = s.count(Word.PADDED), s.words
+    start, trial, point = (s.vector(v) for v in (Vector.START, Vector.TRIAL, Vector.TRIAL_POINT))
+    copy(start, end, 3 * size)
+    with loop(_MOST_HALVINGS + 1) as halvings:
+        level = _split_step(*s, end, start, step, halvings)
+        with when(~(abs(level) < math.inf)):
+            give(-math.inf)
+        with when(abs(level - before) <= _ENERGY_TOLERANCE):
+            with when(halvings > 0):
+                log_density = words[Word.LOG_DENSITY]
+                copy(point, s.coordinates, size)
+                with loop(halvings) as fewer:
+                    error = abs(_split_step(*s, trial, end, -step, fewer) - level)
+                    with when(~((error > _ENERGY_TOLERANCE) & (error < math.inf))):
+                        give(-math.inf)
+                copy(s.coordinates, point, size)
+                words[Word.LOG_DENSITY] = log_density
+            give(level)
+    words[Word.DIVERGENCES] += 1
+    give(-math.inf)
 
 
 def _find_step(s: Space, log_density: Value) -> None:
@@ -208,18 +262,36 @@ class _Tree:
         self.step = s.words[Word.STEP] * (1 + _JITTER * (2 * random.uniform(s.generator) - 1))
         self.acceptance, self.steps = Var(0.0), Var(0.0)
         self.candidate_density = Var(log_density)
+        self.levels = Var(-self.energy), Var(-self.energy)
+        """Minus the energy at the backward and at the forward end."""
+
+    def _step(self, end: Array, direction: Value) -> Value:
+        s, (backward, forward) = self.s, self.levels
+        level, guarded = (
+            Var(select(direction > 0.0, forward.now, backward.now)),
+            s.words[Word.IS_GUARDED] > 0.0,
+        )
+        with when(guarded):
+            level.now = _guarded_step(*s, end, direction * self.step, level.now)
+        with when(~guarded):
+            level.now = _leapfrog(*s, end, direction * self.step)
+        forward.now = select(direction > 0.0, level.now, forward.now)
+        backward.now = select(direction > 0.0, backward.now, level.now)
+        return level.now
 
     def extend(self, end: Array, direction: Value, count: Value) -> Value:
         """Adds so many steps at one end. Gives their weight, or -1 if they must be discarded."""
         s, size, weight, height = self.s, self.size, Var(0.0), Var(0)
         stack = s.vector(Vector.STACK)
         with loop(count) as n:
-            gain = _leapfrog(*s, end, direction * self.step) + self.energy
+            leapfrogs = s.words[Word.LEAPFROGS]
+            gain = self._step(end, direction) + self.energy
             self.steps.now += 1
             diverged = ~((gain > -_DIVERGENCE) & (gain < math.inf))
             s.words[Word.DIVERGENCES] += (diverged & (abs(gain) < math.inf)).to(REAL)
             own = select(diverged, 0.0, exp(minimum(gain, 600.0)))
-            self.acceptance.now += minimum(own, 1.0)
+            was_split = s.words[Word.LEAPFROGS] > leapfrogs + 1
+            self.acceptance.now += select(was_split, 0.0, minimum(own, 1.0))
             weight.now = select(diverged, -1.0, weight.now + own)
             leave(diverged)
             with when(random.uniform(s.generator) * weight.now <= own):
@@ -245,7 +317,7 @@ class _Tree:
 @function
 def transition(*arguments: Array | Value) -> Value:
     """Moves the coordinates, and gives the mean acceptance probability along the trajectory."""
-    s = Space(*arguments)  # type: ignore[arg-type]
+    s, _ = _unpacked(arguments)
     size, words, ends = s.count(Word.PADDED), s.words, s.vector(Vector.ENDS)
     copy(s.vector(Vector.ORIGIN), s.coordinates, size)
     copy(s.vector(Vector.POINT), s.coordinates, size)

@@ -1,0 +1,77 @@
+"""Effects in coordinates that are centred just as far as their data warrant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from minibugs.algebra.calculus import add_up
+from minibugs.algebra.expr import Expr
+from minibugs.algebra.indexing import Ints
+from minibugs.catalog.multivariate import inverse
+from minibugs.graph.model import Plate
+
+LARGEST_VECTOR = 6
+_PRECISION_POWER = {"dnorm": 1, "dlnorm": 1, "dt": 1, "ddexp": 2, "dlogis": 2}
+
+
+@dataclass(frozen=True)
+class Centring:
+    """Effects x = (tau mu + pull) / P + z / sqrt(P), where P = tau + weight.
+
+    `weight` and `pull` describe a normal approximation to each effect's likelihood, and are
+    learned in the burn-in. Weight 0 is the non-centred form, and a large weight the centred one.
+    For a normal likelihood z is standard normal whatever tau is, so that no funnel is left.
+    """
+
+    coordinates: Ints
+    weight: Ints
+    pull: Ints
+    mean: Ints
+    precision: Ints
+
+
+class Effects(NamedTuple):
+    """Cells with the location and precision of each, or of its log, given what comes before it."""
+
+    cells: Ints
+    mean: Expr
+    precision: Expr
+    in_logs: bool = False
+
+
+def effects_of(plate: Plate) -> list[Effects]:
+    """Nothing, unless the plate is of a location-scale family."""
+    law, name = plate.law, plate.distribution.name
+    if law.is_bounded or plate.absorbed or plate.is_partly_given:
+        return []
+    if name in _PRECISION_POWER:
+        precision = law.scalar(1) ** _PRECISION_POWER[name]
+        return [Effects(plate.cells[:, 0], law.scalar(0), precision, name == "dlnorm")]
+    if name in ("dmnorm", "dmt", "dmnorm.vcov") and plate.cells.shape[1] <= LARGEST_VECTOR:
+        return _one_by_one(plate)
+    return []
+
+
+def _one_by_one(plate: Plate) -> list[Effects]:
+    """Each element of a normal vector given the earlier ones, by eliminating the later ones."""
+    law, size = plate.law, plate.cells.shape[1]
+    matrix = inverse(law.array(1)) if plate.distribution.name == "dmnorm.vcov" else law.array(1)
+    means = law.array(0).items()
+    residuals = [
+        law.store.read(cells) - mean for cells, mean in zip(plate.cells.T, means, strict=True)
+    ]
+    entries = [[matrix.item(i * size + j) for j in range(i + 1)] for i in range(size)]
+    found = []
+    while entries:
+        *links, pivot = entries.pop()
+        slopes = [link / pivot for link in links]
+        shift = add_up(
+            [slope * residual for slope, residual in zip(slopes, residuals, strict=False)]
+        )
+        found.append(Effects(plate.cells[:, len(links)], means[len(links)] - shift, pivot))
+        entries = [
+            [entry - slopes[i] * links[j] for j, entry in enumerate(row)]
+            for i, row in enumerate(entries)
+        ]
+    return found[::-1]
