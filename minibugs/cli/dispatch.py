@@ -6,6 +6,7 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -73,7 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             )
             raise UsageError(f"there is no command {words[0]}", hint=hint)
         options = _parser(words[0] if words else "").parse_args(words)
-        status: int = options.execute(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell("note", str(message))
+            status: int = options.execute(options)
         sys.stdout.flush()
     except MinibugsError as error:
         tell("error", str(error))

@@ -22,6 +22,14 @@ def _failure(path: PathLike, cause: OSError | ValueError) -> UsageError:
     return UsageError(f"cannot write {path}: {getattr(cause, 'strerror', None) or cause}")
 
 
+def ending_of(path: PathLike, allowed: Sequence[str]) -> str:
+    """The ending that chooses an output's format, in lower case and without its dot."""
+    if (ending := Path(path).suffix[1:].lower()) not in allowed:
+        listed = ", ".join(f".{each}" for each in allowed)
+        raise UsageError(f"cannot tell the format of {path}", hint=f"end it with one of {listed}")
+    return ending
+
+
 def require_writable(paths: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:
     """Refuses, before any long work, what could not be written after it."""
     inputs = [file for file in inputs if os.path.exists(file)]
@@ -33,11 +41,11 @@ def require_writable(paths: Iterable[PathLike], inputs: Iterable[PathLike] = ())
             )
         if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
             raise UsageError(f"cannot write {path}: it is not an ordinary file that may be changed")
-        if os.path.realpath(path) in seen:
-            raise UsageError(f"two outputs are both named {path}")
-        seen.add(os.path.realpath(path))
         try:
-            probe = _beside(Path(os.path.realpath(path)))
+            if (target := Path(os.path.realpath(path))) in seen:
+                raise UsageError(f"two outputs are both named {path}")
+            seen.add(target)
+            probe = _beside(target)
             probe.touch()
             probe.unlink()
         except (OSError, ValueError) as cause:

@@ -100,6 +100,16 @@ def json_text(value: Any) -> str:
     )
 
 
+def html_element(tag: str, text: str) -> str:
+    from html import escape
+
+    return f"<{tag}>{escape(text)}</{tag}>"
+
+
+def html_messages(kind: str, texts: Iterable[str]) -> str:
+    return "".join(html_element("p", f"{kind}: {text}") for text in texts)
+
+
 class Report:
     """What a command prints. `str()` gives the table."""
 
@@ -115,3 +125,7 @@ class Report:
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return html_messages("note", self.notes) + html_element("pre", str(self))
