@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +13,16 @@ from minibugs.errors import UsageError
 from minibugs.exact.marginals import Marginals
 from minibugs.exact.reasons import obstacles
 from minibugs.exact.solve import solve
+from minibugs.graph.inputs import as_list
 from minibugs.results import agreement
+from minibugs.results.files import PathLike
 from minibugs.results.result import Result
 from minibugs.results.summary import EXACT, Record, Records, exact_rows, finite
 from minibugs.results.text import Report, csv_text, digits_for, figure, table, wrapped
 from minibugs.structure.target import informed, target_of
+
+if TYPE_CHECKING:
+    from minibugs.results.plots.canvas import Picture
 
 SAMPLERS = ("gibbs", "slice")
 _COLUMNS = ("mean", "sd", "difference", "distance", "agrees")
@@ -92,6 +98,15 @@ class Comparison(Report):
             else "The methods agree, within Monte Carlo error."
         )
 
+    def plot(
+        self, path: PathLike | None = None, *, nodes: str | Sequence[str] | None = None
+    ) -> Picture:
+        """Both samplers' histograms, with the prior, the likelihood and any exact posterior."""
+        from minibugs.results.plots.figures import plot
+
+        labelled = {f"{method} draws": result for method, result in self.results.items()}
+        return plot(labelled, "posterior", as_list(nodes), path)
+
     def to_dict(self) -> dict[str, Any]:
         keys = ("nodes", "agrees", "verdict", "limit", "reasons", "problems", "seed")
         return {key: getattr(self, key) for key in keys}
@@ -129,8 +144,9 @@ class Comparison(Report):
             lines.append([*cells, row.posterior or ""] if len(cells) == 4 else cells)
             previous = name
         legend = (
-            "diff/MCSE is the difference of the means in Monte Carlo standard errors; distance is the largest gap "
-            f"between the cdfs. A verdict tests the mean and seven quantiles, and allows {self.limit:.1f} standard errors."
+            "diff/MCSE is the difference of the means in Monte Carlo standard errors; distance is "
+            "the largest gap between the cdfs. A verdict tests the mean and seven quantiles, and "
+            f"allows {self.limit:.1f} standard errors."
         )
         header = ["node", "method", "mean", "sd", "diff/MCSE", "distance", "verdict"]
         reasons = "\n".join(map(wrapped, self.reasons))

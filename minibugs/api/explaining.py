@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,7 +20,7 @@ from minibugs.exact.solution import Solution
 from minibugs.exact.solve import solve
 from minibugs.exact.working import name_of, steps_of
 from minibugs.graph.model import Graph
-from minibugs.results.explanation import Explanation
+from minibugs.results.explanation import Explanation, titled_updates
 from minibugs.results.layout import Codings
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import plain
@@ -30,6 +31,7 @@ from minibugs.structure.target import Target, informed, target_of
 _MOST_WORKINGS = 1000
 _MOST_STEPPED = 12
 _MOST_STEPS = 2000
+_MOST_SECONDS_FOR_PLOT = 60
 
 
 def explain(
@@ -42,7 +44,8 @@ def explain(
 ) -> Explanation:
     """The working for what is exact, and the reason and the update for what is sampled."""
     strategy = settings_of({"plan": plan}).strategy
-    problem = opened(model, dict(reading)).problem(data)
+    loaded = opened(model, dict(reading))
+    problem = loaded.problem(data)
     graph, codings = problem.graph, problem.inputs.codings
     unknowns = graph.unknowns()
     solution, target = solve(graph, unknowns), target_of(graph, informed(graph, unknowns))
@@ -50,7 +53,8 @@ def explain(
     for found in solution.conjugates:
         conjugate.update(_workings(graph, found, codings))
     others, chosen = _others(graph, target, solution, strategy)
-    result = Explanation(_parts(graph, target), conjugate, others, chosen)
+    run = partial(loaded.run, data, plan=plan, seed=0, max_time=_MOST_SECONDS_FOR_PLOT)
+    result = Explanation(_parts(graph, target), conjugate, others, chosen, run, with_steps=steps)
     result.notes = [*problem.inputs.notes, *graph.notes]
     if steps:
         for found in solution.conjugates:
@@ -202,13 +206,7 @@ def _others(
         from minibugs.sampling.planner import make_plan
 
         plan = make_plan(graph, unsolved[:0], strategy)
-        titles = _merged(
-            [
-                (each.cells, each.title)
-                for each in (*plan.updates, *plan.unneeded)
-                if not getattr(each, "parts", ())
-            ]
-        )
+        titles = _merged(titled_updates(plan))
         for cells, words in obstacles(graph, target, unsolved):
             for title, own in titles.items():
                 if len(both := np.intersect1d(cells, own)):

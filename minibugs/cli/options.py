@@ -57,7 +57,8 @@ def add_sampling(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "--draws",
         metavar="N",
         type=int,
-        help="sweeps of each chain after that (default: until R-hat is below 1.01 and the ESS is 1,000)",
+        help="sweeps of each chain after that "
+        "(default: until R-hat is below 1.01 and the ESS is 1,000)",
     )
     group.add_argument("--thin", metavar="N", type=int, help="keep one sweep in N")
     group.add_argument(
@@ -94,6 +95,10 @@ def add_format(
     parser.add_argument("--format", choices=forms, default=forms[0], help=f"default: {forms[0]}")
 
 
+def add_plot(parser: argparse._ActionsContainer, what: str) -> None:
+    parser.add_argument("--plot", metavar="FILE", help=f"draw {what}, as .png, .svg or .pdf")
+
+
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of the options that the user set."""
     return {name: value for name in names if (value := getattr(options, name)) is not None}
@@ -109,16 +114,20 @@ def model_of(options: argparse.Namespace, path: Path | None = None) -> Model:
     return Model(path or options.model, options.data, levels=dict(options.levels or ()), **reading)
 
 
-def require_outputs(options: argparse.Namespace, model: Model, outputs: Sequence[Any]) -> None:
-    """Refuses, before the work, outputs that cannot be written or that would replace an input."""
+def require_outputs(options: argparse.Namespace, model: Model, outputs: Sequence[Any] = ()) -> None:
+    """Refuses, before the work, outputs or a plot that cannot be written or that are inputs."""
     from minibugs.results.files import require_writable
 
+    if (plot := getattr(options, "plot", None)) is not None:
+        from minibugs.results.plots.canvas import picture_format
+
+        picture_format(plot)
     folder, program = Path(model.program.source.name).parent, model.program
     named = [folder / file.path for file in (*program.data_files, *program.inits_files)]
-    inputs = [
+    inputs: list[Any] = [
         program.source.name,
         *named,
         *(options.data or ()),
         *(getattr(options, "inits", None) or ()),
     ]
-    require_writable([output for output in outputs if output is not None], inputs)
+    require_writable([output for output in (*outputs, plot) if output is not None], inputs)

@@ -23,7 +23,8 @@ def write_coda(stem: PathLike, series: Sequence[tuple[str, range, Floats]]) -> N
         first += len(iterations)
     # One format string for a whole series is several times faster than one for each line.
     templates = {
-        each: "  %.10g\n".join(map(str, each)) + "  %.10g\n" for each in {s[1] for s in series}
+        each: "".join(f"{iteration}  %.10g\n" for iteration in each)
+        for each in {iterations for _, iterations, _ in series}
     }
     with replacing(coda_paths(stem, len(series[0][2]) if series else 1)) as (index, *chains):
         write_pieces(index, lines)

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from minibugs.algebra.indexing import Ints
+from minibugs.errors import UsageError
+from minibugs.results.files import PathLike
 from minibugs.results.summary import Record, Records
-from minibugs.results.text import Report, figure, table, wrapped
+from minibugs.results.text import WIDTH, Report, figure, table, wrapped
+
+if TYPE_CHECKING:
+    from minibugs.results.plots.canvas import Picture
+    from minibugs.results.result import Result
+    from minibugs.sampling.planner import Plan
 
 _SHOWN_OF_ONE_ARRAY = 8
 _SHOWN_STEPS = 40
@@ -24,9 +32,24 @@ class Explanation(Report):
     others: list[Record]
     """For the other unknowns: nodes, reason (why no closed form, if none), and update."""
     plan: str | None
+    run: Callable[[], Result]
+    """Runs the model, for the plot."""
     steps: Records = field(default_factory=Records)
-    """For each conjugate node: observation, mean, mle and experience, before and after each case."""
+    """For each conjugate node: observation, mean, mle and experience, case by case."""
     notes: list[str] = field(default_factory=list)
+    with_steps: bool = False
+
+    def plot(self, path: PathLike | None = None) -> Picture:
+        """The steps if they were asked for, and otherwise prior, likelihood and posterior."""
+        from minibugs.results.plots.steps import plot_steps
+
+        if self.steps:
+            return plot_steps(self.steps, path)
+        if self.with_steps:
+            raise UsageError("there are no steps to plot", hint="leave out --steps")
+        if (result := self.run()).interrupted:
+            raise KeyboardInterrupt
+        return result.plot(path)
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("parts", "conjugate", "others", "plan", "steps")
@@ -62,8 +85,14 @@ class Explanation(Report):
                 yield f"The rest of {array} is alike; --format json has more."
 
 
-def _listed(value: Any) -> str:
-    return ", ".join(map(figure, value)) if isinstance(value, list) else figure(value)
+def titled_updates(plan: Plan) -> list[tuple[Ints, str]]:
+    """The cells and the title of each update that is not merely a group of others."""
+    made = [(update.cells, update.title) for update in plan.updates if not update.parts]
+    return made + [(later.cells, later.title) for later in plan.unneeded]
+
+
+def _listed(value: Any, digits: int = 4) -> str:
+    return ", ".join(figure(x, digits) for x in (value if isinstance(value, list) else [value]))
 
 
 def _working(name: str, row: Record) -> str:
@@ -112,16 +141,15 @@ def _steps(name: str, row: Record) -> str:
             np.geomspace(1, count, _SHOWN_STEPS).round() - 1,
         ).astype(int)
     )
-    rows = [
-        [
-            f"{row.cases[k]:,}",
-            row.observation[k] or "(prior)",
-            figure(row.experience[k] if row.experience else None),
-            _listed(row.mean[k]),
-            _listed(row.mle[k]),
-        ]
-        for k in (range(count) if count <= _SHOWN_STEPS + 1 else shown)
-    ]
-    return f"{name}, case by case:\n" + table(
-        ["cases", "observation", "experience", "posterior mean", "MLE"], rows, left=2
-    )
+    wide, narrow = [], []
+    for k in range(count) if count <= _SHOWN_STEPS + 1 else shown:
+        experience = figure(row.experience[k] if row.experience else None)
+        case = [f"{row.cases[k]:,}", row.observation[k] or "(prior)", experience]
+        wide.append([*case, _listed(row.mean[k]), _listed(row.mle[k])])
+        narrow.append([*case, f"mean {_listed(row.mean[k], 3)}"])
+        narrow.append(["", "", "", f"MLE  {_listed(row.mle[k], 3)}"])
+    header = ["cases", "observation", "experience"]
+    text = table([*header, "posterior mean", "MLE"], wide, left=2)
+    if len(text.partition("\n")[0]) > WIDTH:
+        text = table([*header, "", ""], narrow, left=2)
+    return f"{name}, case by case:\n{text}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from minibugs.results.summary import EXACT, Record
@@ -10,38 +11,34 @@ from minibugs.results.text import WIDTH, digits_for, figure, table, wrapped
 Codings = Mapping[str, Mapping[str, int]]
 
 
-def summary_table(summary: Mapping[str, Record]) -> str:
+def summary_cells(summary: Mapping[str, Record]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows. An exact row is short, and ends with its distribution."""
     sampled = any(row.method != EXACT for row in summary.values())
-    header = [
-        "node",
-        "method",
-        "mean",
-        "sd",
-        "2.5%",
-        "97.5%",
-        *(["MCSE", "ESS", "R-hat"] if sampled else ["", ""]),
-    ]
+    header = ["node", "method", "mean", "sd", "2.5%", "97.5%"]
+    header += ["MCSE", "ESS", "R-hat"] if sampled else ["posterior"]
     rows = []
     for name, row in summary.items():
-        digits = digits_for(row.mean, row.sd)
-        cells = [
-            name,
-            row.method,
-            figure(row.mean, digits),
-            figure(row.sd),
-            figure(row["q2.5"], digits),
-            figure(row["q97.5"], digits),
-        ]
-        if row.method == EXACT:
-            rows.append([*cells, row.posterior])
-        else:
-            ess, rhat = (
-                f"{x:{form}}" if x else "-"
-                for x, form in ((row.ess_bulk, ".0f"), (row.rhat, ".3f"))
-            )
-            rows.append([*cells, figure(row.mcse, 2), ess, rhat])
-    lines = table(header, rows, left=2).splitlines()
-    lines[0] += "" if sampled else "  posterior"
+        mean, low, high = (_located(row, key) for key in ("mean", "q2.5", "q97.5"))
+        ess, rhat = (
+            f"{x:{form}}" if x else "-" for x, form in ((row.ess_bulk, ".0f"), (row.rhat, ".3f"))
+        )
+        ending = [row.posterior] if row.method == EXACT else [figure(row.mcse, 2), ess, rhat]
+        rows.append([name, row.method, mean, figure(row.sd), low, high, *ending])
+    return header, rows
+
+
+def _located(row: Record, key: str) -> str:
+    """Where values may be negative, one near 0 is given no more places than the sd has."""
+    x, spread = row[key], row.sd or 0
+    if x and x % 1 and (row["q2.5"] or 0) < 0 and max(abs(x), 1e-3) < spread < 1e3:
+        return f"{x:.{3 - math.floor(math.log10(spread))}f}"
+    return figure(x, digits_for(x, spread))
+
+
+def summary_table(summary: Mapping[str, Record]) -> str:
+    header, rows = summary_cells(summary)
+    all_exact = header[-1] == "posterior"
+    lines = table([*header, *[""] * all_exact], rows, left=2).splitlines()
     for k, row in enumerate(summary.values(), 1):
         if len(lines[k]) > WIDTH and row.posterior:
             lines[k] = (
@@ -84,6 +81,8 @@ def probability_lines(probabilities: Mapping[str, Record]) -> list[str]:
 
 def criteria_lines(found: Record) -> list[str]:
     return [
-        f"DIC {figure(found.DIC, 5)}: mean deviance {figure(found.mean_deviance, 5)}, pD {figure(found.pD)} (pD is {found.pD_method})",
-        f"WAIC {figure(found.WAIC, 5)}: standard error {figure(found.WAIC_se, 3)}, p_WAIC {figure(found.p_WAIC)}",
+        f"DIC {figure(found.DIC, 5)}: mean deviance {figure(found.mean_deviance, 5)}, "
+        f"pD {figure(found.pD)} (pD is {found.pD_method})",
+        f"WAIC {figure(found.WAIC, 5)}: standard error {figure(found.WAIC_se, 3)}, "
+        f"p_WAIC {figure(found.p_WAIC)}",
     ]

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.store import Kind
-from minibugs.data import write_data
 from minibugs.errors import UsageError, did_you_mean
+from minibugs.graph.inputs import as_list
 from minibugs.graph.monitors import resolve_monitors
 from minibugs.results import layout
 from minibugs.results.coda import write_coda
-from minibugs.results.files import PathLike, replacing, write_pieces
+from minibugs.results.files import PathLike, replacing, write_pieces, write_text
 from minibugs.results.posterior import Posterior
+from minibugs.results.state import named_arrays, r_dump
 from minibugs.results.summary import NUMBERS, Record, Records, finite
-from minibugs.results.text import Report, csv_text, figure, wrapped
+from minibugs.results.text import Report, csv_text, figure, html_messages, wrapped
 
 if TYPE_CHECKING:
+    import pandas
+
     from minibugs.results.information import Likelihood
+    from minibugs.results.plots.canvas import Picture
+
+PlotKind = Literal["posterior", "trace", "density", "rank", "forest"]
 
 
 def state_paths(stem: PathLike, chains: int) -> list[str]:
@@ -115,6 +121,10 @@ class Result(Report):
         cells = self._cells(name)
         if not self._source.is_recorded(cells).any():
             raise KeyError(f"{name} was not monitored; pass monitor=[{name!r}]")
+        return self.draws_of(cells)
+
+    def draws_of(self, cells: Ints) -> Floats:
+        """For cells of the graph, an array of shape (chain, draw, ...)."""
         return self._source.draws_of(cells)
 
     def posterior(self, name: str) -> Any:
@@ -144,8 +154,18 @@ class Result(Report):
 
         return Likelihood(self.graph, self._source.informed)
 
+    @property
+    def observations(self) -> Ints:
+        """The first cell of each observed node."""
+        return self._likelihood.nodes
+
+    @property
+    def has_log_likelihood(self) -> bool:
+        """Whether every unknown that the likelihood needs was kept."""
+        return bool(self._source.is_recorded(self._source.informed).all())
+
     def _informed_draws(self) -> Floats:
-        if not self._source.is_recorded(self._source.informed).all():
+        if not self.has_log_likelihood:
             raise UsageError("not all the unknowns were kept", hint="run with log_likelihood=True")
         return self._source.draws_of(self._source.informed)
 
@@ -154,11 +174,11 @@ class Result(Report):
         """DIC and WAIC, with their parts."""
         return self._likelihood.criteria(self._informed_draws())
 
-    def pointwise_log_likelihood(self) -> tuple[Ints, Floats]:
-        """The first cell of each observed node, and an array of shape (chain, draw, node)."""
-        draws = self._informed_draws()
+    def pointwise_log_likelihood(self, thin: int = 1) -> tuple[Ints, Floats]:
+        """The observations, and an array of shape (chain, draw, observation)."""
+        draws = self._informed_draws()[:, ::thin]
         values = np.concatenate(list(self._likelihood.batches(draws)))
-        return self._likelihood.nodes, values.reshape(*draws.shape[:2], -1)
+        return self.observations, values.reshape(*draws.shape[:2], -1)
 
     def log_likelihood(self) -> dict[str, Floats]:
         """For each observed array, the log likelihoods of its nodes: (chain, draw, node)."""
@@ -171,6 +191,46 @@ class Result(Report):
             for number in np.unique(arrays)
         }
 
+    def to_pandas(self, *, summary: bool = False) -> pandas.DataFrame:
+        """The draws, with a row for each chain and iteration; or else the summary."""
+        from minibugs.results.exports import to_pandas
+
+        return to_pandas(self, summary)
+
+    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+        """The posterior, the observed data and the pointwise log likelihood.
+
+        By default the last is left out if its unknowns were not kept, or if it would be huge.
+        ArviZ 1 is given a DataTree, and earlier versions an InferenceData.
+        """
+        from minibugs.results.exports import to_arviz
+
+        return to_arviz(self, log_likelihood)
+
+    def plot(
+        self,
+        path: PathLike | None = None,
+        *,
+        kind: PlotKind = "posterior",
+        nodes: str | Sequence[str] | None = None,
+    ) -> Picture:
+        """A matplotlib figure, which is also saved if a PNG, SVG or PDF file is named."""
+        from minibugs.results.plots.figures import plot
+
+        return plot({"posterior draws": self}, kind, as_list(nodes), path)
+
+    def write_report(self, path: PathLike) -> None:
+        """One HTML page with the diagnostics, the summary, plots and the model."""
+        from minibugs.results.page import page
+
+        write_text(path, page(self))
+
+    def write_draws(self, path: PathLike, *, log_likelihood: bool = False) -> None:
+        """As NetCDF if the name ends in .nc, and as CSV if in .csv."""
+        from minibugs.results.exports import write_draws
+
+        write_draws(self, path, log_likelihood)
+
     def write_coda(self, stem: PathLike) -> None:
         cells = np.sort(self._source.monitors.cells)
         draws, names = self._source.draws_of(cells), self.graph.names.elements(cells)
@@ -178,20 +238,17 @@ class Result(Report):
 
     def last_values(self) -> list[dict[str, Floats]]:
         """Each chain's state, in a form that `inits=` takes."""
-        states = []
-        for given in self._source.sampled().chains.states():
-            values = np.full(self.graph.store.size, np.nan)
-            values[given.cells] = given.values
-            values[self.graph.store.kind[: len(values)] != Kind.UNKNOWN] = np.nan
-            arrays = {name: values[cells] for name, cells in self.graph.names.cells.items()}
-            states.append({name: x for name, x in arrays.items() if not np.isnan(x).all()})
-        return states
+        states, kinds = self._source.sampled().chains.states(), self.graph.store.kind
+        return [
+            named_arrays(self.graph, cells, np.where(kinds[cells] == Kind.UNKNOWN, values, np.nan))
+            for cells, values, _ in states
+        ]
 
     def save_state(self, stem: PathLike) -> None:
         states = self.last_values()
         with replacing(state_paths(stem, len(states))) as paths:
             for path, state in zip(paths, states, strict=True):
-                write_pieces(path, write_data(state, "r") or "list()\n")
+                write_pieces(path, r_dump(state))
 
     def to_dict(self) -> dict[str, Any]:
         session = self._source.session
@@ -217,6 +274,17 @@ class Result(Report):
         return csv_text(["node", *keys], rows)
 
     def __str__(self) -> str:
+        table = [layout.summary_table(self.summary)] if self.summary else []
+        return "\n\n".join([*table, *self.remarks()])
+
+    def _repr_html_(self) -> str:
+        from minibugs.results.page import summary_html
+
+        messages = html_messages("warning", self.problems) + html_messages("note", self.notes)
+        return messages + summary_html(self)
+
+    def remarks(self) -> list[str]:
+        """The paragraphs that follow the summary table."""
         source, monitored = self._source, set(self._source.monitors.cells.tolist())
         joint = [
             wrapped(f"{self.graph.names.block(cells)} ~ {name}")
@@ -224,27 +292,23 @@ class Result(Report):
             if monitored.issuperset(cells.tolist())
         ]
         footer = layout.coding_lines(self.codings)
-        if source.monitors.left_out:
-            footer.append(
-                wrapped(
-                    f"Left out as too large: {', '.join(source.monitors.left_out)}. Name them with --monitor."
-                )
-            )
+        if left_out := ", ".join(source.monitors.left_out):
+            footer.append(wrapped(f"Left out as too large: {left_out}. Name them with --monitor."))
         if self.log_marginal_likelihood is not None and any(
             plate.observed for plate in self.graph.plates
         ):
             footer.append(f"log marginal likelihood: {figure(self.log_marginal_likelihood, 6)}")
-        if source.session is not None and source.judged.size:
+        if source.session is not None and source.judged.size and self.has_draws:
             run = source.sampling()
             thinned = f", 1 in {run.thin} kept" * (run.thin > 1)
             footer.append(
-                f"{run.chains} x {run.draws:,} draws after {run.burnin:,} of burn-in{thinned}; seed {self.seed}"
+                f"{run.chains} x {run.draws:,} draws after {run.burnin:,} of burn-in{thinned}; "
+                f"seed {self.seed}"
             )
         sections = [
-            [layout.summary_table(self.summary)] if self.summary else [],
             [*joint, *layout.state_lines(self.summary, self.codings)],
             layout.probability_lines(self.probabilities),
             layout.criteria_lines(self.criteria) if self._with_criteria else [],
             footer,
         ]
-        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+        return ["\n".join(lines) for lines in sections if lines]

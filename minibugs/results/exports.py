@@ -1,0 +1,155 @@
+"""Draws for other tools: pandas, ArviZ, NetCDF and CSV."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from minibugs import __version__
+from minibugs.algebra.indexing import Floats, Ints, join, split_rows
+from minibugs.algebra.store import Kind
+from minibugs.extras import require_extra
+from minibugs.graph.model import Names
+from minibugs.limits import MAX_STORED_VALUES
+from minibugs.results.files import PathLike, ending_of, replacing
+from minibugs.results.summary import NUMBERS
+from minibugs.results.text import csv_text
+
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+
+    from minibugs.results.result import Result
+
+_SAMPLE_DIMENSIONS = ("chain", "draw")
+
+
+class _Block(NamedTuple):
+    """Values whose last axis runs over the cells."""
+
+    cells: Ints
+    values: Floats
+
+
+def draws_format(path: PathLike) -> str:
+    """The format that a file's ending asks for, once it is known that it can be written."""
+    ending = ending_of(path, ("nc", "csv"))
+    if ending == "nc":
+        require_extra("netcdf", "writing NetCDF")
+    return ending
+
+
+def _sampled(result: Result, log_likelihood: bool | None) -> tuple[range, dict[str, _Block]]:
+    """With None, the log likelihoods are included if that is possible without thinning."""
+    posterior, step = _Block(result.cells, result.draws_of(result.cells)), 1
+    if log_likelihood or (log_likelihood is None and result.has_log_likelihood):
+        size = math.prod(posterior.values.shape[:2]) * len(result.observations)
+        step = math.ceil(size / MAX_STORED_VALUES)
+        if step == 1 or (step and log_likelihood):
+            if step > 1:
+                warning = f"1 draw in {step} is exported, to bound the size of the log likelihoods"
+                warnings.warn(warning, stacklevel=2)
+            return result.iterations[::step], {
+                "posterior": _Block(posterior.cells, posterior.values[:, ::step]),
+                "log_likelihood": _Block(*result.pointwise_log_likelihood(step)),
+            }
+    return result.iterations, {"posterior": posterior}
+
+
+def _labelled(names: Names, block: _Block) -> tuple[dict[str, Any], Floats]:
+    """The coordinates, from 1, of part of one array, and its values in their shape.
+
+    Scattered elements share one dimension, with coordinates such as "2,3".
+    """
+    name = names.array_of(int(block.cells[0])) or ""
+    array, leading = names.cells[name], block.values.shape[:-1]
+    if not array.ndim:
+        return {}, block.values[..., 0]
+    subscripts = np.unravel_index(block.cells - array.flat[0], array.shape, order="F")
+    order = np.lexsort(subscripts[::-1])
+    axes: list[Any] = [np.unique(each) + 1 for each in subscripts]
+    if math.prod(map(len, axes)) > len(order):
+        axes = [[text[len(name) + 1 : -1] for text in names.elements(block.cells[order])]]
+    coordinates = {f"{name}_dim_{k}": axis for k, axis in enumerate(axes)}
+    return coordinates, block.values[..., order].reshape(*leading, *map(len, axes))
+
+
+def _dataset(names: Names, block: _Block) -> xarray.Dataset:
+    import xarray
+
+    leading = dict(zip(_SAMPLE_DIMENSIONS, map(np.arange, block.values.shape[:-1]), strict=False))
+    variables, coordinates = {}, dict(leading)
+    for places in split_rows(names.array_numbers(block.cells)):
+        name = names.array_of(int(block.cells[places[0]])) or ""
+        own, values = _labelled(names, _Block(block.cells[places], block.values[..., places]))
+        variables[name + "_" * (name in _SAMPLE_DIMENSIONS)] = [*leading, *own], values
+        coordinates |= own
+    made_by = {"inference_library": "minibugs", "inference_library_version": __version__}
+    return xarray.Dataset(variables, coordinates, made_by)
+
+
+def _groups(result: Result, log_likelihood: bool | None) -> dict[str, xarray.Dataset]:
+    graph, blocks = result.graph, _sampled(result, log_likelihood)[1]
+    random = np.unique(join(cells for relation, cells in graph.definitions if relation.stochastic))
+    observed = random[graph.store.kind[random] == Kind.FIXED]
+    blocks["observed_data"] = _Block(observed, graph.store.low[observed])
+    return {key: _dataset(graph.names, block) for key, block in blocks.items() if len(block.cells)}
+
+
+def to_arviz(result: Result, log_likelihood: bool | None) -> Any:
+    require_extra("arviz", "to_arviz")
+    import arviz
+    import xarray
+
+    groups: dict[str, Any] = _groups(result, log_likelihood)
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xarray.DataTree.from_dict(groups)
+
+
+def to_pandas(result: Result, of_summary: bool) -> pandas.DataFrame:
+    require_extra("pandas", "to_pandas")
+    import pandas
+
+    if of_summary:
+        index, rows = pandas.Index(result.summary, name="node"), map(dict, result.summary.values())
+        frame = pandas.DataFrame(list(rows), index, ["method", "posterior", *NUMBERS])
+        return frame.astype(dict.fromkeys(NUMBERS, float))
+    draws = result.draws_of(result.cells)
+    levels = [range(1, len(draws) + 1), result.iterations]
+    return pandas.DataFrame(
+        np.concatenate(draws),
+        pandas.MultiIndex.from_product(levels, names=["chain", "iteration"]),
+        result.graph.names.elements(result.cells),
+    )
+
+
+def write_draws(result: Result, path: PathLike, log_likelihood: bool) -> None:
+    write = _write_netcdf if draws_format(path) == "nc" else _write_csv
+    with replacing([path]) as (temporary,), temporary.open("wb") as file:
+        write(result, file, log_likelihood)
+
+
+def _write_netcdf(result: Result, file: io.BufferedWriter, log_likelihood: bool) -> None:
+    import xarray
+
+    # HDF5 does not recover from a full disk, so it is given memory to write to.
+    buffer = io.BytesIO()
+    xarray.DataTree.from_dict(_groups(result, log_likelihood)).to_netcdf(buffer, engine="h5netcdf")
+    file.write(buffer.getbuffer())
+
+
+def _write_csv(result: Result, file: io.BufferedWriter, log_likelihood: bool) -> None:
+    """The first two columns are named as R's posterior package has them, and as no node can be."""
+    iterations, blocks = _sampled(result, log_likelihood)
+    header = [".chain", ".iteration"]
+    for prefix, block in zip(("", "log_lik."), blocks.values(), strict=False):
+        header += [prefix + name for name in result.graph.names.elements(block.cells)]
+    file.write(csv_text(header, []).encode())
+    for chain, parts in enumerate(zip(*(each.values for each in blocks.values()), strict=True), 1):
+        rows = np.column_stack([np.full(len(iterations), chain), iterations, *parts])
+        np.savetxt(file, rows, "%.10g", ",")
