@@ -1,0 +1,40 @@
+"""Runs a JAGS batch script, and writes the CODA files that it asks for.
+
+examples:
+  minibugs script rats.cmd --seed 1
+  minibugs script < rats.cmd
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from minibugs.cli import options as shared
+from minibugs.cli.terminal import Status, progress_bar, show, tell
+from minibugs.errors import Source
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "script", metavar="FILE", nargs="?", default="-", help="default: standard input"
+    )
+    shared.add_seed(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from minibugs.api.scripts import run_script
+    from minibugs.text import source_from_text
+
+    script: Path | Source = Path(options.script)
+    if options.script == "-":
+        if sys.stdin.isatty():
+            tell("note", "type the whole script, and then end the input (Ctrl-D) to run it")
+        script = source_from_text("<stdin>", sys.stdin.buffer.read().decode(errors="replace"))
+    with progress_bar() as progress:
+        outcome = run_script(script, seed=options.seed, progress=progress)
+    show(outcome, "table")
+    if outcome.interrupted:
+        tell("note", "interrupted; any CODA files have the draws so far")
+    return Status.INTERRUPTED if outcome.interrupted else Status.DONE

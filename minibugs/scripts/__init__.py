@@ -1,0 +1,1 @@
+"""JAGS batch scripts: reading their commands, and chains that obey them."""

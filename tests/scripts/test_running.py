@@ -1,0 +1,198 @@
+import io
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from minibugs import DataError, run_script
+from minibugs.cli import main
+from minibugs.data import read_data
+from minibugs.sampling.chains import Chains
+
+FILES = {
+    "m.bug": """model {
+        for (i in 1:2) { for (j in 1:2) { b[i,j] ~ dnorm(10 * i + j, 1.0E6) } }
+        for (k in 1:4) { y[k] ~ dlogis(mu, 1) }
+        mu ~ dnorm(0, 0.01)
+        p ~ dbeta(5, 4)
+        heads ~ dbin(p, 4)
+    }""",
+    "d.R": '"y" <- c(1, 2, 3, NA)\n"heads" <- 3\n',
+    "i.R": '"mu" <- 1\n".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- 7\n',
+}
+START = "model in m.bug\ndata in d.R\ncompile, nchains(2)\nparameters in i.R\ninitialize\n"
+STAGGERED = f"""{START}adapt 6
+update 4
+monitor mu, thin(3)
+monitor b
+update 4, by(2)
+monitor y[3:4], thin(2)
+update 5
+coda *
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+
+
+def coda(stem="CODA", chain=1):
+    """For each name, its iterations and its values."""
+    lines = np.loadtxt(f"{stem}chain{chain}.txt", ndmin=2)
+    index = map(str.split, Path(f"{stem}index.txt").read_text().splitlines())
+    return {name: lines[int(first) - 1 : int(last)].T for name, first, last in index}
+
+
+def layout(**which):
+    return [(name, each[0].tolist()) for name, each in coda(**which).items()]
+
+
+def test_each_monitor_has_its_own_start_and_thinning():
+    run_script(STAGGERED)
+    assert layout(chain=2) == [
+        ("mu", [11, 14, 17]),
+        *((name, list(range(11, 20))) for name in ("b[1,1]", "b[2,1]", "b[1,2]", "b[2,2]")),
+        *((name, [15, 17, 19]) for name in ("y[3]", "y[4]")),
+    ]
+    assert coda()["b[2,1]"][1] == pytest.approx(21, abs=0.01)
+    assert coda()["y[3]"][1].tolist() == [3, 3, 3]
+
+
+@pytest.mark.skipif(not shutil.which("jags"), reason="needs JAGS")
+def test_the_files_are_laid_out_as_by_jags():
+    Path("jags.cmd").write_text(STAGGERED.replace("coda *", "coda *, stem(jags)"))
+    subprocess.run(["jags", "jags.cmd"], check=True, capture_output=True)
+    ours = [path.name.removeprefix("CODA") for path in run_script(STAGGERED).files]
+    assert sorted(ours) == sorted(p.name.removeprefix("jags") for p in Path().glob("jags*.txt"))
+    assert layout() == layout(stem="jags")
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_r_reads_the_files():
+    run_script(f"{START}update 100\nmonitor p, thin(2)\nmonitor b, thin(2)\nupdate 50\ncoda *\n")
+    code = """if (!require(coda)) quit(status = 77)
+        x <- read.coda("CODAchain2.txt", "CODAindex.txt", quiet = TRUE)
+        cat(mcpar(x), mean(x[, "p"]))"""
+    r = subprocess.run(["Rscript", "-"], input=code, capture_output=True, text=True, check=False)
+    if r.returncode == 77:
+        pytest.skip("needs R's coda")
+    expected = [101, 149, 2, coda(chain=2)["p"][1].mean()]
+    assert list(map(float, r.stdout.split())) == pytest.approx(expected)
+
+
+def test_the_posterior_and_its_running_moments():
+    monitors = "monitor p\nmonitor p, type(mean)\nmonitor p, type(variance)\n"
+    run_script(f"{START}{monitors}update 1000\nupdate 3000\ncoda p\n")
+    draws = coda()["p"][1]
+    assert draws.mean() == pytest.approx(8 / 13, abs=0.015)
+    table = np.loadtxt("CODAtable1.txt", usecols=1)
+    assert table == pytest.approx([draws.mean(), draws.var(ddof=1)])
+
+
+def test_seeds_come_from_the_option_or_the_initial_values():
+    def draws(**options):
+        run_script(STAGGERED, **options)
+        return coda()["mu"][1].tolist()
+
+    assert draws() == draws() != draws(seed=1) == draws(seed=1)
+    assert draws() != coda(chain=2)["mu"][1].tolist()
+
+
+def test_the_other_commands():
+    os.mkdir("out")
+    Path("start.cmd").write_text(START)
+    outcome = run_script("""model clear
+        data clear
+        load dic
+        unload dic
+        list modules
+        set factory "glm::Generic" off, type(sampler)
+        run start.cmd
+        parameters in i.R, chain(2)
+        monitor mu
+        monitor p
+        monitor deviance
+        monitor pD, type(mean)
+        update 3
+        monitor clear p
+        cd out
+        coda *
+        parameters to last.R, chain(2)
+        data to data.R
+        samplers to samplers.txt
+        pwd
+        dir
+        exit""")
+    assert list(coda("out/CODA")) == ["mu", "deviance"]
+    last, data = (read_data(f"out/{name}.R").variables for name in ("last", "data"))
+    assert last.keys() == {"b", "y", "mu", "p"}
+    assert last["mu"].values == pytest.approx(coda("out/CODA", 2)["mu"][1, -1])
+    np.testing.assert_array_equal(data["y"].values, [1, 2, 3, np.nan])
+    rows = [line.split("\t") for line in Path("out/samplers.txt").read_text().splitlines()]
+    assert {node for _, _, node in rows} == {"mu", "p"}
+    assert os.path.abspath("out") in outcome.log and "last.R" in outcome.log[-1]
+    assert any("pD" in note for note in outcome.notes)
+
+
+def test_a_data_block_simulates_and_a_monitor_may_come_before_initialize():
+    Path("m.bug").write_text("data { z ~ dnorm(0, 1)  u <- z + 1 } model { x ~ dnorm(z, 1.0E12) }")
+    run_script("model in m.bug\ncompile\nmonitor x\ninitialize\nupdate 1\ncoda *\ndata to z.R\n")
+    iterations, (x,) = coda()["x"]
+    assert iterations == [1]
+    assert read_data("z.R").variables["u"].values == pytest.approx(x + 1, abs=1e-4)
+
+
+def test_a_script_with_no_monitor_writes_nothing():
+    outcome = run_script(f"{START}update 10\ncoda *\n")
+    assert not outcome.files and "nothing is recorded" in outcome.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("compile\n", 1, "no model"),
+        ("model in absent.bug\n", 1, "cannot read"),
+        ("model in m.bug\ninitialize\n", 2, "not compiled"),
+        ("model in m.bug\ncompile\nupdate 1\n", 3, "not initialized"),
+        (f"{START}update 1\nmonitor muu\n", 7, "did you mean mu?"),
+        (f"{START}update 1\nmonitor mu, type(odd)\n", 7, "trace, mean, variance"),
+        (f"{START}monitor mu\nupdate 1\ncoda *, stem(absent/x)\n", 8, "cannot write"),
+        (f"{START}update 1\ndata to d.R\n", 7, "one of the inputs"),
+        (f"{START}data to new.R\nsystem echo\n", 7, "other programs"),
+    ],
+)
+def test_faults_are_located_before_any_sampling(monkeypatch, text, line, words):
+    monkeypatch.setattr(Chains, "add", lambda *_: pytest.fail("it sampled"))
+    with pytest.raises(DataError) as caught:
+        run_script(text)
+    assert caught.value.span.line == line and words in str(caught.value)
+    assert sorted(os.listdir()) == sorted(FILES)
+
+
+def test_too_many_draws_are_refused():
+    with pytest.raises(DataError, match="thin"):
+        run_script(f"{START}monitor b\nupdate 1000000000\n")
+
+
+def test_an_interrupted_script_writes_the_draws_so_far():
+    def interrupt(progress):
+        if progress.phase == "updating":
+            raise KeyboardInterrupt
+
+    text = f"{START}monitor mu\nupdate 100\nupdate 100\ncoda *\n{START}data to later.R\n"
+    outcome = run_script(text, progress=interrupt)
+    assert outcome.interrupted and 0 < len(coda()["mu"][0]) <= 100
+    assert not Path("later.R").exists()
+
+
+@pytest.mark.parametrize(("text", "status"), [(STAGGERED, 0), ("update 1", 1), ("cd a\0b", 1)])
+def test_standard_input_and_exit_status(monkeypatch, text, status):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert main(["script"]) == status
+    assert Path("CODAindex.txt").exists() == (status == 0)
