@@ -37,6 +37,9 @@ class Span:
         """The spanned text on one line."""
         return " ".join(self.source.text[self.start : self.end].split())
 
+    def first(self, characters: int) -> Span:
+        return Span(self.source, self.start, self.start + characters)
+
     def __repr__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
@@ -80,10 +83,15 @@ class UsageError(MinibugsError):
     """The call is wrong: an option, an argument or an output path."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that this may be a misspelling of."""
     from difflib import get_close_matches
 
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"did you mean {by_lower_case[close[0]]}?" if close else ""
+    return by_lower_case[close[0]] if close else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing."""
+    return f"did you mean {nearest}?" if (nearest := closest(word, known)) else ""

@@ -52,6 +52,7 @@ def _evaluate(
     with np.errstate(all="ignore"):
         for part in postorder(roots):
             args = [values[arg] for arg in part.args]
+            value: Any
             if given and part in given:
                 value = given[part]
             elif part.op == "pick":

@@ -50,6 +50,11 @@ class Facts(NamedTuple):
     logs: int = 0
     """How many of the log planes are kept, if the expression reads a cell."""
 
+    @property
+    def is_truth(self) -> bool:
+        """Whether the value is always 0 or 1."""
+        return self.whole and self.low >= 0 and self.high <= 1
+
 
 UNBOUNDED = Facts()
 
@@ -79,7 +84,7 @@ _NO_DATA = np.zeros(())
 class Expr:
     """A constant, a read of memory ("ref", or "pick" if a random subscript chooses), or an Op."""
 
-    __slots__ = ("__weakref__", "args", "data", "facts", "op", "plane", "varies")
+    __slots__ = ("__weakref__", "args", "data", "depth", "facts", "op", "plane", "varies")
     __array_ufunc__ = None
 
     def __init__(
@@ -92,6 +97,7 @@ class Expr:
     ) -> None:
         self.op, self.args, self.facts, self.data, self.plane = op, args, facts, data, plane
         self.varies: bool = data.ndim == 1 or any(arg.varies for arg in args)
+        self.depth: int = 1 + max([arg.depth for arg in args], default=0)
 
     @property
     def is_constant(self) -> bool:

@@ -1,4 +1,8 @@
-"""Interval arithmetic, which lets checks be dropped and logs be split."""
+"""Interval arithmetic, which lets checks be dropped and logs be split.
+
+The bounds hold wherever the value is a number, and `finite` says that it always is one. Overflow
+and underflow are not foreseen: exp(x) counts as finite and positive for any finite x.
+"""
 
 from __future__ import annotations
 
@@ -46,8 +50,20 @@ def of_quotient(a: Facts, b: Facts) -> Facts:
         return of_quotient(of_negation(a), of_negation(b))
     if b.low < 0 or b.high == 0:
         return Facts()
-    least = max(1 / b.high, TINY) if b.finite else 0.0
-    return of_product(a, Facts(least, 1 / b.low if b.low else math.inf, False, b.low > 0))
+    corners = [_ratio(x, y) for x in (a.low, a.high) for y in (_or_zero(b.low), b.high)]
+    low = max(min(corners), TINY) if a.low > 0 and b.finite else min(corners)
+    return Facts(low, max(corners), False, a.finite and b.finite and b.low > 0)
+
+
+def _ratio(x: float, y: float) -> float:
+    if x == 0 or math.isinf(x):
+        return x
+    return x / y if y else math.copysign(math.inf, x)
+
+
+def _or_zero(bound: float) -> float:
+    """A bound that only says "above 0" must not grow into a real one, as log(TINY) would."""
+    return 0.0 if 0 < bound < 1e-300 else bound
 
 
 def of_absolute(a: Facts) -> Facts:
@@ -67,11 +83,17 @@ def of_any(*options: Facts) -> Facts:
 
 
 def of_less(a: Facts, b: Facts) -> Facts:
-    return TRUE if a.high < b.low and a.finite and b.finite else FALSE if a.low > b.high else TRUTH
+    return _comparison(a.high < b.low, a, b)
 
 
 def of_at_most(a: Facts, b: Facts) -> Facts:
-    return TRUE if a.high <= b.low and a.finite and b.finite else FALSE if a.low > b.high else TRUTH
+    return _comparison(a.high <= b.low, a, b)
+
+
+def _comparison(holds_for_numbers: bool, a: Facts, b: Facts) -> Facts:
+    if holds_for_numbers and a.finite and b.finite:
+        return TRUE
+    return FALSE if a.low > b.high else TRUTH
 
 
 def of_equality(a: Facts, b: Facts) -> Facts:
@@ -94,7 +116,7 @@ def rising(
 
     def rule(a: Facts) -> Facts:
         with np.errstate(all="ignore"):
-            low, high = (float(function(max(end, above))) for end in (a.low, a.high))
+            low, high = (float(function(max(end, above))) for end in (_or_zero(a.low), a.high))
         finite = a.finite and (a.low > above or above == -math.inf)
         if positive and finite:
             low = max(low, TINY)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def distinct(values: Ints) -> Ints:
     return values[np.append(True, values[1:] != values[:-1])] if len(values) else values
 
 
-def group_rows(columns: Sequence[NDArray[Any]], rows: int) -> tuple[Ints, Ints]:
+def group_rows(columns: Iterable[NDArray[Any]], rows: int) -> tuple[Ints, Ints]:
     """Groups equal rows: one row of each group, and each row's group."""
     key: Ints = np.zeros(rows, np.int64)
     count = min(rows, 1)

@@ -14,6 +14,8 @@ from minibugs.algebra.store import Store
 
 _MOST_PIECES = 8
 _LARGEST_NODE = 600
+_DEEPEST_NODE = 48
+"""Or each link of a long chain of statements would carry hundreds of the others."""
 _LARGEST_RESULT = 2500
 _CHEAP_NODE = 4
 _MOST_ROUNDS = 12
@@ -74,7 +76,8 @@ def _inlinable(store: Store, read: Expr, rows: int, thrifty: bool) -> Ints:
     for number in np.flatnonzero(np.bincount(numbers)):
         node = store.nodes[number]
         if isinstance(node, Map) and not node.stored and not node.random:
-            allowed[number] = node.cost <= (_CHEAP_NODE if shared else _LARGEST_NODE)
+            small = node.cost <= (_CHEAP_NODE if shared else _LARGEST_NODE)
+            allowed[number] = small and node.exprs[0].depth <= _DEEPEST_NODE
     return np.where(allowed[numbers], numbers, 0)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minibugs.algebra import facts as rules
+from minibugs.algebra import incomplete
 from minibugs.algebra.expr import OPS, Expr, Facts, Op, Operand, apply
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -93,18 +94,43 @@ def _normal_density(x: Expr, log_divisor: Operand = 0) -> Expr:
     return exp(-0.5 * x * x - LOG_ROOT_TWO_PI - log_divisor)
 
 
-def _numeric_partials(name: str) -> Callable[..., list[Expr]]:
-    """Central differences. An inexact gradient may slow a sampler, but cannot bias it."""
+def _numeric_slope(name: str, args: tuple[Expr, ...], k: int) -> Expr:
+    """A central difference. An inexact gradient may slow a sampler, but cannot bias it."""
+    step = 1e-6 * abs(args[k]) + 1e-12
+    up, down = (apply(name, *args[:k], args[k] + h, *args[k + 1 :]) for h in (step, -step))
+    return (up - down) / (2 * step)
 
-    def partials(_: Expr, *args: Expr) -> list[Expr]:
-        slopes = []
-        for k, arg in enumerate(args):
-            step = 1e-6 * abs(arg) + 1e-12
-            up, down = (apply(name, *args[:k], arg + h, *args[k + 1 :]) for h in (step, -step))
-            slopes.append((up - down) / (2 * step))
+
+def _slow(name: str, evaluate: Callable[..., Any], facts: Facts) -> Op:
+    def partials(y: Expr, *args: Expr) -> list[Expr]:
+        slopes = [_numeric_slope(name, args, k) for k in range(len(args))]
+        if name in _LOG_TAILS:
+            sign, log_density = _LOG_TAILS[name]
+            slopes[-1] = select(
+                abs(args[-1]) < math.inf, sign * exp(log_density(apply, *args) - y), 0
+            )
         return slopes
 
-    return partials
+    return Op(evaluate, _always(facts), partials, 2000)
+
+
+def _called(name: str, *args: Any) -> Any:
+    return (OPS[name].evaluate if name in OPS else special(name))(*args)
+
+
+def _patched(plain: Any, needed: Any, function: Callable[..., Any], *args: Any) -> Any:
+    if not np.any(needed):
+        return plain
+    result, needed, *columns = np.broadcast_arrays(plain, needed, *args)
+    result = result.copy()
+    result[needed] = function(*(column[needed] for column in columns))
+    return result
+
+
+def _iterated(step: Callable[[Any], Any], start: Any, times: int) -> Any:
+    for _ in range(times):
+        start = step(start)
+    return start
 
 
 def _test(evaluate: Callable[..., Any], facts: Callable[..., Facts]) -> Op:
@@ -221,7 +247,9 @@ OPS.update(
         90,
     ),
     digamma=Op(special("psi"), _always(_ANY), cost=20),
-    pow=Op(np.power, rules.of_power, lambda y, a, b: (b * a ** (b - 1), times(y, log(a))), 300),
+    pow=Op(
+        np.power, rules.of_power, lambda y, a, b: (times(b, a ** (b - 1)), times(y, log(a))), 300
+    ),
     sin=_library(np.sin, lambda y, a: apply("cos", a), _WAVE),
     cos=_library(np.cos, lambda y, a: -apply("sin", a), _WAVE),
     tan=_library(np.tan, lambda y, a: 1 + y * y, _ANY),
@@ -246,13 +274,25 @@ OPS["and"] = _test(np.logical_and, _always(rules.TRUTH))
 OPS["or"] = _test(np.logical_or, _always(rules.TRUTH))
 
 SCIPY_OPS = {
-    **dict.fromkeys(
-        ["betainc", "betaincc", "betaincinv", "betainccinv", "nctdtr", "chndtr"], _UNIT
-    ),
-    **dict.fromkeys(["gammainc", "gammaincc"], _UNIT),
-    **dict.fromkeys(["gammaincinv", "gammainccinv", "chndtrix", "ive"], Facts(0.0)),
+    **dict.fromkeys(["nctdtr", "chndtr"], _UNIT),
+    **dict.fromkeys(["chndtrix", "ive"], Facts(0.0)),
     **dict.fromkeys(["nctdtrit", "iv", "jv", "kv", "yv"], _ANY),
 }
 """Operations that machine code, too, leaves to scipy.special."""
-for _name, _facts in SCIPY_OPS.items():
-    OPS[_name] = Op(special(_name), _always(_facts), _numeric_partials(_name), 2000)
+OPS.update({name: _slow(name, special(name), facts) for name, facts in SCIPY_OPS.items()})
+
+_LOG_TAILS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "log_gamma_below": (1, incomplete.gamma_log_density),
+    "log_gamma_above": (-1, incomplete.gamma_log_density),
+    "log_beta_below": (1, incomplete.beta_log_density),
+}
+"""Whether each rises or falls with its last argument, and the density whose integral it is."""
+_IN_NUMPY = incomplete.Arithmetic(_called, _patched, _iterated)
+OPS.update(
+    {
+        name: _slow(
+            name, partial(function, _IN_NUMPY), Facts(high=0.0) if name in _LOG_TAILS else _ANY
+        )
+        for name, function in incomplete.FUNCTIONS.items()
+    }
+)

@@ -35,10 +35,6 @@ def _is_number(x: Expr) -> bool:
     return x.is_constant and not x.varies
 
 
-def _is_truth(x: Expr) -> bool:
-    return x.facts.whole and x.facts.low >= 0 and x.facts.high <= 1
-
-
 def one_plus(x: Expr) -> Expr | None:
     """y, if x is y + 1."""
     return x.args[0] if x.op == "add" and x.args[1].equals(1) else None
@@ -119,7 +115,14 @@ def _divide(a: Expr, b: Expr) -> Expr | None:
         return exp(-b.args[0])
     if b.op == "div" and b.args[0].equals(1):
         return a * b.args[1]
-    if a.varies and not b.varies and not a.facts.whole and not b.is_constant:
+    if b.op == "add" and any(a is term for term in b.args):
+        rest = b.args[1] if b.args[0] is a else b.args[0]
+        if all(
+            term.facts.low > 0 and term.facts.finite and _has_plain_log(term) for term in b.args
+        ):
+            return ilogit(log(a) - log(rest))  # so that 1 - a / (a + rest) keeps its digits
+    is_exact = a.facts.whole or b.facts.whole or b.is_constant  # as 49 * (1 / 49) would not be
+    if a.varies and not b.varies and not is_exact:
         return a * (1 / b)  # the division moves out of the loop
     return None
 
@@ -147,7 +150,7 @@ def _has_plain_log(x: Expr, depth: int = 6) -> bool:
         return False
     if x.is_constant or x.op in ("exp", *_SYMMETRIC_LINKS) or (x.is_read and x.facts.logs > 0):
         return True
-    if x.op in ("mul", "times", "div", "sqrt"):
+    if x.op in ("mul", "times", "div", "sqrt", "min", "max"):
         return all(_has_plain_log(arg, depth - 1) for arg in x.args)
     if x.op == "neg":
         return x.args[0].op == "expm1"
@@ -155,43 +158,44 @@ def _has_plain_log(x: Expr, depth: int = 6) -> bool:
     return rest is not None and rest.op == "neg" and rest.args[0].facts.logs > 1
 
 
+_LOG_OF: dict[str, Callable[[Expr], Expr]] = {
+    "exp": lambda x: x,
+    "ilogit": lambda x: -softplus(-x),
+    "phi": log_phi,
+    "sqrt": lambda x: 0.5 * log(x),
+}
+
+
 @_rewrites("log")
 def _log(x: Expr) -> Expr | None:
     if x.is_read and x.facts.logs > 0:
         bounds = OPS["log"].facts(x.facts)
         return x.in_plane(Plane.LOG, bounds._replace(low=-np.inf))
-    if not x.args:
-        return require(x) if _is_truth(x) else None
-    first = x.args[0]
-    if x.op == "exp":
-        return first
-    if x.op == "ilogit":
-        return -softplus(-first)
-    if x.op == "phi":
-        return log_phi(first)
-    if x.op == "sqrt":
-        return 0.5 * log(first)
-    if x.op == "neg" and first.op == "expm1":
-        return log_one_minus_exp(first.args[0])
-    if x.op == "either" and _has_plain_log(x.args[1]) and _has_plain_log(1 - x.args[1]):
-        return select(first, log(x.args[1]), log(1 - x.args[1]))
-    if x.op == "select" and _has_plain_log(x.args[1]) and _has_plain_log(x.args[2]):
-        return select(first, log(x.args[1]), log(x.args[2]))
+    if x.op in _LOG_OF:
+        return _LOG_OF[x.op](x.args[0])
+    if x.op == "neg" and x.args[0].op == "expm1":
+        return log_one_minus_exp(x.args[0].args[0])
+    if x.op in ("either", "select"):
+        test, a, b = x.args if x.op == "select" else (*x.args, 1 - x.args[1])
+        if _has_plain_log(a) and _has_plain_log(b):
+            return select(test, log(a), log(b))
+    if x.op in ("min", "max") and _has_plain_log(x):
+        return apply(x.op, *map(log, x.args))
     if x.op in ("mul", "times", "div") and all(arg.facts.low >= 0 for arg in x.args):
-        second = x.args[1]
-        if any(_has_plain_log(arg) for arg in x.args) or first.varies != second.varies:
-            return log(first) - log(second) if x.op == "div" else log(first) + log(second)
+        a, b = x.args
+        if _has_plain_log(a) or _has_plain_log(b) or a.varies != b.varies:
+            return log(a) - log(b) if x.op == "div" else log(a) + log(b)
     if (rest := one_plus(x)) is not None:
         return log1p(rest)
-    return require(x) if _is_truth(x) else None
+    return require(x) if x.facts.is_truth else None
 
 
 @_rewrites("log1p")
 def _log_one_plus(x: Expr) -> Expr | None:
     if x.op == "exp":
         return softplus(x.args[0])
-    if x.op == "neg" and x.args[0].is_read and x.args[0].facts.logs > 1:
-        return x.args[0].in_plane(Plane.LOG_COMPLEMENT, Facts(high=0.0, finite=x.facts.high < 0))
+    if x.op == "neg" and (p := x.args[0]).is_read and p.facts.logs > 1:
+        return p.in_plane(Plane.LOG_COMPLEMENT, Facts(high=0.0, finite=p.facts.high < 1))
     return None
 
 
@@ -220,7 +224,9 @@ def _select(test: Expr, a: Expr, b: Expr) -> Expr | None:
 
 @_rewrites("eq")
 def _equal(a: Expr, b: Expr) -> Expr | None:
-    negated_twice = b.equals(0) and a.op == "eq" and a.args[1].equals(0) and _is_truth(a.args[0])
+    negated_twice = (
+        b.equals(0) and a.op == "eq" and a.args[1].equals(0) and a.args[0].facts.is_truth
+    )
     return a.args[0] if negated_twice else None
 
 

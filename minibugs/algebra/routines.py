@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,24 +20,24 @@ SYMMETRY_TOLERANCE = 1e-7
 @dataclass(frozen=True)
 class Routine:
     name: str
-    evaluate: Callable[..., Floats]
+    evaluate: Callable[..., Any]
     facts: Facts = UNBOUNDED
     smooth: bool = True
     """Whether a gradient can pass, or need not because the result only selects a smooth piece."""
 
 
-def _on_matrices(function: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+def _on_matrices(function: Callable[[Floats], Any]) -> Callable[[Floats], Floats]:
     """A matrix that the function refuses gives NaN, and does not spoil the other rows."""
 
     def evaluate(flat: Floats) -> Floats:
         side = math.isqrt(flat.shape[1])
         try:
             if np.isfinite(flat).all():
-                return function(flat.reshape(-1, side, side)).reshape(len(flat), -1)
+                return np.asarray(function(flat.reshape(-1, side, side)).reshape(len(flat), -1))
         except np.linalg.LinAlgError:
             pass
         if len(flat) == 1:
-            return np.full_like(function(np.eye(side)[None]), np.nan).reshape(1, -1)
+            return np.full((1, function(np.eye(side)[None]).size), np.nan)
         return np.concatenate([evaluate(row[None]) for row in flat])
 
     return evaluate
@@ -47,7 +48,7 @@ def _cholesky(matrices: Floats) -> Floats:
     slack = SYMMETRY_TOLERANCE * (diagonal[:, :, None] + diagonal[:, None, :])
     if (np.abs(matrices - matrices.swapaxes(1, 2)) > slack).any():
         raise np.linalg.LinAlgError
-    return np.linalg.cholesky(matrices)
+    return np.asarray(np.linalg.cholesky(matrices), np.float64)
 
 
 def _log_determinant(matrices: Floats) -> Floats:

@@ -29,11 +29,18 @@ from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
 from minibugs.algebra.nodes import Call, Computed, Link, Map
 from minibugs.algebra.ops import log
 from minibugs.algebra.routines import Routine
-from minibugs.errors import ModelError
-from minibugs.limits import MAX_ELEMENTS
+from minibugs.limits import MAX_ELEMENTS, require_within
 
 _WHOLE, _FINITE, _LOG, _LOG_COMPLEMENT = 1, 2, 4, 8
-_COLUMNS = dict(kind="i1", flags="i1", node="i4", row="i4", twin="i4", low="f8", high="f8")
+_COLUMNS = {
+    "kind": "i1",
+    "flags": "i1",
+    "node": "i4",
+    "row": "i4",
+    "twin": "i4",
+    "low": "f8",
+    "high": "f8",
+}
 
 
 class Kind(IntEnum):
@@ -73,23 +80,19 @@ class Store:
     def copy(self) -> Store:
         other = copy.copy(self)
         other.nodes = list(self.nodes)
-        other._resize(self.size + self.size // 4 + 1024)
+        other._make_room(self.size)
         return other
 
-    def _resize(self, capacity: int) -> None:
+    def _make_room(self, size: int) -> None:
         for name, dtype in _COLUMNS.items():
-            column = np.zeros(capacity, dtype)
+            column = np.zeros(size + size // 4 + 1024, dtype)
             column[: self.size] = getattr(self, name)[: self.size]
             setattr(self, name, column)
 
     def allocate(self, count: int) -> Ints:
-        if self.size + count > MAX_ELEMENTS:
-            raise ModelError(
-                f"the model needs more than {MAX_ELEMENTS:,} elements, which is the limit",
-                hint="check the loop bounds and subscripts",
-            )
+        require_within(MAX_ELEMENTS, self.size + count, "the model needs {} elements or more")
         if self.size + count > len(self.kind):
-            self._resize(2 * (self.size + count))
+            self._make_room(self.size + count)
         self.size += count
         return np.arange(self.size - count, self.size, dtype=np.int32)
 
@@ -179,7 +182,7 @@ class Store:
     def distinct_menus(self, menus: Ints) -> tuple[Ints, Ints]:
         """The menus that differ, and the place of each given menu among them."""
         menus = self.canonical(menus)
-        first, place = group_rows(list(menus.reshape(len(menus), -1).T), len(menus))
+        first, place = group_rows(menus.reshape(len(menus), -1).T, len(menus))
         return menus[first], place
 
     def pick(self, menus: Ints, which: Expr, choice: Expr) -> Expr:
@@ -274,7 +277,7 @@ def apply_routine(routine: Routine, links: Sequence[Link], values: Floats) -> Fl
         values[link.menus][link.which if link.which is not None else ...] for link in links
     ]
     with np.errstate(all="ignore"):
-        return routine.evaluate(*arguments)
+        return np.asarray(routine.evaluate(*arguments))
 
 
 def set_values(memory: Floats, cells: Ints | slice, values: Floats) -> None:

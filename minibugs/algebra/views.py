@@ -11,17 +11,25 @@ from numpy.typing import ArrayLike
 
 from minibugs.algebra.calculus import combine
 from minibugs.algebra.expr import ZERO, Expr, Facts, as_expr, columns_in, const, take
-from minibugs.algebra.indexing import Ints, expand, group_rows, offsets
+from minibugs.algebra.indexing import Floats, Ints, expand, group_rows, offsets
 from minibugs.algebra.nodes import Link, links_of
 from minibugs.algebra.ops import equal, maximum, minimum, select
 from minibugs.algebra.routines import Routine
 from minibugs.algebra.store import Kind, Store
+from minibugs.limits import MAX_ELEMENTS, require_within
 
 UNROLL = 32
 """The longest reduction that is written out as one expression."""
 
 _FAN_IN = 8
 _NEUTRAL = {"add": 0, "mul": 1, "times": 1, "and": 1, "min": np.inf}
+
+
+class Split(Exception):
+    """The rows cannot be handled together. Those with equal keys can."""
+
+    def __init__(self, keys: Ints) -> None:
+        self.keys = keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +71,13 @@ class View:
     def is_fixed(self) -> bool:
         return self.choice is None and bool((self.store.kind[self.menus] == Kind.FIXED).all())
 
+    def numbers(self) -> Floats:
+        """The elements of a fixed view. Rows in which they differ must be split."""
+        view = self if len(self.menus) == 1 else self.shared()
+        if len(view.menus) > 1:
+            raise Split(view.which)
+        return np.asarray(self.store.low[view.menus[0, 0]])
+
     @property
     def links(self) -> list[Link]:
         own = Link(self.menus.reshape(len(self.menus), -1), self.which)
@@ -71,7 +86,7 @@ class View:
     def cells(self) -> Ints:
         """The cells that each row sees, with one line for each row."""
         view = self.static()
-        return view.menus[view.which, 0]
+        return np.asarray(view.menus[view.which, 0])
 
     def item(self, position: int) -> Expr:
         if self.choice is None:
@@ -198,6 +213,7 @@ def elementwise(
     scalars = [x if isinstance(x, Expr) else x.choice for x in operands]
     keys = [view.which for view in views] + columns_in(x for x in scalars if x is not None)
     first, which = group_rows([np.arange(lead.rows)] if each_row else keys, lead.rows)
+    require_within(MAX_ELEMENTS, len(first) * lead.size, "this has {} terms")
     lengths = lead.length.column(lead.rows)[first].astype(np.int64)
     positions, menu = np.nonzero(np.arange(lead.size)[:, None] < lengths)
     rows = first[menu]
@@ -264,6 +280,7 @@ def concatenate(views: Sequence[View]) -> View:
 def matrix_product(a: View, b: View) -> View:
     """The product of two matrices."""
     (height, inner), width = a.shape, b.shape[1]
+    require_within(MAX_ELEMENTS, height * width * inner, "this matrix product has {} terms")
     i, j, k = np.indices((height, width, inner))
     terms = elementwise(lambda x, y: x * y, a.select(i * inner + k), b.select(k * width + j))
     lengths = np.full(len(terms.menus) * height * width, inner)

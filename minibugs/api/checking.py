@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
+from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.indexing import Floats, Ints, join
-from minibugs.algebra.schedule import values_at
+from minibugs.algebra.schedule import cells_read, extended
 from minibugs.algebra.store import Kind
 from minibugs.api.model import Model, opened
 from minibugs.api.problem import DataSource, ModelSource, Reading
+from minibugs.codegen.runner import Runner
 from minibugs.graph.initial_values import NOTHING_GIVEN
 from minibugs.graph.model import Graph
 from minibugs.results.layout import Codings, coding_lines
@@ -20,7 +23,7 @@ from minibugs.results.summary import Record
 from minibugs.results.text import Report, wrapped
 from minibugs.sampling.starts import Starter
 from minibugs.structure.sums import fixed_sums
-from minibugs.structure.target import informed, target_of
+from minibugs.structure.target import Target, informed, target_of
 
 
 @dataclass(repr=False)
@@ -59,14 +62,7 @@ def check(
     problem = opened(model, dict(reading)).problem(data)
     graph, notes = problem.graph, list(problem.inputs.notes)
     target = target_of(graph, informed(graph, graph.unknowns()))
-    starter, terms = Starter(graph, target, fixed_sums(target)), target.all_terms()
-
-    def log_density(state: Floats) -> float:
-        total = sum(
-            float(values_at(graph.store, [term.value], term.rows, state)[0].sum()) for term in terms
-        )
-        return total if math.isfinite(total) else -math.inf
-
+    starter, log_density = Starter(graph, target, fixed_sums(target)), _log_density_of(target)
     for given in problem.initial_values(inits, notes) or [NOTHING_GIVEN]:
         starter.find(given, np.random.default_rng(0), log_density)
     kinds = {
@@ -74,6 +70,21 @@ def check(
         for kind, cells in _kinds(graph).items()
     }
     return Check(kinds, problem.inputs.codings, [*notes, *graph.notes, *starter.take_notes()])
+
+
+def _log_density_of(target: Target) -> Callable[[Floats], float]:
+    store = target.store.copy()
+    terms = target.on(store).all_terms()
+    runner = Runner(store, cells_read([term.value for term in terms]))
+
+    def log_density(state: Floats) -> float:
+        memory = extended(store, state)
+        runner.run(memory, np.random.default_rng(0))
+        with np.errstate(all="ignore"):
+            total = sum(float(evaluate([t.value], memory, t.rows)[0].sum()) for t in terms)
+        return total if math.isfinite(total) else -math.inf
+
+    return log_density
 
 
 def _kinds(graph: Graph) -> dict[str, Ints]:

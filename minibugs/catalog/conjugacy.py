@@ -167,5 +167,4 @@ def through(form: Form, offset: Expr, slope: Expr, adds: tuple[Any, ...]) -> tup
     if not (offset + slope).equals(0) and not offset.equals(0):
         return None
     switch, first, second = (slope, first, second) if offset.equals(0) else (offset, second, first)
-    is_switch = switch.facts.whole and switch.facts.low >= 0 and switch.facts.high <= 1
-    return (switch * first, switch * second) if is_switch else None
+    return (switch * first, switch * second) if switch.facts.is_truth else None

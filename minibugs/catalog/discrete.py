@@ -13,8 +13,9 @@ from minibugs.algebra.ops import (
     exp,
     floor,
     ilogit,
-    lgamma,
     log,
+    log1p,
+    log_one_minus_exp,
     maximum,
     minimum,
     phi,
@@ -23,42 +24,41 @@ from minibugs.algebra.ops import (
     times,
 )
 from minibugs.algebra.views import View, fold, total
-from minibugs.catalog.continuous import (
-    Tails,
-    beta_tails,
-    choose,
-    from_upper,
-    gamma_tails,
-    gamma_variate,
-    log_beta,
-)
 from minibugs.catalog.distribution import (
     INF,
     Distribution,
     Parameter,
     Rule,
     Space,
+    choose,
     count,
-    log_gamma_variate,
+    defined_in,
     non_negative,
     positive,
     probability,
     real,
+    require_vector,
     uniform,
     vector,
     weights,
 )
+from minibugs.catalog.gammas import (
+    beta_variate,
+    gamma_variate,
+    log_choose,
+    log_factorial,
+    log_rising,
+)
+from minibugs.catalog.tails import (
+    Tails,
+    beta_tails,
+    from_upper,
+    gamma_tails,
+    logit,
+)
 
 _discrete = partial(Distribution, space=Space.WHOLE, support=lambda *_: (0, INF))
 _success = Parameter("p", Rule("above 0 and at most 1", lambda p: (p > 0) & (p <= 1)))
-
-
-def log_factorial(n: Operand) -> Expr:
-    return lgamma(n + 1)
-
-
-def log_choose(n: Expr, k: Expr) -> Expr:
-    return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
 
 
 BERNOULLI = _discrete(
@@ -77,8 +77,13 @@ BINOMIAL = _discrete(
     lambda x, p, n: log_choose(n, x) + times(x, log(p)) + times(n - x, log(1 - p)),
     support=lambda p, n: (0, n),
     draw=lambda p, n: apply("binomial", p, n),
-    tails=lambda x, p, n: beta_tails(x + 1, n - x, p)[::-1],
+    tails=lambda x, p, n: beta_tails(x + 1, n - x, logit(p))[::-1],
 )
+
+
+def _categorical_shape(p: View) -> tuple[int, ...]:
+    require_vector("p", p)
+    return ()
 
 
 def _categorical_tails(x: Expr, p: View) -> Tails:
@@ -95,6 +100,7 @@ CATEGORICAL = _discrete(
     support=lambda p: (1, p.length),
     draw=lambda p: choose(p) + 1,
     tails=_categorical_tails,
+    shape=_categorical_shape,
     ragged=True,
 )
 POISSON = _discrete(
@@ -103,12 +109,12 @@ POISSON = _discrete(
     "Poisson with mean lambda",
     lambda x, mean: times(x, log(mean)) - mean - log_factorial(x),
     draw=lambda mean: apply("poisson", mean),
-    tails=lambda x, mean: gamma_tails(x + 1, mean)[::-1],
+    tails=lambda x, mean: gamma_tails(x + 1, log(mean))[::-1],
 )
 
 
 def _negative_binomial_log_density(x: Expr, p: Expr, r: Expr) -> Expr:
-    ways = lgamma(x + r) - lgamma(r) - log_factorial(x)
+    ways = log_rising(r, x) - log_factorial(x)
     ways = ways if r.facts.low > 0 else select(r > 0, ways, require(~x))
     return ways + times(r, log(p)) + times(x, log(1 - p))
 
@@ -119,15 +125,15 @@ NEGATIVE_BINOMIAL = _discrete(
     "failures before success number r; the mean is r (1 - p) / p",
     _negative_binomial_log_density,
     draw=lambda p, r: apply("poisson", gamma_variate(r) * (1 - p) / p),
-    tails=lambda x, p, r: beta_tails(r, x + 1, p),
+    tails=lambda x, p, r: beta_tails(r, x + 1, logit(p)),
 )
 GAMMA_POISSON = _discrete(
     ("dgampois",),
     (positive("mu"), positive("r")),
     "negative binomial with mean mu and size r",
-    lambda x, mu, r: _negative_binomial_log_density(x, r / (r + mu), r),
+    lambda x, mu, r: _negative_binomial_log_density(x, ilogit(log(r) - log(mu)), r),
     draw=lambda mu, r: apply("poisson", gamma_variate(r) * mu / r),
-    tails=lambda x, mu, r: beta_tails(r, x + 1, r / (r + mu)),
+    tails=lambda x, mu, r: beta_tails(r, x + 1, log(r) - log(mu)),
 )
 
 
@@ -193,8 +199,8 @@ def _log_zeta(s: Expr, start: Operand) -> Expr:
     for j, coefficient in enumerate([1 / 12, -1 / 720, 1 / 30240, -1 / 1209600]):
         correction += coefficient * rising
         rising *= (s + 2 * j + 1) * (s + 2 * j + 2) / (far * far)
-    near = [exp(-s * log(start + k)) for k in range(12)]
-    return log(add_up(near) + exp(-s * log(far)) * correction)
+    *near, last = (exp(-s * log1p(k / as_expr(start))) for k in range(13))
+    return log(add_up(near) + last * correction) - s * log(start)
 
 
 ZIPF = _discrete(
@@ -209,26 +215,31 @@ BETA_BINOMIAL = _discrete(
     ("dbetabin", "dbetabinom"),
     (positive("a"), positive("b"), count("n")),
     "binomial whose probability is dbeta(a, b)",
-    lambda x, a, b, n: log_choose(n, x) + log_beta(a + x, b + n - x) - log_beta(a, b),
+    lambda x, a, b, n: (
+        log_choose(n, x) + log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n)
+    ),
     support=lambda a, b, n: (0, n),
-    draw=lambda a, b, n: apply("binomial", ilogit(log_gamma_variate(a) - log_gamma_variate(b)), n),
+    draw=lambda a, b, n: apply("binomial", beta_variate(a, b), n),
 )
-PICK = _discrete(
+PICK = Distribution(
     ("dpick",),
     (probability("p"), real("v1"), real("v2")),
     "v1 with probability p, else v2",
     lambda x, p, v1, v2: log(p * equal(x, v1) + (1 - p) * equal(x, v2)),
-    support=lambda p, v1, v2: (minimum(v1, v2), maximum(v1, v2)),
     draw=lambda p, v1, v2: select(uniform() <= p, v1, v2),
+    value_rule=Rule("v1 or v2", lambda x, p, v1, v2: equal(x, v1) | equal(x, v2)),
 )
+"""Its values need not be whole, so the graph puts a Bernoulli node behind an unobserved one."""
 
 
 def _ordered(name: str, cdf: Callable[[Expr], Expr]) -> Distribution:
     def log_density(x: Expr, mu: Expr, cuts: View) -> Expr:
         upper = select(x > cuts.size, INF, cuts.at(x - 1) - mu)
         lower = select(x < 2, -INF, cuts.at(x - 2) - mu)
-        side = select(lower > 0, -1, 1)  # subtract in the nearer tail
-        return log(side * (cdf(side * upper) - cdf(side * lower)))
+        # The difference is taken in the nearer tail.
+        larger = log(cdf(select(lower > 0, -lower, upper)))
+        smaller = log(cdf(select(lower > 0, -upper, lower)))
+        return larger + log_one_minus_exp(smaller - larger)
 
     def are_rising(mu: Expr, cuts: View) -> Expr:
         if cuts.size == 1:
@@ -293,4 +304,4 @@ SUM = _observable(
     lambda v: v.reduce("add"),
 )
 
-DISCRETE = [value for value in globals().values() if isinstance(value, Distribution)]
+DISCRETE = defined_in(globals())

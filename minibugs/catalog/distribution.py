@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from minibugs.algebra.expr import Expr, Operand, apply, as_expr
 from minibugs.algebra.ops import is_whole
-from minibugs.algebra.routines import LOG_DETERMINANT
-from minibugs.algebra.views import View
+from minibugs.algebra.routines import CHOOSE, LOG_DETERMINANT
+from minibugs.algebra.views import View, as_view
 
 INF = math.inf
 ROUNDING = 1e-12
@@ -20,7 +20,11 @@ ROUNDING = 1e-12
 
 uniform = partial(apply, "uniform")
 normal = partial(apply, "normal")
-log_gamma_variate = partial(apply, "log_gamma")
+
+
+def choose(chances: View) -> Expr:
+    """A position from 0, drawn in proportion to the weights."""
+    return chances.apply(CHOOSE, (), as_view(chances.store, uniform(), chances.rows)).item(0)
 
 
 class Space(Enum):
@@ -124,7 +128,7 @@ class Distribution:
     function: Callable[..., Expr] | None = None
     """For an observable function, the value that the parameters force."""
     shape: Callable[..., tuple[int, ...]] | None = None
-    """For an array, its shape, after checking that the parameters' shapes agree."""
+    """The value's shape, after checking that the shapes of array parameters agree."""
     ragged: bool = False
     """Whether zeros may pad its vectors to a common length."""
 
@@ -132,14 +136,38 @@ class Distribution:
     def name(self) -> str:
         return self.names[0]
 
+    @property
+    def signature(self) -> list[str]:
+        """The parameters' names, with empty subscripts on those of arrays."""
+        return [p.name + ("", "[]", "[,]")[p.rank] for p in self.parameters]
+
+
+half_line = partial(Distribution, support=lambda *_: (0, INF))
+
+
+def defined_in(namespace: dict[str, Any]) -> list[Distribution]:
+    """The entries among a module's names, so that none can be left out of the catalog."""
+    return [value for value in namespace.values() if isinstance(value, Distribution)]
+
 
 class Mismatch(Exception):
     """Arguments do not fit together. The caller adds where in the model they stand."""
 
 
 def require_shape(name: str, value: View, shape: tuple[int, ...]) -> None:
-    if value.size != math.prod(shape) or (value.size > 1 and value.shape != shape):
+    if squeezed(value.shape) != squeezed(shape):
         raise Mismatch(f"{name} must be {describe_shape(shape)}, not {describe_shape(value.shape)}")
+
+
+def require_vector(name: str, value: View) -> tuple[int]:
+    if len(squeezed(value.shape)) > 1:
+        raise Mismatch(f"{name} must be a vector, not {describe_shape(value.shape)}")
+    return (value.size,)
+
+
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Extents of 1 never matter in BUGS."""
+    return tuple(extent for extent in shape if extent != 1)
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:

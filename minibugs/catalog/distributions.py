@@ -9,8 +9,9 @@ from minibugs.catalog.discrete import DISCRETE
 from minibugs.catalog.distribution import Distribution
 from minibugs.catalog.multivariate import MULTIVARIATE
 from minibugs.catalog.spatial import SPATIAL
+from minibugs.catalog.specialised import SPECIALISED
 
-ALL = [*DISCRETE, *CONTINUOUS, *MULTIVARIATE, *SPATIAL]
+ALL = list(dict.fromkeys([*DISCRETE, *CONTINUOUS, *SPECIALISED, *MULTIVARIATE, *SPATIAL]))
 
 BY_NAME: dict[str, list[Distribution]] = {}
 """Most names have one entry. Others differ by arity or, for dhyper, by dialect."""

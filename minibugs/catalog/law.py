@@ -13,6 +13,7 @@ from minibugs.algebra.expr import Expr, as_expr, take
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.nodes import Link, links_of
 from minibugs.algebra.ops import (
+    WHOLE_TOLERANCE,
     floor,
     is_whole,
     log,
@@ -25,11 +26,19 @@ from minibugs.algebra.ops import (
 )
 from minibugs.algebra.store import Store
 from minibugs.algebra.views import Value, View, fold, scan
-from minibugs.catalog.continuous import LOG_2, Tails
 from minibugs.catalog.distribution import INF, Distribution, Mismatch, Space, uniform
+from minibugs.catalog.tails import LOG_2, Tails
 from minibugs.limits import MAX_TABLE_ENTRIES
 
 _BISECTIONS = 48
+
+
+def _whole_below(x: Expr) -> Expr:
+    return x if x.facts.whole else floor(x + WHOLE_TOLERANCE)
+
+
+def _whole_above(x: Expr) -> Expr:
+    return -_whole_below(-x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +111,10 @@ class Law:
         """The same law, read afresh from a copy of its store."""
         return self.changed(store.refresh(self.scalars()), store=store)
 
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row's value. Parameters that do not fit together are refused."""
+        return self.distribution.shape(*self.parameters) if self.distribution.shape else ()
+
     def support(self) -> tuple[Expr, Expr]:
         """The least and greatest value of each element, before any bounds."""
         low, high = self.distribution.support(*self.parameters)
@@ -113,7 +126,7 @@ class Law:
         for lower, upper in filter(None, (self.truncation, self.censoring)):
             if isinstance(lower, Expr) and isinstance(upper, Expr):
                 low, high = maximum(low, lower), minimum(high, upper)
-        return (-floor(-low), floor(high)) if self.space.discrete else (low, high)
+        return (_whole_above(low), _whole_below(high)) if self.space.discrete else (low, high)
 
     def is_valid(self) -> Expr:
         entry = self.distribution
@@ -140,9 +153,9 @@ class Law:
     def log_density(self, x: Value, in_support: bool = False) -> Expr:
         """The full log density. NaN, like minus infinity, stands for probability zero."""
         entry = self.distribution
-        conditions = (
-            [self.is_valid()] if in_support else [self.is_valid(), self.is_within_bounds(x)]
-        )
+        conditions = [self.is_valid()]
+        if not in_support:
+            conditions.append(self.is_within_bounds(x))
         if not (x.is_constant if isinstance(x, Expr) else x.is_fixed):
             conditions.append(self.is_whole(x))  # data have been checked, by the dialect's rules
         if entry.value_rule and not in_support:
@@ -154,15 +167,25 @@ class Law:
             density -= self.log_mass(*self.truncation)
         return density
 
+    def require_summable(self) -> None:
+        """Refuses a discrete law that has no formula for its tails, and too many values to add."""
+        if self.space is Space.WHOLE and self.distribution.tails is None:
+            low, high = self.support()
+            if not (high.facts.high - low.facts.low + 1) * self.rows <= MAX_TABLE_ENTRIES:
+                raise Mismatch(
+                    "the possible values must be summed over, so they need a fixed upper limit, "
+                    f"and there may be at most {MAX_TABLE_ENTRIES:,} of them in the whole statement"
+                )
+
     def _summed(
         self, include: Callable[[Expr, Expr], Expr] | None = None, x: Expr | None = None
     ) -> Expr:
         """The log of the density summed over a finite support, or the part that is included."""
+        self.require_summable()
         low, high = self.support()
-        width = high.facts.high - low.facts.low + 1
-        if not width <= MAX_TABLE_ENTRIES / self.rows:
-            raise Mismatch(f"{self.distribution.name} needs a fixed, moderate range of values here")
-        points = self.store.constant(low.facts.low + np.arange(width))
+        points = self.store.constant(
+            np.arange(low.facts.low, max(low.facts.low, high.facts.high) + 1)
+        )
 
         def term(k: Expr, least: Expr, most: Expr, limit: Expr, *parameters: Expr) -> Expr:
             counts = (k >= least) & (k <= most) & (include(k, limit) if include else 1)
@@ -174,8 +197,9 @@ class Law:
     def tails(self, x: Expr) -> Tails:
         """log P(X <= x) and log P(X > x) for any x, before any bounds."""
         low, high = self.support()
-        x = floor(x) if self.space.discrete else x
-        below, above = x < low if self.space.discrete else x <= low, x >= high
+        x = _whole_below(x) if self.space.discrete else x
+        below = x < low if self.space.discrete else x <= low
+        above = x >= high
         if below.equals(1) or x.equals(-INF):
             return as_expr(-INF), as_expr(0)
         if above.equals(1) or x.equals(INF):
@@ -186,7 +210,7 @@ class Law:
             lower = self._summed(lambda k, limit: k <= limit, x) - self._summed()
             upper = self._summed(lambda k, limit: k > limit, x) - self._summed()
         else:
-            raise Mismatch(f"{self.distribution.name} has no cumulative distribution function")
+            raise Mismatch("there is no cumulative distribution function")
         return (
             select(below, -INF, select(above, 0, lower)),
             select(below, 0, select(above, -INF, upper)),
@@ -194,7 +218,9 @@ class Law:
 
     def _tails_around(self, lower: Expr, upper: Expr) -> tuple[Tails, Tails]:
         """The tails just below `lower` and at `upper`."""
-        return self.tails(-floor(-lower) - 1 if self.space.discrete else lower), self.tails(upper)
+        return self.tails(_whole_above(lower) - 1 if self.space.discrete else lower), self.tails(
+            upper
+        )
 
     def log_mass(self, lower: Expr, upper: Expr) -> Expr:
         """log P(lower <= X <= upper), from the tail in which the difference is accurate."""
@@ -223,14 +249,14 @@ class Law:
         if self.distribution.quantile:
             return self.distribution.quantile(lp, lq, *self.parameters)
         if self.space is not Space.WHOLE:
-            raise Mismatch(f"{self.distribution.name} has no quantile function")
+            raise Mismatch("there is no quantile function")
         low, high = self.support()
-        bits = int(min(np.log2(high.facts.high - low.facts.low + 1) + 1, _BISECTIONS))
+        width = high.facts.high - low.facts.low + 1
+        bits = int(max(width, 1)).bit_length() if width < 2**_BISECTIONS else _BISECTIONS
         steps = View.of(self.store, self.store.constant(2.0 ** np.arange(bits)[::-1]), self.rows)
         lp, lq = (self.store.read(self.store.define(tail, self.rows)) for tail in (lp, lq))
-        spread = replace(self, truncation=None, censoring=None).take(
-            np.tile(np.arange(self.rows), bits)
-        )
+        unbounded = replace(self, truncation=None, censoring=None)
+        spread = unbounded.take(np.tile(np.arange(self.rows), bits))
 
         def bisect(x: Expr, step: Expr, lower: Expr, upper: Expr) -> Expr:
             p, q = spread.tails(x + step - 1)
@@ -241,6 +267,8 @@ class Law:
 
     def bounded_quantile(self, u: Expr) -> Expr:
         """The quantile at u of the distribution within its bounds."""
+        if self.space is Space.WHOLE:  # its two tails are stored apart, and must see one variate
+            u = self.store.read(self.store.define(u, self.rows))
         if not self.is_bounded:
             return self.quantile(log(u), log(1 - u))
         low, high = self.bounds()

@@ -33,24 +33,27 @@ from minibugs.algebra.views import (
     total,
     trace_of_product,
 )
-from minibugs.catalog.continuous import LOG_2, gamma_variate, t_log_kernel
-from minibugs.catalog.discrete import log_factorial
 from minibugs.catalog.distribution import (
     INF,
     Distribution,
+    Mismatch,
     Rule,
     Space,
     count,
+    defined_in,
     definite,
+    describe_shape,
     log_determinant,
-    log_gamma_variate,
     normal,
     positive,
     positives,
     require_shape,
+    require_vector,
     vector,
     weights,
 )
+from minibugs.catalog.gammas import log_factorial, log_gamma_variate, t_log_kernel, t_scale_variate
+from minibugs.catalog.tails import LOG_2
 
 SIMPLEX_TOLERANCE = 1e-4
 """Proportions in a file are rounded, so their sum may be this far from 1."""
@@ -62,7 +65,8 @@ def inverse(matrix: View) -> View:
 
 def square(matrix: View) -> tuple[int, int]:
     side = math.isqrt(matrix.size)
-    require_shape("the matrix", matrix, (side, side))
+    if side * side != matrix.size or (side > 1 and matrix.shape != (side, side)):
+        raise Mismatch(f"the matrix must be square, not {describe_shape(matrix.shape)}")
     return side, side
 
 
@@ -101,7 +105,7 @@ DIRICHLET = Distribution(
     value_rule=Rule(
         "proportions that add up to 1", lambda x, _: abs(x.reduce("add") - 1) <= SIMPLEX_TOLERANCE
     ),
-    shape=lambda alpha: (alpha.size,),
+    shape=lambda alpha: require_vector("alpha", alpha),
 )
 
 
@@ -131,13 +135,14 @@ MULTINOMIAL = Distribution(
     support=lambda p, n: (0, n),
     draw=_draw_multinomial,
     value_rule=Rule("counts that add up to n", lambda x, p, n: equal(x.reduce("add"), n)),
-    shape=lambda p, n: (p.size,),
+    shape=lambda p, n: require_vector("p", p),
     ragged=True,
 )
 
 
 def _normal_shape(mu: View, matrix: View, *_: Expr) -> tuple[int, ...]:
-    require_shape("the matrix", matrix, (mu.size, mu.size))
+    require_vector("mu", mu)
+    require_shape(f"the matrix for a mean of length {mu.size}", matrix, (mu.size, mu.size))
     return (mu.size,)
 
 
@@ -146,9 +151,13 @@ def _normal_log_density(x: View, mu: View, precision: View) -> Expr:
     return 0.5 * (log_determinant(precision) - form) - x.size * LOG_ROOT_TWO_PI
 
 
+def as_column(v: View) -> View:
+    return v.select(np.arange(v.size)[:, None])
+
+
 def draw_normal(mu: View, covariance: View, scale: Expr | None = None) -> View:
-    noise = elementwise(lambda _: normal(), mu, each_row=True).select(np.arange(mu.size)[:, None])
-    spread = matrix_product(covariance.apply(CHOLESKY, square(covariance)), noise)
+    noise = elementwise(lambda _: normal(), mu, each_row=True)
+    spread = matrix_product(covariance.apply(CHOLESKY, square(covariance)), as_column(noise))
     factor = as_expr(1) if scale is None else mu.store.read(mu.store.define(scale, mu.rows))
     return elementwise(lambda m, z, s: m + z * s, mu, spread, factor)
 
@@ -177,9 +186,7 @@ MULTIVARIATE_T = _real_vector(
         0.5 * log_determinant(precision)
         + t_log_kernel(quadratic_form(difference(x, mu), precision), k, x.size)
     ),
-    draw=lambda mu, precision, k: draw_normal(
-        mu, inverse(precision), sqrt(k / 2 / gamma_variate(k / 2))
-    ),
+    draw=lambda mu, precision, k: draw_normal(mu, inverse(precision), t_scale_variate(k)),
 )
 
 
@@ -255,4 +262,4 @@ SCALED_WISHART = Distribution(
     shape=lambda scales, k: (scales.size, scales.size),
 )
 
-MULTIVARIATE = [value for value in globals().values() if isinstance(value, Distribution)]
+MULTIVARIATE = defined_in(globals())

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+import math
+import operator
+from collections import Counter
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr
+from minibugs.algebra.expr import Expr, const
 from minibugs.algebra.flow import connected_labels
-from minibugs.algebra.indexing import Floats, Ints, expand
-from minibugs.algebra.ops import LOG_ROOT_TWO_PI, log
+from minibugs.algebra.indexing import Floats, Ints, distinct, expand
+from minibugs.algebra.ops import LOG_ROOT_TWO_PI, log, sqrt
 from minibugs.algebra.views import View, elementwise, matrix_product, total
 from minibugs.catalog.distribution import (
     Distribution,
     Mismatch,
     Rule,
     Space,
+    normal,
     positive,
     positives,
     real,
     require_shape,
     vector,
 )
-from minibugs.catalog.multivariate import difference, draw_normal
+from minibugs.catalog.multivariate import as_column, difference
+from minibugs.limits import MAX_TABLE_ENTRIES
+
+T = TypeVar("T")
 
 
 class Neighbours(NamedTuple):
@@ -38,7 +44,7 @@ class Neighbours(NamedTuple):
     @property
     def rank(self) -> int:
         """The number of areas less the number of connected pieces."""
-        return self.areas - len(set(connected_labels(self.areas, self.first, self.second)))
+        return self.areas - len(distinct(connected_labels(self.areas, self.first, self.second)))
 
     def roughness(self, x: View, penalty: Callable[[Expr], Expr]) -> Expr:
         once = self.first < self.second
@@ -51,19 +57,24 @@ def _like(view: View, values: Floats) -> View:
 
 
 def _numbers(name: str, view: View) -> Floats:
-    if not view.is_fixed or len(view.shared().menus) > 1:
-        raise Mismatch(f"{name} must be data, and the same in every round of the loop")
-    return view.store.low[view.menus[0, 0]]
+    if not view.is_fixed or not np.isfinite(numbers := view.numbers()).all():
+        raise Mismatch(f"{name} must be finite numbers that the data fix")
+    return numbers
 
 
 def _neighbours(adj: View, weights: View, num: View) -> Neighbours:
     second, counts = _numbers("adj", adj) - 1, _numbers("num", num)
     if counts.sum() != adj.size or (counts < 0).any() or (counts % 1).any():
-        raise Mismatch(f"num must be counts that add up to the length of adj, {adj.size}")
+        raise Mismatch(
+            f"num must be counts that add up to the length of adj, which is {adj.size}, "
+            f"but they add up to {counts.sum():g}"
+        )
     if (second < 0).any() or (second >= num.size).any() or (second % 1).any():
         raise Mismatch(f"adj must hold area numbers from 1 to {num.size}")
     require_shape("the weights", weights, (adj.size,))
     first = expand(counts.astype(int))[0]
+    if (first == second).any():
+        raise Mismatch(f"area {first[first == second][0] + 1} lists itself as a neighbour")
     return Neighbours(num.size, first, second.astype(int), _numbers("the weights", weights))
 
 
@@ -71,8 +82,13 @@ def _require_symmetric(pairs: Neighbours) -> Neighbours:
     there = np.lexsort((pairs.first, pairs.second))
     back = np.lexsort((pairs.second, pairs.first))
     same = (pairs.first[there] == pairs.second[back]) & (pairs.second[there] == pairs.first[back])
-    if not (same.all() and np.allclose(pairs.weight[there], pairs.weight[back], rtol=1e-3)):
-        raise Mismatch("the neighbours must be mutual, with symmetric weights")
+    if not same.all():
+        listed = Counter(zip(pairs.first.tolist(), pairs.second.tolist(), strict=True))
+        i, j = next((i + 1, j + 1) for (i, j), times in listed.items() if times > listed[j, i])
+        raise Mismatch(f"area {i} lists area {j} as a neighbour, but {j} does not list {i}")
+    if (uneven := ~np.isclose(pairs.weight[there], pairs.weight[back], 1e-3, 0)).any():
+        i, j = (ends[back[uneven.argmax()]] + 1 for ends in (pairs.first, pairs.second))
+        raise Mismatch(f"the weights must be symmetric, but those of areas {i} and {j} are not")
     return pairs
 
 
@@ -81,7 +97,8 @@ def _map_of_areas(adj: View, weights: View, num: View, _tau: Expr) -> Neighbours
 
 
 def _map_of_steps(_tau: Expr, positions: View) -> Neighbours:
-    gaps, left = np.diff(_numbers("the positions", positions)), np.arange(positions.size - 1)
+    gaps = np.diff(_numbers("the positions", positions))
+    left = np.arange(len(gaps))
     if not len(gaps) or (gaps <= 0).any():
         raise Mismatch("the positions must be two or more rising numbers")
     return Neighbours(positions.size, left, left + 1, 1 / gaps)
@@ -134,71 +151,82 @@ RANDOM_WALK = _intrinsic(
 )
 
 
-def _spectrum(c: View, adj: View, num: View, m: View) -> tuple[Neighbours, Floats, Floats]:
-    """The pairs, and the eigenvalues and eigenvectors of M^(-1/2) C M^(1/2)."""
-    pairs = _neighbours(adj, c, num)
-    require_shape("M", m, (pairs.areas,))
-    variances = _numbers("M", m)
-    pairs = _require_symmetric(pairs._replace(weight=pairs.weight / variances[pairs.first]))
-    matrix = np.zeros((pairs.areas, pairs.areas))
-    matrix[pairs.first, pairs.second] = pairs.weight
-    values, vectors = np.linalg.eigh(matrix * np.sqrt(np.outer(variances, variances)))
-    return pairs, values, vectors
+class _Proper(NamedTuple):
+    """The map of a car.proper, with the eigenvalues and eigenvectors of M^(-1/2) C M^(1/2)."""
+
+    pairs: Neighbours
+    variances: Floats
+    eigenvalues: Floats
+    eigenvectors: Floats
+
+    @staticmethod
+    def of(c: View, adj: View, num: View, m: View) -> _Proper:
+        pairs, variances = _neighbours(adj, c, num), _numbers("M", m)
+        require_shape("M", m, (pairs.areas,))
+        if (variances <= 0).any():
+            raise Mismatch("M must be above 0")
+        if pairs.areas**2 > MAX_TABLE_ENTRIES:
+            raise Mismatch(f"the limit is {math.isqrt(MAX_TABLE_ENTRIES):,} areas")
+        pairs = _require_symmetric(pairs._replace(weight=pairs.weight / variances[pairs.first]))
+        matrix = np.zeros((pairs.areas, pairs.areas))
+        matrix[pairs.first, pairs.second] = pairs.weight
+        scales = np.sqrt(variances)
+        return _Proper(pairs, variances, *np.linalg.eigh(matrix * np.outer(scales, scales)))
+
+    def bound(self, end: int) -> Expr:
+        return 1 / const(self.eigenvalues[end])
 
 
-def gamma_bound(end: int, c: View, adj: View, num: View, m: View) -> float:
+def gamma_bound(end: int, c: View, adj: View, num: View, m: View) -> Expr:
     """The least (end 0) or greatest (end -1) value of car.proper's gamma."""
-    return float(1 / _spectrum(c, adj, num, m)[1][end])
+    return _Proper.of(c, adj, num, m).bound(end)
 
 
-def _in_order(*given: View) -> tuple[View, View, View, View, View]:
-    """(mu, C, adj, num, M), also from MultiBUGS's order (adj, C, num, mu, M)."""
-    first, c, third, fourth, m = given
-    counts_third = (
-        third.is_fixed and third.size == m.size and _numbers("num", third).sum() == c.size
-    )
-    is_multibugs = first.size == c.size and counts_third
-    return (fourth, c, first, third, m) if is_multibugs else (first, c, third, fourth, m)
+def _given_map(function: Callable[..., T]) -> Callable[..., T]:
+    """Passes on (mu, the map, tau, gamma), from WinBUGS's order of arguments or MultiBUGS's."""
+
+    def call(*given: Any) -> T:
+        *x, mu, c, adj, num, m, tau, gamma = given
+        counts_third = adj.is_fixed and adj.size == m.size and adj.numbers().sum() == c.size
+        if mu.size == c.size and counts_third:
+            adj, num, mu = mu, adj, num
+        require_shape("mu", mu, (num.size,))
+        return function(*x, mu, _Proper.of(c, adj, num, m), tau, gamma)
+
+    return call
 
 
-def _proper_log_density(x: View, *given: View) -> Expr:
-    mu, c, adj, num, m = _in_order(*given[:5])
-    tau, gamma = given[5:]
-    assert isinstance(tau, Expr) and isinstance(gamma, Expr)
-    pairs, eigenvalues, _ = _spectrum(c, adj, num, m)
-    r = difference(x, mu)
+def _proper_log_density(x: View, mu: View, area: _Proper, tau: Expr, gamma: Expr) -> Expr:
+    r, pairs = difference(x, mu), area.pairs
+    own = total(lambda a, v: a * a / v, r, _like(x, area.variances))
     ends = r.select(pairs.first), r.select(pairs.second), _like(x, pairs.weight)
-    form = total(lambda a, v: a * a / v, r, m) - gamma * total(lambda a, b, w: a * b * w, *ends)
-    log_det = total(lambda e, v, g: log((1 - g * e) / v), _like(x, eigenvalues), m, gamma)
-    return 0.5 * (log_det + x.size * log(tau) - tau * form) - x.size * LOG_ROOT_TWO_PI
+    form = own - gamma * total(lambda a, b, w: a * b * w, *ends)
+    log_det = total(lambda e, g: log(1 - g * e), _like(x, area.eigenvalues), gamma)
+    constant = float(np.log(area.variances).sum()) / 2 + x.size * LOG_ROOT_TWO_PI
+    return 0.5 * (log_det + x.size * log(tau) - tau * form) - constant
 
 
-def _draw_proper(*given: View) -> View:
-    mu, c, adj, num, m = _in_order(*given[:5])
-    _, eigenvalues, vectors = _spectrum(c, adj, num, m)
-    basis = _like(mu, vectors * np.sqrt(_numbers("M", m))[:, None])
-    spectrum = _like(mu, np.broadcast_to(eigenvalues, basis.shape))
-    scaled = elementwise(lambda b, e, tau, g: b / (tau * (1 - g * e)), basis, spectrum, *given[5:])
-    return draw_normal(mu, matrix_product(scaled, basis.transposed()))
+def _draw_proper(mu: View, area: _Proper, tau: Expr, gamma: Expr) -> View:
+    def component(eigenvalue: Expr, precision: Expr, g: Expr) -> Expr:
+        return normal() / sqrt(precision * (1 - g * eigenvalue))
 
-
-def _gamma_is_valid(*given: View) -> Expr:
-    bound = partial(gamma_bound, c=given[1], m=given[4])
-    _, _, adj, num, _ = _in_order(*given[:5])
-    gamma = given[6]
-    assert isinstance(gamma, Expr)
-    return (gamma > bound(0, adj=adj, num=num)) & (gamma < bound(-1, adj=adj, num=num))
+    noise = elementwise(component, _like(mu, area.eigenvalues), tau, gamma, each_row=True)
+    basis = _like(mu, area.eigenvectors * np.sqrt(area.variances)[:, None])
+    return elementwise(operator.add, mu, matrix_product(basis, as_column(noise)))
 
 
 CAR_PROPER = Distribution(
     ("car.proper",),
     (*map(vector, ("mu", "C", "adj", "num")), positives("M"), positive("tau"), real("gamma")),
     "normal with covariance inverse(I - gamma C) diag(M) / tau; MultiBUGS's order works too",
-    _proper_log_density,
+    _given_map(_proper_log_density),
     Space.VECTOR,
-    draw=_draw_proper,
-    joint_rule=Rule("such that gamma lies between min.bound and max.bound", _gamma_is_valid),
-    shape=lambda *given: (given[4].size,),
+    draw=_given_map(_draw_proper),
+    joint_rule=Rule(
+        "such that gamma lies between min.bound and max.bound",
+        _given_map(lambda mu, area, tau, gamma: (gamma > area.bound(0)) & (gamma < area.bound(-1))),
+    ),
+    shape=_given_map(lambda mu, *_: (mu.size,)),
 )
 
 SPATIAL = [*FIELDS, CAR_PROPER]

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
+from minibugs.algebra import incomplete
 from minibugs.algebra.ops import SCIPY_OPS
 from minibugs.jit import maths, random
-from minibugs.jit.values import BOOL, REAL, Value, maximum, minimum, select
+from minibugs.jit.control import function, loop, when
+from minibugs.jit.values import BOOL, REAL, Value, Var, maximum, minimum, select
 
 
 def number(x: Value) -> Value:
@@ -60,12 +62,46 @@ WITH_TRUTHS: dict[str, Callable[..., Value]] = {
     "either": lambda x, p: select(truth(x), number(p), 1 - number(p)),
     "require": lambda test: select(truth(test), 0.0, -math.inf),
 }
+
+
+def _called(name: str, *args: Value) -> Value:
+    if name == "select":
+        return select(*args)
+    return ON_NUMBERS[name](*args) if name in ON_NUMBERS else maths.scipy_special(name, *args)
+
+
+def _patched(plain: Value, needed: Value, patch: Callable[..., Value], *args: Value) -> Value:
+    result = Var(plain)
+    with when(needed):
+        result.now = patch(*args)
+    return result.now
+
+
+def _iterated(step: Callable[[Value], Value], start: Value, times: int) -> Value:
+    result = Var(start)
+    with loop(times):
+        result.now = step(result.now)
+    return result.now
+
+
+def _written_once(name: str) -> Callable[..., Value]:
+    """An incomplete gamma or beta function, which is too long to write out at each use."""
+    staged = incomplete.Arithmetic(_called, _patched, _iterated)
+
+    def incomplete_function(*args: Value) -> Value:
+        result: Value = incomplete.FUNCTIONS[name](staged, *args)
+        return result
+
+    return function(incomplete_function)
+
+
 LANE_BY_LANE: dict[str, Callable[..., Value]] = {
     **{
         name: partial(maths.libm, name)
         for name in ("pow", "sin", "cos", "tan", "tanh", "asin", "acos", "atan", "asinh")
     },
     **{name: partial(maths.scipy_special, name) for name in (*SCIPY_OPS, "ndtri_exp")},
+    **{name: _written_once(name) for name in incomplete.FUNCTIONS},
 }
 VARIATES: dict[str, Callable[..., Value]] = {
     name: getattr(random, name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from minibugs.jit.maths import log
 from minibugs.jit.values import INT, REAL, Array, Number, Value, Var, select
 
 
-class Operand(NamedTuple):
+@dataclass(frozen=True)
+class Operand:
     """One row's array, which is reached through the numbers of its cells."""
 
     frame: Frame
@@ -69,13 +70,8 @@ def _inverse(result: Operand, matrix: Operand) -> None:
 
 
 def _inverse_backward(result: Operand, matrix: Operand) -> None:
-    n, inverse, transposed, half, whole = (
-        result.side,
-        result.copied(),
-        result.work(),
-        result.work(),
-        result.work(),
-    )
+    n, inverse = result.side, result.copied()
+    transposed, half, whole = (result.work() for _ in range(3))
     with loop(result.count) as k:
         transposed[k] = inverse[_mirrored(k, n)]
     la.multiply(half, transposed, result.copied(PLANES), n)

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, postorder
-from minibugs.algebra.indexing import Floats
+from minibugs.algebra.expr import OPS, Expr, postorder
+from minibugs.algebra.indexing import Floats, Mask, join
 from minibugs.algebra.schedule import values_at
+from minibugs.algebra.store import Kind
 from minibugs.algebra.views import Value
 from minibugs.catalog import discrete
 from minibugs.catalog.continuous import NORMAL
 from minibugs.errors import ModelError
-from minibugs.graph.lowering import located
+from minibugs.graph.context import located
 from minibugs.graph.model import CUT, Graph, Plate, Site, show
-from minibugs.syntax.tree import Call
+from minibugs.syntax.tree import Call, Expression, Relation
 
 Evaluator = Callable[[Expr, int], Floats]
 """An expression's values in that many rows, with NaN where they are not known."""
 
+_CAUSE = "say where NaN or infinity arose"
 _HINTS = {
     (discrete.BINOMIAL, "p"): "dbin takes the probability first: dbin(p, n)",
     (NORMAL, "tau"): "the second argument of dnorm is the precision, 1 / variance",
+    (discrete.BERNOULLI, "p"): "a link such as logit(p) <- ... keeps a probability in range",
+    (discrete.POISSON, "lambda"): "a link such as log(lambda) <- ... keeps a mean positive",
     (discrete.CATEGORICAL, None): "the states of dcat are numbered from 1; for 0 and 1 use dbern",
     (discrete.BERNOULLI, None): "code the outcomes as 0 and 1, or use dcat or dbin",
 }
@@ -32,7 +37,9 @@ _HINTS = {
 class _Condition(NamedTuple):
     holds: Expr
     words: Callable[[int], str]
-    hint: str
+    hint: str = ""
+    argument: int | None = None
+    """Which of the distribution's arguments to point at."""
 
 
 def subscript_error(site: Site, value: float) -> ModelError:
@@ -48,11 +55,35 @@ def check_subscripts(graph: Graph, exprs: list[Expr]) -> None:
     """Refuses a subscript that seemed random, but turned out to be fixed and wrong."""
     for part in postorder(exprs):
         if part.op == "subscript" and part.args[0].is_constant:
-            site, values = (
-                graph.sites[int(part.args[2].data.flat[0]) - 1],
-                np.ravel(part.args[0].data),
+            site = graph.sites[int(part.args[2].data.flat[0]) - 1]
+            values = np.ravel(part.args[0].data)
+            checked = OPS["subscript"].evaluate(values, site.extent, 0)
+            raise subscript_error(site, values[np.isnan(checked)][0])
+
+
+def _cause_of_non_number(graph: Graph, relation: Relation) -> str:
+    """Where NaN or infinity arose in the statement, or in the formulas behind it."""
+    names: set[str] = set()
+    behind = [relation]
+    for each in behind if graph.non_finite else ():
+        for span, words in graph.non_finite.items():
+            if each.span.start <= span.start < each.span.end:
+                return words
+        new = each.names_read() - names
+        names |= new
+        behind += [r for r, _ in graph.definitions if r.target.name in new and not r.stochastic]
+    return ""
+
+
+def require_numbers(graph: Graph, values: Floats) -> None:
+    """Refuses NaN from a data block, which would pass for a gap in the data."""
+    for relation, cells in graph.definitions:
+        for cell in cells[np.isnan(values[cells])][:1]:
+            raise ModelError(
+                f"{graph.names.element(cell)} is not a number",
+                relation.span,
+                _cause_of_non_number(graph, relation),
             )
-            raise subscript_error(site, values[~np.isin(values, np.arange(1, site.extent + 1))][0])
 
 
 class PlateCheck:
@@ -60,35 +91,54 @@ class PlateCheck:
         self.graph, self.plate, self.law, self.evaluator = graph, plate, plate.law, evaluator
 
     def fault(self, fractional_counts: bool = False) -> ModelError | None:
-        """The first rule that is certainly broken. Unknowns' bounds are checked, not their values."""
+        """The first rule that is certainly broken."""
         if self.plate.distribution is CUT:
             return None
-        with located(self.plate.relation.span, self.plate.distribution.name):
-            for condition in self._conditions(fractional_counts):
+        with located(self.plate.relation.value.span, self.plate.distribution.name):
+            for condition in (*self._on_parameters(), *self._on_value(fractional_counts)):
                 if not condition.holds.equals(1):
                     broken = self.evaluator(condition.holds, self.plate.rows) == 0
                     if broken.any():
-                        return self._error(int(broken.argmax()), condition.words, condition.hint)
+                        return self._error(int(broken.argmax()), condition)
         return None
 
     def impossible(self, row: int, infinite: bool = False) -> ModelError:
         """The error for a row whose density is zero, or infinite, though it breaks no rule."""
         what = "an infinite density" if infinite else "probability zero"
-        return self._error(
-            row,
-            lambda row: f"{self._is(row)}, which has {what} under {self._call(row)}",
-            "move it off the boundary of the support" * infinite,
+        return ModelError(
+            f"{self._is(row)}, which has {what} under {self._call(row)}",
+            self._statement(row).span,
+            "move it off the boundary of the support" if infinite else self._cause(row),
         )
 
-    def _error(self, row: int, words: Callable[[int], str], hint: str) -> ModelError:
-        return ModelError(words(row), self._statement(row).span, hint)
+    def _error(self, row: int, condition: _Condition) -> ModelError:
+        call, words = self._statement(row), condition.words(row)
+        span = (
+            call.span
+            if condition.argument is None
+            else self._argument(condition.argument, row).span
+        )
+        return ModelError(
+            words, span, self._cause(row) if condition.hint is _CAUSE else condition.hint
+        )
+
+    def _cause(self, row: int) -> str:
+        relations = [r for r, cells in self.graph.definitions if self.plate.cells[row, 0] in cells]
+        causes = (_cause_of_non_number(self.graph, r) for r in [*relations, self.plate.relation])
+        return next(filter(None, causes), "")
 
     def _statement(self, row: int) -> Call:
         relation = self.graph.definition(int(self.plate.cells[row, 0])) or self.plate.relation
         assert isinstance(relation.value, Call)
         return relation.value
 
+    def _argument(self, position: int, row: int) -> Expression:
+        call = self._statement(row)
+        return call.arguments[position] if len(call.arguments) >= len(self.law.parameters) else call
+
     def _name(self, row: int) -> str:
+        if self.graph.names.array_of(int(self.plate.cells[row, 0])) is None:
+            return self.plate.relation.target.span.text
         return self.graph.names.block(self.plate.cells[row])
 
     def _shown(self, value: Value, row: int) -> str:
@@ -110,46 +160,54 @@ class PlateCheck:
             ]
         return f"{call.name}({', '.join(shown)})"
 
-    def _conditions(self, fractional_counts: bool) -> Iterator[_Condition]:
-        law, entry, x = self.law, self.plate.distribution, self.plate.value()
+    def _on_parameters(self) -> Iterator[_Condition]:
+        law, entry = self.law, self.plate.distribution
         for k, (parameter, value) in enumerate(zip(entry.parameters, law.parameters, strict=True)):
-            holds = parameter.rule.holds(value)
-            if isinstance(value, Expr) and value.is_constant and not value.facts.finite:
-                holds &= abs(value) < np.inf if entry.proper and not entry.function else 1
-            hint = _HINTS.get((entry, parameter.name), "")
-            yield _Condition(holds, lambda row, k=k: self._bad_parameter(k, row), hint)  # type: ignore[misc]
+            if isinstance(value, Expr) and self._needs_finite(value):
+                words = partial(self._bad_parameter, k, "a finite number")
+                yield _Condition(abs(value) < np.inf, words, _CAUSE, k)
+            words = partial(self._bad_parameter, k, parameter.rule.wording)
+            yield _Condition(
+                parameter.rule.holds(value), words, _HINTS.get((entry, parameter.name), ""), k
+            )
         if rule := entry.joint_rule:
-            yield _Condition(
-                rule.holds(*law.parameters),
-                lambda row: (
-                    f"for {self._name(row)}, the arguments of {self._call(row)} must be {rule.wording}"
-                ),
-                "",
-            )
-        low, high = law.bounds()
+            yield _Condition(rule.holds(*law.parameters), partial(self._bad_together, rule.wording))
         if law.is_bounded:
-            yield _Condition(
-                low <= high if law.space.discrete else low < high,
-                lambda row: (
-                    f"{self._name(row)} has no possible value: it must be {self._range(row)}"
-                ),
-                "check the order of the bounds",
-            )
-        if not (fractional_counts and entry in (discrete.POISSON, discrete.BINOMIAL)):
-            hint = _HINTS.get((entry, None), "")
-            if entry in (discrete.POISSON, discrete.BINOMIAL):
-                hint = "correct the data; WinBUGS allows fractions here, and so does --dialect bugs"
-            yield _Condition(law.is_whole(x), lambda row: self._must_be(row, "whole"), hint)
-        yield _Condition(
-            law.is_within_bounds(x),
-            lambda row: self._must_be(row, self._range(row)),
-            _HINTS.get((entry, None), "correct the data, or choose a distribution that allows it"),
-        )
-        if value_rule := entry.value_rule:
-            holds = value_rule.holds(x, *law.parameters)
-            yield _Condition(holds, lambda row: self._must_be(row, value_rule.wording), "")
+            low, high = law.bounds()
+            has_room = low <= high if law.space.discrete else low < high
+            yield _Condition(has_room, self._no_room, "check the bounds, and their order")
 
-    def _must_be(self, row: int, wording: str) -> str:
+    def _needs_finite(self, value: Expr) -> bool:
+        entry = self.plate.distribution
+        return not value.facts.finite and entry.proper and not entry.function
+
+    def _on_value(self, fractional_counts: bool) -> Iterator[_Condition]:
+        law, entry, x = self.law, self.plate.distribution, self.plate.value()
+        if isinstance(x, Expr) and self._needs_finite(x):
+            yield _Condition(abs(x) < np.inf, partial(self._must_be, "a finite number"), _CAUSE)
+        hint = _HINTS.get(
+            (entry, None), "correct the data, or choose a distribution that allows it"
+        )
+        if entry not in (discrete.POISSON, discrete.BINOMIAL):
+            yield _Condition(law.is_whole(x), partial(self._must_be, "a whole number"), hint)
+        elif not fractional_counts:
+            lenient = "correct the data; WinBUGS allows fractions here, and so does --dialect bugs"
+            yield _Condition(law.is_whole(x), partial(self._must_be, "a whole number"), lenient)
+        yield _Condition(
+            law.is_within_bounds(x), lambda row: self._must_be(self._range(row), row), hint
+        )
+        if rule := entry.value_rule:
+            yield _Condition(
+                rule.holds(x, *law.parameters), partial(self._must_be, rule.wording), hint
+            )
+
+    def _bad_together(self, wording: str, row: int) -> str:
+        return f"for {self._name(row)}, the arguments of {self._call(row)} must be {wording}"
+
+    def _no_room(self, row: int) -> str:
+        return f"{self._name(row)} has no possible value: it must be {self._range(row)}"
+
+    def _must_be(self, wording: str, row: int) -> str:
         return f"{self._is(row)}, but under {self._call(row)} it must be {wording}"
 
     def _range(self, row: int) -> str:
@@ -158,14 +216,14 @@ class PlateCheck:
             return f"{low} or more"
         return f"at most {high}" if low in ("-inf", "NA") else f"from {low} to {high}"
 
-    def _bad_parameter(self, position: int, row: int) -> str:
-        parameter, call = self.plate.distribution.parameters[position], self._statement(row)
-        text = call.arguments[min(position, len(call.arguments) - 1)].span.text
+    def _bad_parameter(self, position: int, wording: str, row: int) -> str:
+        text = self._argument(position, row).span.text
         shown = self._shown(self.law.parameters[position], row)
-        found = f"it is {shown}" if text == shown else f"{text} is {shown}"
+        shown = "not a number" if shown == "NA" else shown
         return (
-            f"for {self._name(row)}, argument {parameter.name} of {call.name} must be "
-            f"{parameter.rule.wording}, but {found}"
+            f"for {self._name(row)}, argument {self.plate.distribution.parameters[position].name} "
+            f"of {self._statement(row).name} must be {wording}, "
+            f"but {'it' if text == shown else text} is {shown}"
         )
 
 
@@ -179,13 +237,37 @@ def check_data(graph: Graph, fractional_counts: bool) -> None:
         check_subscripts(graph, plate.law.scalars())
         if fault := PlateCheck(graph, plate, known).fault(fractional_counts):
             raise fault
+        law = plate.law
+        if law.is_bounded or not law.distribution.normalised:
+            with located(plate.relation.value.span, law.distribution.name):
+                law.require_summable()
         if (
             fractional_counts
             and plate.observed
-            and (known(plate.law.is_whole(plate.value()), plate.rows) == 0).any()
+            and (known(law.is_whole(plate.value()), plate.rows) == 0).any()
         ):
-            graph.notes.append(
-                f"{plate.relation.target.name} has counts that are not whole, as WinBUGS allows"
+            name = plate.relation.target.name
+            graph.note(
+                plate.relation.span, f"{name} has counts that are not whole, as WinBUGS allows"
+            )
+
+
+def note_unused_observations(graph: Graph, read: Mask) -> None:
+    """A loop that stops short of the data drops observations without any other sign."""
+    used = read | graph.store.mask(join(cells for _, cells in graph.definitions))
+    statements = {r.target.name: r for r, _ in reversed(graph.definitions) if r.stochastic}
+    for name in sorted(graph.given & statements.keys()):
+        cells = graph.names.cells[name]
+        if used[cells].all():
+            continue
+        reached = tuple(slice(axis.max(initial=-1) + 1) for axis in np.nonzero(used[cells]))
+        spare = graph.store.kind[cells] != Kind.UNDEFINED
+        spare[reached] = False
+        if spare.any() and used[cells].any():
+            graph.note(
+                statements[name].target.span,
+                f"the data give {graph.names.block(cells.ravel())}, but the model uses nothing "
+                f"past {graph.names.element(int(cells[reached].max()))}",
             )
 
 
@@ -203,7 +285,6 @@ def fault_at(
         valued = every_row | ~np.isnan(state[0, plate.cells]).any(axis=1)
         for row in np.flatnonzero(~np.isfinite(density) & valued)[:1]:
             check = PlateCheck(graph, plate.take(np.array([row])), evaluator)
-            return check.fault(fractional_counts=True) or check.impossible(
-                0, density[row] == np.inf
-            )
+            infinite = density[row] == np.inf
+            return check.fault(fractional_counts=True) or check.impossible(0, infinite)
     return None

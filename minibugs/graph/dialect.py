@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from minibugs.algebra.indexing import Floats, Ints
-from minibugs.algebra.store import Store
-from minibugs.algebra.views import Value, as_view
+from minibugs.algebra.views import View
 from minibugs.errors import ModelError, Span
 from minibugs.syntax.tree import Call, Program
 
@@ -32,42 +32,55 @@ class Dialect:
     """One reading of a model, and a record of what it decided."""
 
     name: str
-    store: Store
-    consulted: Span | None = None
-    decisions: dict[Span, list[Floats]] = field(default_factory=dict)
-    _signs: list[tuple[Span, Ints]] = field(default_factory=list)
+    consulted: list[Span] = field(default_factory=list)
+    _outcomes: dict[Span, list[ArrayLike]] = field(default_factory=dict)
+    _signs: list[tuple[Span, View]] = field(default_factory=list)
 
     def is_jags(self, span: Span) -> bool:
-        self.consulted = self.consulted or span
+        if span not in self.consulted:
+            self.consulted.append(span)
         return self.name == "jags"
 
-    def record(self, span: Span, *outcome: Floats) -> None:
-        self.decisions[span] = list(outcome)
+    def record(self, span: Span, *outcome: ArrayLike) -> None:
+        self._outcomes.setdefault(span, []).extend(outcome)
 
-    def record_sign(self, span: Span, argument: Value, rows: int) -> None:
-        """Notes an argument for which the dialects agree unless it is negative."""
-        self._signs.append((span, as_view(self.store, argument, rows).menus))
+    def record_sign(self, span: Span, argument: View) -> None:
+        """Notes an argument for which the dialects agree unless it is a negative fraction."""
+        self._signs.append((span, argument))
 
     def first_difference(self, other: Dialect) -> Span | None:
-        for span, outcome in self.decisions.items():
-            theirs = other.decisions.get(span, [])
+        for span, outcome in self._outcomes.items():
+            theirs = other._outcomes.get(span, [])
             if len(theirs) != len(outcome) or not all(map(np.array_equal, outcome, theirs)):
                 return span
-        facts = ((span, self.store.facts(cells)) for span, cells in self._signs)
-        return next((span for span, known in facts if known.low < 0 and not known.whole), None)
+        for span, view in self._signs:
+            if ((view.store.low[view.menus] < 0) & ~view.store.is_whole(view.menus)).any():
+                return span
+        return None
+
+    def colons_read_tightly(self) -> list[Span]:
+        """The ranges such as 1:N+1 that this reading takes as JAGS does, which surprises many."""
+        return [span for span in self._outcomes if self.name == "jags" and _is_range(span)]
+
+
+def _is_range(span: Span) -> bool:
+    return ":" in span.text and not re.fullmatch(r"([\w.]+hyper|trunc) ?\(.*\)", span.text)
 
 
 def ambiguity(span: Span) -> ModelError:
-    if span.text.startswith("trunc"):
-        readings = "WinBUGS rounds a negative number down, and JAGS towards zero"
-    elif span.text.startswith("dhyper"):
-        readings = "WinBUGS reads dhyper(n, m, N, psi), and JAGS dhyper(n1, n2, m1, psi)"
-    else:
+    hint = "choose with --dialect bugs or --dialect jags"
+    if _is_range(span):
+        first, _, last = span.text.partition(":")
         readings = (
-            "WinBUGS reads 1:N+1 as 1:(N+1), and JAGS as (1:N)+1, so brackets would settle it"
+            f"WinBUGS reads ({first.strip()}):({last.strip()}), and JAGS binds the colon first"
         )
+        hint = f"put brackets around each end, or {hint}"
+    elif span.text.startswith("trunc"):
+        readings = "WinBUGS rounds a negative number down, and JAGS towards zero"
+    else:
+        readings = "WinBUGS reads dhyper(n, m, N, psi), and JAGS dhyper(n1, n2, m1, psi)"
     return ModelError(
         f"{span.text} has two valid readings, and nothing shows which is meant: {readings}",
         span,
-        "choose with --dialect bugs or --dialect jags",
+        hint,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.store import Kind
-from minibugs.catalog.distribution import describe_shape
+from minibugs.catalog.distribution import describe_shape, squeezed
 from minibugs.data import Dataset
 from minibugs.errors import DataError
 from minibugs.graph.model import Graph
@@ -33,20 +33,18 @@ def given_values(graph: Graph, dataset: Dataset, notes: list[str]) -> Given:
         if array is None or variable.labels is not None:
             ignored += [] if name.startswith(".") or name == "seed" else [name]
             continue
-        same = [n for n in x.shape if n != 1] == [n for n in array.shape if n != 1]
-        if same or (x.ndim == 1 and x.size == array.size):
+        misfit = (
+            f"{name} is {describe_shape(x.shape)} in {origin}, but {describe_shape(array.shape)}"
+        )
+        if squeezed(x.shape) == squeezed(array.shape) or (x.ndim == 1 and x.size == array.size):
             x = x.reshape(array.shape)
         elif x.ndim == array.ndim:
-            notes.append(
-                f"{name} is {describe_shape(x.shape)} in {origin}, but {describe_shape(array.shape)} in the model"
-            )
+            notes.append(f"{misfit} in the model")
             common = tuple(slice(min(sizes)) for sizes in zip(x.shape, array.shape, strict=True))
             array, x = array[common], x[common]
         else:
-            raise DataError(
-                f"{name} is {describe_shape(x.shape)} in {origin}, but {describe_shape(array.shape)} in the model",
-                hint="correct it, or leave it out so that it is generated",
-            )
+            hint = "correct it, or leave it out so that it is generated"
+            raise DataError(f"{misfit} in the model", hint=hint)
         used = ~np.isnan(x) & (graph.store.kind[array] == Kind.UNKNOWN)
         ignored += [name] if not used.any() and not np.isnan(x).all() else []
         cells.append(array[used])

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from minibugs.algebra.indexing import Floats
 from minibugs.data import Dataset, code_labels, merge, read_data
-from minibugs.errors import DataError, ModelError, Source, UsageError, did_you_mean
-from minibugs.graph.build import Evidence, build_graph
-from minibugs.syntax.tree import Call, FileReference, Program, Relation, Variable, walk
+from minibugs.errors import DataError, UsageError, closest, did_you_mean
+from minibugs.graph.build import Evidence, declared_shape
+from minibugs.graph.pasted import pasted_blocks
+from minibugs.graph.roles import Roles
+from minibugs.syntax.tree import FileReference, Program
 
 ArrayOrder = Literal["row", "column"]
-Columns = list[tuple[str, tuple[int, ...] | None]]
-_PASTED_LIST = re.compile(r"\blist\s*\(")
 
 
 @dataclass
@@ -29,9 +30,9 @@ class Inputs:
 
 
 def as_list(sources: Any) -> list[Any]:
-    return (
-        [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
-    )
+    if isinstance(sources, list | tuple):
+        return list(sources)
+    return [] if sources is None else [sources]
 
 
 def beside(program: Program, reference: FileReference) -> Path:
@@ -51,168 +52,144 @@ def gather(
     levels: Mapping[str, Sequence[str]],
     array_order: ArrayOrder | None,
 ) -> Inputs:
-    known, references = program.names(), program.data_files
-    datasets: list[Dataset] = []
-    files = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
-
-    def read(source: Any, names: Sequence[str]) -> None:
-        columns = _columns(program, names, merge(datasets))
-        datasets.append(read_data(source, columns=columns, known=known, array_order=array_order))
-
-    def missing(names: Sequence[str]) -> bool:
-        return not any(name in dataset.variables for dataset in datasets for name in names)
-
+    reader = _Reader(program, array_order)
     for source in sources:
-        waiting = [
-            reference.names
-            for reference in references
-            if reference.names and missing(reference.names)
-        ]
-        same_name = [
-            r.names
-            for r in references
-            if isinstance(source, str | Path) and Path(r.path).name == Path(source).name
-        ]
-        read(source, next(iter(same_name + waiting), ()) or _sole_observable(program))
-    for reference in references:
-        if missing(reference.names) if reference.names else not sources:
-            files.append(beside(program, reference))
-            read(files[-1], reference.names)
-    notes = []
-    if not datasets and (pasted := _pasted_data(program)):
-        read(pasted, ())
-        notes.append("the data are taken from the list(...) below the model")
-    dataset = merge(datasets)
-    values, codings = _coded(program, dataset, levels)
+        reader.add_given(source)
+    for reference in program.data_files:
+        if set(reference.names) - reader.names() if reference.names else not sources:
+            reader.add_named(reference)
+    if not reader.datasets:
+        reader.add_pasted()
+    dataset, roles = merge(reader.datasets), reader.roles
+    values, codings = _coded(roles, dataset, levels)
     origins = {name: variable.origin for name, variable in dataset.variables.items()}
-    evidence = Evidence(values, origins, dataset.dialect)
-    return Inputs(evidence, codings, [*notes, *dataset.notes, *_unused(program, dataset)], files)
+    notes = [*reader.notes, *dataset.notes, *_unmatched(roles, dataset)]
+    notes += [
+        f"{name} holds numbers, not labels, so --levels has no effect on it"
+        for name in levels
+        if dataset.variables[name].labels is None
+    ]
+    return Inputs(Evidence(values, origins, dataset.dialect), codings, notes, reader.files)
 
 
-def _columns(program: Program, names: Sequence[str], earlier: Dataset) -> Columns:
-    """The names that a file without names feeds, with their shapes where those are declared."""
-    declared = {d.name: d for d in program.declarations}
-    columns: Columns = []
-    for name in names:
-        shape = None
-        if name in declared:
-            probe = Relation(
-                Variable("shape", None, declared[name].span),
-                Call("dim", (declared[name]._replace(subscripts=None),), declared[name].span),
-                False,
-                declared[name].span,
-            )
-            small = Program(program.source, [probe], [], program.constants, program.declarations)
-            values = {
-                key: variable.values for key, variable in earlier.variables.items() if key != name
-            }
-            try:
-                shape = (
-                    build_graph(small, Evidence(values, dict.fromkeys(values, "the data")))
-                    .names.cells[name]
-                    .shape
-                )
-            except ModelError:
-                shape = None  # its size may come from a later file
-        columns.append((name, shape))
-    return columns
+class _Reader:
+    def __init__(self, program: Program, array_order: ArrayOrder | None) -> None:
+        self.program, self.array_order, self.roles = program, array_order, Roles(program)
+        self.datasets: list[Dataset] = []
+        self.files: list[Path] = []
+        self.notes: list[str] = []
 
+    def names(self) -> set[str]:
+        return {name for dataset in self.datasets for name in dataset.variables}
 
-def _sole_observable(program: Program) -> tuple[str, ...]:
-    """The one random array that nothing reads, which a bare column of values can only mean."""
-    read = {name for relation in program.relations for name in relation.names_read()}
-    measured = {
-        part.arguments[0].span.text
-        for relation in program.relations
-        for part in relation.expressions()
-        if isinstance(part, Call) and part.name == "length" and part.arguments
-    }
-    random = {relation.target.name for relation in program.relations if relation.stochastic}
-    leaves = random - (read - measured)
-    return tuple(leaves) if len(leaves) == 1 else ()
+    def _read(self, source: Any, names: Sequence[str] = ()) -> Dataset:
+        """`names` are those that the values feed, if the source has no names of its own."""
+        declared = {d.name: d for d in self.program.declarations if d.name in names}
+        so_far = merge(self.datasets).variables if declared else {}
+        values = {name: variable.values for name, variable in so_far.items()}
+        shapes = {name: declared_shape(self.program, d, values) for name, d in declared.items()}
+        columns = [(name, shapes.get(name)) for name in names]
+        return read_data(
+            source, columns=columns, known=self.roles.known, array_order=self.array_order
+        )
 
+    def add_given(self, source: Any) -> None:
+        """It takes the place of the file of its name, or else of the first that is still needed."""
+        references = [reference for reference in self.program.data_files if reference.names]
+        replaced = [
+            reference for reference in references if not self.names() & set(reference.names)
+        ]
+        if isinstance(source, str | os.PathLike):
+            self.files.append(Path(source))
+            replaced[:0] = [r for r in references if Path(r.path).name == Path(source).name]
+        names = replaced[0].names if replaced else ()
+        if not names and len(self.roles.childless) == 1:
+            names = tuple(self.roles.childless)  # a bare column can mean nothing else
+        self.datasets.append(self._read(source, names))
 
-def _pasted_data(program: Program) -> Source | None:
-    """The first list(...) after the model, unless the words before it call it initial values."""
-    text, start = program.source.text, program.appendix
-    for match in _PASTED_LIST.finditer(text, start):
-        line = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
-        depth, end = 0, len(text)
-        for bracket in re.finditer(r"#[^\n]*|[()]", text[match.start() :]):
-            depth += (bracket[0] == "(") - (bracket[0] == ")")
-            if depth == 0:
-                end = match.start() + bracket.end()
-                break
-        if "#" not in line and match.start() >= start:
-            if "init" not in text[start : match.start()].lower():
-                blank = re.sub(r"[^\n]", " ", text[: match.start()])
-                return Source(program.source.name, blank + text[match.start() : end])
-            start = end
-    return None
+    def add_named(self, reference: FileReference) -> None:
+        """The file supplies those of its names that nothing before it has."""
+        self.files.append(beside(self.program, reference))
+        dataset = self._read(self.files[-1], reference.names)
+        for name in self.names() & set(reference.names):
+            dataset.variables.pop(name, None)
+        self.datasets.append(dataset)
+        for name in set(reference.names) - self.names():
+            hint = did_you_mean(name, dataset.variables)
+            raise DataError(f"{reference.path} does not give {name}", reference.span, hint)
 
+    def _clashes(self, dataset: Dataset) -> bool:
+        """Whether it would replace a variable, rather than add to it."""
+        pieces = [Dataset(each.variables) for each in (*self.datasets, dataset)]
+        return bool(merge(pieces).notes)
 
-def _role(program: Program, name: str) -> Literal["bernoulli", "category", "number"]:
-    relations = [*program.relations, *program.data_relations]
-    laws = {
-        r.value.name
-        for r in relations
-        if r.stochastic and r.target.name == name and isinstance(r.value, Call)
-    }
-    if "dbern" in laws:
-        return "bernoulli"
-    subscripts = (
-        slot
-        for relation in relations
-        for part in (*relation.expressions(), *walk(relation.target))
-        if isinstance(part, Variable)
-        for slot in part.subscripts or ()
-    )
-    is_subscript = any(isinstance(slot, Variable) and slot.name == name for slot in subscripts)
-    return (
-        "category"
-        if is_subscript or laws & {"dcat", "dordered.logit", "dordered.probit"}
-        else "number"
-    )
+    def add_pasted(self) -> None:
+        """Takes what is data by its caption or its names, but not a second set of data."""
+        for block in pasted_blocks(self.program):
+            if block.is_data is False:
+                continue
+            dataset = self._read(block.source())
+            names = dataset.variables.keys() & self.roles.known
+            observable = set() if self.datasets else self.roles.childless
+            if not (block.is_data or names - self.roles.random.keys() or names & observable):
+                self.notes.append(f"{block.span}: this looks like initial values, and is not read")
+            elif self._clashes(dataset):
+                self.notes.append(f"{block.span}: this repeats names from above, and is not read")
+            else:
+                self.notes.append(f"{block.span}: data are taken from here, below the model")
+                self.datasets.append(dataset)
 
 
 def _coded(
-    program: Program, dataset: Dataset, levels: Mapping[str, Sequence[str]]
+    roles: Roles, dataset: Dataset, levels: Mapping[str, Sequence[str]]
 ) -> tuple[dict[str, Floats], dict[str, dict[str, int]]]:
-    for name in levels.keys() - dataset.variables.keys():
+    for name in sorted(levels.keys() - dataset.variables.keys()):
         hint = did_you_mean(name, dataset.variables)
         raise UsageError(f"--levels names {name}, which is not in the data", hint=hint)
     values, codings = {}, {}
-    for name in sorted(program.names() & dataset.variables.keys()):
+    for name in sorted(roles.known & dataset.variables.keys()):
         variable = dataset.variables[name]
         values[name] = variable.values
-        if variable.labels is not None or name in levels:
-            role = _role(program, name)
+        if variable.labels is not None:
+            role = roles.of(name)
             values[name], codings[name] = code_labels(
                 name, variable, role=role, levels=levels.get(name)
             )
     return values, {name: coding for name, coding in codings.items() if coding}
 
 
-def _unused(program: Program, dataset: Dataset) -> list[str]:
+def _unmatched(roles: Roles, dataset: Dataset) -> list[str]:
     """Data under a misspelt name would leave its node unobserved, and the posterior the prior."""
-    known = program.names()
-    unused = [name for name in dataset.variables if name not in known and not name.startswith(".")]
-    read = {name for relation in program.relations for name in relation.names_read()}
-    leaves = {
-        r.target.name: r for r in program.relations if r.stochastic and r.target.name not in read
+    variables = dataset.variables
+    unused = [name for name in variables if name not in roles.known and not name.startswith(".")]
+    given = {
+        name
+        for name in variables.keys() & roles.random
+        if not np.isnan(variables[name].values).all()
     }
-    for name, relation in leaves.items():
-        twin = next((other for other in unused if other.lower() == name.lower()), None)
-        if twin and name not in dataset.variables:
+    observed, notes = roles.observed_among(given), []
+    for name, relation in roles.random.items() if unused else ():
+        twin = None if name in observed else closest(name, unused)
+        if twin is None:
+            continue
+        same_letters = twin.lower() == name.lower()
+        if not observed or (same_letters and name in roles.childless):
             raise DataError(
-                f"the data give {twin}, but the model observes {name}",
+                f"the data give {twin}, but the model has {name}, which is left unobserved",
                 relation.target.span,
-                "letter case matters in names; change one of the two",
+                "letter case matters in names; " * same_letters + "change one of the two",
             )
-    if unused and len(unused) == len(dataset.variables):
-        hint = did_you_mean(unused[0], known) or "the names in the data must be those in the model"
+        if same_letters or name in roles.childless:
+            notes.append(f"{name} is unobserved; if {twin} in the data is meant for it, rename one")
+    listed = ", ".join(unused[:6]) + f" and {len(unused) - 6} more" * (len(unused) > 6)
+    if unused and len(unused) == len(variables):
+        hint = did_you_mean(unused[0], sorted(roles.known))
         raise DataError(
-            f"the model uses nothing of the data, which give {', '.join(unused[:6])}", hint=hint
+            f"the model uses nothing of the data, which give {listed}",
+            hint=hint or "the names in the data must be those in the model",
         )
-    more = f" and {len(unused) - 6} more" * (len(unused) > 6)
-    return [f"the model does not use {', '.join(unused[:6])}{more} from the data"] if unused else []
+    if unused:
+        notes.insert(0, f"the model does not use {listed} from the data")
+    if variables and roles.random and not observed:
+        notes.append("the data give no value of any node that ~ defines, so nothing is observed")
+    return notes

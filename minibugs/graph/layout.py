@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -13,12 +14,14 @@ from minibugs.algebra.expr import ZERO, Expr, Facts
 from minibugs.algebra.facts import REAL
 from minibugs.algebra.indexing import Floats, Ints, join, split_rows
 from minibugs.algebra.store import Kind
-from minibugs.algebra.views import View
-from minibugs.catalog.distribution import describe_shape
+from minibugs.algebra.views import Split, View
+from minibugs.catalog.distribution import describe_shape, squeezed
 from minibugs.catalog.distributions import BY_NAME
 from minibugs.errors import ModelError
-from minibugs.graph.lowering import Context, Lowering, located
-from minibugs.graph.scope import Run, Scope, Split, require_within_limit
+from minibugs.graph.context import Context, located
+from minibugs.graph.lowering import Lowering
+from minibugs.graph.scope import Run, Scope
+from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_within
 from minibugs.syntax.tree import Call, Expression, Loop, Relation, Variable, walk
 
 T = TypeVar("T")
@@ -29,9 +32,8 @@ def in_parts(work: Callable[[Scope], T], scope: Scope) -> list[T]:
     try:
         return [work(scope)] if scope.rows else []
     except Split as split:
-        return [
-            done for rows in split_rows(split.keys) for done in in_parts(work, scope.take(rows))
-        ]
+        groups = split_rows(split.keys)
+    return [done for rows in groups for done in in_parts(work, scope.take(rows))]
 
 
 @dataclass
@@ -50,9 +52,11 @@ class Layout:
         declarations: Mapping[str, Variable],
         data: Mapping[str, Floats],
         inputs: Collection[str],
+        flat_fills_by_row: bool = True,
     ) -> None:
         self.context, self.graph = context, context.graph
         self.declarations, self.data, self.inputs = declarations, data, inputs
+        self._flat_fills_by_row = flat_fills_by_row
         self.claimed: set[Relation] = set()
         self._scopes: dict[tuple[int, ...], Scope] = {(): Scope()}
 
@@ -60,10 +64,13 @@ class Layout:
         key = tuple(map(id, loops))
         if key not in self._scopes:
             outer = self.scope(loops[:-1])
-            self._scopes[key] = (
-                Lowering(self.context, outer).inside(loops[-1]) if outer.rows else outer
-            )
+            inner = Lowering(self.context, outer).inside(loops[-1]) if outer.rows else outer
+            self._scopes[key] = inner
         return self._scopes[key]
+
+    def each_part(self, work: Callable[[Relation, Scope], T], relation: Relation) -> list[T]:
+        with located(relation.span, relation.target.name):
+            return in_parts(partial(work, relation), self.scope(relation.loops))
 
     def has_given_shape(self, name: str) -> bool:
         return name in self.data or name in self.declarations
@@ -72,7 +79,7 @@ class Layout:
         """The shape comes from a declaration, else from the data, else from the left sides."""
         values = self.data.get(name)
         if name in self.declarations:
-            shape = self._declared_shape(self.declarations[name])
+            shape = self.declared_shape(self.declarations[name])
             values = None if values is None else self._reshaped(name, values, shape)
         elif values is not None:
             shape = values.shape
@@ -90,7 +97,7 @@ class Layout:
             else:
                 store.fix(cells[given], values[given])
 
-    def _declared_shape(self, declaration: Variable) -> tuple[int, ...]:
+    def declared_shape(self, declaration: Variable) -> tuple[int, ...]:
         lowering, extents = Lowering(self.context, Scope()), []
         for extent in declaration.subscripts or ():
             if extent is None or (size := lowering.fixed(extent, "a declared size")[0]) < 0:
@@ -98,13 +105,15 @@ class Layout:
                     "a declaration needs a size of 0 or more in each slot", declaration.span
                 )
             extents.append(size)
-        require_within_limit(math.prod(extents), declaration.name, declaration.span)
+        limit = MAX_ELEMENTS if declaration.name in self.data else MAX_ROUNDS
+        count = math.prod(max(extent, 1) for extent in extents)
+        require_within(limit, count, f"{declaration.name} has {{}} elements", declaration.span)
         return tuple(map(int, extents))
 
     def _reshaped(self, name: str, values: Floats, shape: tuple[int, ...]) -> Floats:
         """Classic BUGS fills a declared matrix by row from a flat list."""
-        squeezed = [tuple(n for n in each if n != 1) for each in (values.shape, shape)]
-        if squeezed[0] == squeezed[1] or (values.ndim == 1 and values.size == math.prod(shape)):
+        is_flat = values.ndim == 1 and values.size == math.prod(shape) and self._flat_fills_by_row
+        if is_flat or squeezed(values.shape) == squeezed(shape):
             return values.reshape(shape)
         raise ModelError(
             f"{name} is declared as {describe_shape(shape)}, but is {describe_shape(values.shape)} "
@@ -114,25 +123,22 @@ class Layout:
         )
 
     def _shape_defined(self, relations: list[Relation]) -> tuple[int, ...] | None:
-        shapes = [
-            (relation, shape)
-            for relation in relations
-            for shape in in_parts(
-                lambda rows: self._extents(relation, rows), self.scope(relation.loops)
-            )  # noqa: B023
-        ]
+        shapes = [(r, shape) for r in relations for shape in self.each_part(self._extents, r)]
         if not shapes:
             return None
         for relation, shape in shapes:
             if len(shape) != len(shapes[0][1]):
                 raise ModelError(
-                    f"{relation.target.name} has {len(shape)} subscripts here, but "
-                    f"{len(shapes[0][1])} on line {shapes[0][0].span.line}",
+                    f"{relation.target.name} has {len(shape)} subscript{'s' * (len(shape) != 1)} "
+                    f"here, but {len(shapes[0][1])} on line {shapes[0][0].span.line}",
                     relation.target.span,
                     "use the same number everywhere, or another name",
                 )
         extents = [max(sizes) for sizes in zip(*(shape for _, shape in shapes), strict=True)]
-        require_within_limit(math.prod(extents), relations[0].target.name, relations[0].target.span)
+        target = max(shapes, key=lambda pair: math.prod(pair[1]))[0].target
+        require_within(
+            MAX_ROUNDS, math.prod(extents), f"{target.name} has {{}} elements", target.span
+        )
         return tuple(map(int, extents))
 
     def _extents(self, relation: Relation, scope: Scope) -> tuple[float, ...]:
@@ -147,12 +153,11 @@ class Layout:
                 extents.append(None)
             else:
                 lowering.require_in_range(slot, target, subscript, math.inf)
-                extents.append(
-                    (slot.values[slot.used] if isinstance(slot, Run) else slot).max(initial=1)
-                )
+                numbers = slot.values[slot.used] if isinstance(slot, Run) else slot
+                extents.append(numbers.max(initial=1))
         if None not in extents:
             return tuple(extent or 0 for extent in extents)
-        sizes = [n for n in self._shape_of_value(relation, lowering) if n != 1]
+        sizes = list(squeezed(self._shape_of_value(relation, lowering)))
         if sizes and len(sizes) != extents.count(None):
             raise ModelError(
                 f"the size of {target.name} is not known",
@@ -164,7 +169,7 @@ class Layout:
     def _fixed_slot(
         self, lowering: Lowering, target: Variable, subscript: Expression
     ) -> Floats | Run:
-        slot = lowering.slot(subscript)
+        slot = lowering.subscript(subscript)
         if isinstance(slot, Expr | View):
             raise ModelError(
                 "a subscript on the left must be fixed by the data",
@@ -180,14 +185,14 @@ class Layout:
             value = lowering.value(relation.value)
             return value.shape if isinstance(value, View) else ()
         assert isinstance(relation.value, Call)
-        law = lowering.law(relation.value)
         with located(relation.value.span, relation.value.name):
-            return law.distribution.shape(*law.parameters) if law.distribution.shape else ()
+            return lowering.law(relation.value).shape()
 
     def target(self, relation: Relation, scope: Scope) -> Target:
         lowering, variable = Lowering(self.context, scope), relation.target
         slots = [s and self._fixed_slot(lowering, variable, s) for s in variable.subscripts or ()]
         menus, which, shape, _, lengths = lowering.selection(variable, slots)
+        require_within(MAX_ELEMENTS, scope.rows * menus.shape[2], "this defines {} elements")
         sizes = np.broadcast_to(menus.shape[2], which.shape) if lengths is None else lengths[which]
         return Target(menus[which, 0], shape, sizes)
 
@@ -195,9 +200,9 @@ class Layout:
         """Marks the cells that an array's statements define, and refuses any defined twice."""
         claims = []
         for relation in relations:
-            targets = in_parts(lambda rows: self.target(relation, rows), self.scope(relation.loops))  # noqa: B023
+            targets = self.each_part(self.target, relation)
             cells = join(target.cells[target.cells != ZERO] for target in targets).astype(np.int32)
-            claims.append((relation, cells))
+            claims += [(relation, cells)] if targets else []
         for stochastic in (True, False):
             self._require_once([claim for claim in claims if claim[0].stochastic == stochastic])
         store = self.graph.store
@@ -232,19 +237,21 @@ class Layout:
             raise ModelError(
                 f"{element} is defined twice, here and on line {first.span.line}",
                 others[0].target.span,
-                "statements are not run in order, so each element has one definition; use a new name",
+                "statements are not run in order, so nothing can be updated; use a new name",
             )
         used = {part.name for part in walk(target) if isinstance(part, Variable)}
-        missing = [
-            loop.counter for loop in first.loops if loop.counter and loop.counter not in used
-        ]
+        counters = [loop.counter for loop in first.loops if loop.counter]
         slots = [slot.span.text if slot else "" for slot in target.subscripts or ()]
+        hint = "the subscripts on the left must differ in every round"
+        if len(set(counters)) < len(counters):
+            hint = "two of the loops around it have the same counter; rename one"
+        elif missing := [counter for counter in counters if counter not in used]:
+            hint = (
+                f"write {target.name}[{', '.join(slots + missing)}], or move this out of the loop"
+            )
+        times = counts[cell - cells.min()]
         raise ModelError(
-            f"{element} is defined {counts[cell - cells.min()]} times, as the loop goes round",
-            target.span,
-            f"write {target.name}[{', '.join([*slots, *missing])}], or move this out of the loop"
-            if missing
-            else "the subscripts on the left must differ in every round",
+            f"{element} is defined {times} times, as the loop goes round", target.span, hint
         )
 
 
@@ -256,4 +263,4 @@ def needs_value_for_shape(relation: Relation) -> bool:
     if not relation.stochastic:
         return True
     assert isinstance(relation.value, Call)
-    return any(entry.shape for entry in BY_NAME.get(relation.value.name, []))
+    return any(entry.space.rank for entry in BY_NAME.get(relation.value.name, []))

@@ -42,6 +42,8 @@ class Plate:
     """How many equal observations each row stands for, if not one."""
     absorbed: bool = False
     """Whether its density has become part of a sum, so that it only names its unknowns."""
+    censored: bool = False
+    """Whether its rows are observations of which only the bounds are known."""
 
     @property
     def rows(self) -> int:
@@ -99,9 +101,9 @@ class Plate:
 
     def where(self, wanted: Mask) -> list[Plate]:
         """The plate of the wanted rows, if there are any."""
-        return (
-            [self] if wanted.all() else [self.take(np.flatnonzero(wanted))] if wanted.any() else []
-        )
+        if wanted.all():
+            return [self]
+        return [self.take(np.flatnonzero(wanted))] if wanted.any() else []
 
     def on(self, store: Store) -> Plate:
         return replace(self, law=self.law.on(store))
@@ -116,7 +118,7 @@ class Site(NamedTuple):
 
 
 class Names:
-    """The model's arrays. Each takes consecutive cells, with its first subscript running fastest."""
+    """The model's arrays. Each takes consecutive cells, with the first subscript fastest."""
 
     def __init__(self) -> None:
         self.cells: dict[str, Ints] = {}
@@ -142,9 +144,9 @@ class Names:
 
     def element(self, cell: int) -> str:
         """A name such as `theta[1,2]`."""
-        return (
-            self.elements(np.array([cell]))[0] if self.array_of(cell) else "an intermediate value"
-        )
+        if self.array_of(cell) is None:
+            return "an intermediate value"
+        return self.elements(np.array([cell]))[0]
 
     def elements(self, cells: Ints) -> list[str]:
         """The names of many cells of the model's arrays."""
@@ -163,7 +165,7 @@ class Names:
         """A name such as `p[2,1:3]` for the cells of one node."""
         cells = cells[cells > SINK]
         first, last = self.element(int(cells.min())), self.element(int(cells.max()))
-        if first == last:
+        if first == last or "[" not in first:
             return first
         name, _, lows = first[:-1].partition("[")
         ends = zip(lows.split(","), last[:-1].partition("[")[2].split(","), strict=True)
@@ -197,7 +199,13 @@ class Graph:
     """The arrays that are in the data."""
     inputs: dict[str, Floats] = field(default_factory=dict)
     """The present values of the data that may be replaced."""
+    non_finite: dict[Span, str] = field(default_factory=dict)
+    """The calls at which finite data give NaN or infinity, each with words that say so."""
     notes: list[str] = field(default_factory=list)
+
+    def note(self, span: Span, words: str) -> None:
+        if (note := f"{span}: {words}") not in self.notes:
+            self.notes.append(note)
 
     @property
     def unknown_plates(self) -> list[Plate]:
@@ -212,15 +220,16 @@ class Graph:
 
     def unknowns(self, plates: Sequence[Plate] | None = None) -> Ints:
         cells = join(plate.cells for plate in (self.unknown_plates if plates is None else plates))
-        return cells[self.store.kind[cells] == Kind.UNKNOWN]
+        return np.compress(self.store.kind[cells] == Kind.UNKNOWN, cells)
+
+    def defined_arrays(self) -> dict[str, Ints]:
+        """The arrays that statements define, in the order of their first statements."""
+        ordered = sorted((relation for relation, _ in self.definitions), key=lambda r: r.span.start)
+        return {r.target.name: self.names.cells[r.target.name] for r in ordered}
 
     def in_model_order(self, cells: Ints) -> Ints:
-        """Arrays in the order of their first statements, with the last subscript running fastest."""
-        ordered = sorted(self.definitions, key=lambda definition: definition[0].span.start)
-        arrays = [
-            self.names.cells[name] for name in dict.fromkeys(r.target.name for r, _ in ordered)
-        ]
-        everything = join(arrays)
+        """Sorted by their arrays' first statements, and with the last subscript fastest."""
+        everything = join(self.defined_arrays().values())
         return everything[self.store.mask(cells)[everything]]
 
     def definition(self, cell: int) -> Relation | None:
@@ -240,5 +249,5 @@ class Graph:
         return memory
 
 
-def show(number: float) -> str:
-    return "NA" if number != number else f"{number:.10g}"
+def show(number: float, nan: str = "NA") -> str:
+    return nan if number != number else f"{number:.10g}"

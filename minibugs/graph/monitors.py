@@ -13,11 +13,11 @@ from minibugs.algebra.inline import inline
 from minibugs.algebra.store import Kind
 from minibugs.algebra.views import reduce_groups
 from minibugs.errors import ModelError, UsageError, did_you_mean
+from minibugs.graph.context import Context
 from minibugs.graph.dialect import Dialect
-from minibugs.graph.lowering import Context, Lowering
+from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.scope import Scope
-from minibugs.graph.special_forms import special_form
 from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import Call, Variable
 
@@ -35,22 +35,21 @@ class Monitors:
 
 
 def _lowering(graph: Graph) -> Lowering:
-    context = Context(graph, Dialect("bugs", graph.store), special_form)
+    context = Context(graph, Dialect("bugs"))
     context.defined.update(graph.names.cells)
     return Lowering(context, Scope())
 
 
 def default_monitors(graph: Graph) -> Monitors:
     """The unknowns and the deterministic nodes that nothing reads, but for huge latent arrays."""
-    store, unknown = graph.store, graph.store.mask(graph.unknowns())
-    order = dict.fromkeys(
-        relation.target.name
-        for relation, _ in sorted(graph.definitions, key=lambda d: d[0].span.start)
-    )
-    arrays = {name: graph.names.cells[name].ravel() for name in order if name in graph.names.cells}
-    shown = {name: cells[unknown[cells]] for name, cells in arrays.items() if unknown[cells].any()}
-    for name in (name for name in arrays if name in graph.sinks):
-        shown[name] = arrays[name][np.isin(store.kind[arrays[name]], (Kind.UNKNOWN, Kind.COMPUTED))]
+    store = graph.store
+    random = store.mask(join(cells for r, cells in graph.definitions if r.stochastic))
+    varying = np.isin(store.kind[: store.size], (Kind.UNKNOWN, Kind.COMPUTED))
+    arrays = {name: cells.ravel() for name, cells in graph.defined_arrays().items()}
+    wanted = random & varying
+    shown = {name: cells[wanted[cells]] for name, cells in arrays.items() if wanted[cells].any()}
+    sinks = set(graph.sinks)
+    shown |= {name: cells[varying[cells]] for name, cells in arrays.items() if name in sinks}
     if not shown:
         shown = {name: cells[store.kind[cells] != Kind.UNDEFINED] for name, cells in arrays.items()}
     huge = [name for name, cells in shown.items() if len(cells) > HUGE]
@@ -93,7 +92,7 @@ def _monitored(graph: Graph, variable: Variable) -> Ints:
     cells = selection.menus.ravel()
     if selection.choice is not None or not graph.store.kind[cells].any():
         raise UsageError(f"cannot monitor {variable.span.text}: it names no defined element")
-    return cells[graph.store.kind[cells] != Kind.UNDEFINED]
+    return np.compress(graph.store.kind[cells] != Kind.UNDEFINED, cells)
 
 
 def statement(graph: Graph, text: str) -> Expr:
@@ -103,7 +102,7 @@ def statement(graph: Graph, text: str) -> Expr:
         ((_, (value,)),) = inline(graph.store, [_lowering(graph).scalar(expression, "it")], 1)
     except ModelError as error:
         raise UsageError(f"in the statement {text!r}, {error.message}", hint=error.hint) from None
-    if not (value.facts.whole and value.facts.low >= 0 and value.facts.high <= 1):
+    if not (value.facts.is_truth):
         raise UsageError(
             f"{text!r} is not true or false", hint='write a comparison, as in "theta > 0.5"'
         )
@@ -117,11 +116,7 @@ def _observations(graph: Graph) -> list[Plate]:
         for plate in graph.plates
         if plate.distribution is not CUT
         and not plate.distribution.function
-        and (
-            plate.observed
-            or plate.is_partly_given
-            or (plate.law.censoring and plate.relation.target.name in graph.given)
-        )
+        and (plate.observed or plate.is_partly_given or plate.censored)
     ]
 
 
@@ -129,8 +124,7 @@ def pointwise_log_likelihood(graph: Graph) -> tuple[Ints, Ints]:
     """For each observation, its node's first cell and a cell that holds its log likelihood."""
     nodes, terms = [], []
     for plate in _observations(graph):
-        censored = plate.law.censoring and not plate.shape and plate.distribution.proper
-        value = plate.law.log_probability_of_range() if censored else plate.log_density()
+        value = plate.law.log_probability_of_range() if plate.censored else plate.log_density()
         for rows, (piece,) in inline(graph.store, [plate.weighted(value)], plate.rows):
             nodes.append(plate.cells[rows, 0])
             terms.append(graph.store.define(piece, len(rows)))

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from minibugs.algebra.expr import ZERO, Expr
-from minibugs.algebra.indexing import Floats, Ints, group_rows
-from minibugs.errors import ModelError, Span
-from minibugs.limits import MAX_ELEMENTS
+from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
+from minibugs.algebra.views import Split
+from minibugs.errors import Span
+from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_within
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,8 @@ class Scope:
 
     def at(self, row: int) -> str:
         """Words such as " when i = 3", or nothing outside loops."""
-        values = ", ".join(f"{name} = {column[row]:g}" for name, column in self.counters.items())
+        values = ", ".join(f"{name} = {column[row]:.10g}" for name, column in self.counters.items())
         return f" when {values}" if values else ""
-
-
-class Split(Exception):
-    """The rows cannot be handled together. Those with equal keys can."""
-
-    def __init__(self, keys: Ints) -> None:
-        self.keys = keys
 
 
 class Run(NamedTuple):
@@ -45,12 +39,11 @@ class Run(NamedTuple):
 
     @staticmethod
     def whole(extent: int, rows: int) -> Run:
-        return Run(
-            np.arange(1.0, extent + 1)[None], np.broadcast_to(0, (rows,)), np.array([extent])
-        )
+        values = np.arange(1.0, extent + 1)[None]
+        return Run(values, np.broadcast_to(0, (rows,)), np.array([extent]))
 
     @property
-    def used(self) -> np.ndarray:
+    def used(self) -> Mask:
         return np.asarray(np.arange(self.values.shape[1]) < self.lengths[:, None])
 
 
@@ -75,24 +68,21 @@ class Selection(NamedTuple):
     lengths: Ints | None
 
 
-def require_within_limit(count: float, what: str, span: Span) -> None:
-    if not count <= MAX_ELEMENTS:
-        raise ModelError(
-            f"{what} would have {count:,.0f} elements; the limit is {MAX_ELEMENTS:,}",
-            span,
-            "check the bounds and subscripts",
-        )
-
-
 def run_between(first: Floats, last: Floats, span: Span) -> Run:
     """The runs first:last, which never count down."""
     rows, which = group_rows([first, last], len(first))
     lengths = np.maximum(last[rows] - first[rows] + 1, 0)
-    require_within_limit(lengths.sum(), "this range", span)
+    require_within(MAX_ROUNDS, lengths.max(), "this range has {} elements", span)
+    require_within(MAX_ELEMENTS, lengths.sum(), "this range has {} elements in all", span)
     if lengths.max() * len(rows) > 4 * lengths.sum() + 10_000:
         raise Split(np.log2(lengths + 1).astype(int)[which] // 2)
     values = first[rows, None] + np.arange(max(lengths.max(), 1))
     return Run(values, which, lengths.astype(np.int64))
+
+
+def _nothing(rows: int) -> Selection:
+    padding = np.full((1, 1, 1), ZERO, np.int32)
+    return Selection(padding, np.zeros(rows, np.int64), (1,), None, np.zeros(1, np.int64))
 
 
 def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> Selection:
@@ -111,15 +101,16 @@ def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> S
     if not runs and choice is None:
         return Selection(base[:, None, None], np.arange(rows), (), None, None)
     ragged = [run for run, _ in runs if run.lengths.min() < run.values.shape[1]]
-    shape = tuple(
-        run.values.shape[1]
-        for run, _ in runs
-        if run.values.shape[1] > 1 or run is next(iter(ragged), None)
-    )
-    if ragged and len(shape) > 1:
-        raise Split(group_rows([run.lengths[run.which] for run in ragged], rows)[1])
+    axes = [run for run, _ in runs if run.values.shape[1] > 1 or not run.lengths.all()]
+    shape = tuple(run.values.shape[1] for run in axes)
+    if ragged and len(axes) > 1:
+        distinct_lengths, keys = group_rows([run.lengths[run.which] for run in ragged], rows)
+        if len(distinct_lengths) > 1:
+            raise Split(keys)
+        return _nothing(rows)
     first, which = group_rows([base, *(run.which for run, _ in runs)], rows)
-    require_within_limit(len(first) * len(choices) * math.prod(shape), "this selection", span)
+    count = len(first) * len(choices) * math.prod(shape)
+    require_within(MAX_ELEMENTS, count, "this selects {} elements in all", span)
     menus = (base[first, None] + choices)[:, :, None]
     for run, stride in runs:
         steps = (np.where(run.used, run.values, 1).astype(np.int32) - 1) * stride

@@ -1,27 +1,22 @@
-"""Passes over a finished graph: folding, inlining, bounds, and merging of like statements."""
+"""Passes over a finished graph: folding constants, inlining, and recording bounds."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.expr import TINY, Expr, Facts, const
+from minibugs.algebra.expr import TINY, Expr, Facts
 from minibugs.algebra.flow import Flow, Stage
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.inline import inline
 from minibugs.algebra.nodes import Computed, Map
 from minibugs.algebra.schedule import only_rows, steps
-from minibugs.algebra.stacking import stacked, template
 from minibugs.algebra.store import Kind, Store, apply_routine
 from minibugs.algebra.views import View
-from minibugs.catalog.discrete import INTERVAL, ROUNDED
 from minibugs.catalog.distribution import Space
-from minibugs.graph.model import CUT, Graph, Plate
-from minibugs.graph.statements import narrowed
-
-_WORTH_MERGING = 8
+from minibugs.graph.model import CUT, Plate
+from minibugs.graph.statements import can_be_censored
 
 
 def fold_recursion(store: Store, stage: Stage[Computed]) -> None:
@@ -113,96 +108,8 @@ def inline_plate(plate: Plate) -> list[Plate]:
         part = law.changed(scalars, None if whole else rows)
         shared = tuple(p.shared() if isinstance(p, View) else p for p in part.parameters)
         part = replace(part, parameters=shared)
-        if part.censoring and not part.space.rank and not part.links and part.distribution.proper:
-            # With fixed parameters, censoring and truncation are the same thing.
+        if part.censoring and can_be_censored(part) and not part.links and not plate.censored:
+            # A prior such as a half-normal. With fixed parameters, only a constant differs.
             part = replace(part, truncation=part.bounds(), censoring=None)
         pieces.append(replace(plate, cells=plate.cells if whole else plate.cells[rows], law=part))
     return pieces
-
-
-def _interval_of(plate: Plate) -> tuple[Floats, Floats] | None:
-    """The range that each row of an observed dinterval or dround leaves to its first argument."""
-    law, value = plate.law, plate.value()
-    if not (isinstance(value, Expr) and value.is_constant and law.scalar(0).op == "ref"):
-        return None
-    y = value.column(plate.rows)
-    if plate.distribution is ROUNDED:
-        if not law.scalar(1).is_constant:
-            return None
-        half = 0.5 * 10.0 ** -law.scalar(1).column(plate.rows)
-        on_grid = np.allclose(y / half / 2, np.round(y / half / 2), rtol=1e-9, atol=1e-6)
-        return (
-            (np.nextafter(y - half, -np.inf), np.nextafter(y + half, -np.inf)) if on_grid else None
-        )
-    cuts = law.array(1)
-    if not (cuts.is_fixed and value.facts.whole and y.min() >= 0 and y.max() <= cuts.size):
-        return None
-    ends = np.sort(law.store.low[cuts.cells()], axis=1)
-    ends = np.pad(ends, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    rows = np.arange(plate.rows)
-    return ends[rows, y.astype(int)], ends[rows, y.astype(int) + 1]
-
-
-def absorb_intervals(graph: Graph) -> None:
-    """Turns an observed dinterval or dround of an unknown into censoring bounds on that unknown."""
-    store = graph.store
-    observables = [plate for plate in graph.plates if plate.distribution in (INTERVAL, ROUNDED)]
-    if not observables:
-        return
-    scalars = [p for p in graph.unknown_plates if not p.shape and p.distribution is not CUT]
-    eligible = store.mask(graph.unknowns(scalars))
-    above, at_most = np.full(store.size, -np.inf), np.full(store.size, np.inf)
-    replaced: dict[Plate, list[Plate]] = {}
-    for plate in observables:
-        if interval := _interval_of(plate):
-            cells = plate.law.scalar(0).column(plate.rows)
-            np.maximum.at(above, cells, interval[0])
-            np.minimum.at(at_most, cells, interval[1])
-            replaced[plate] = plate.where(~eligible[cells])
-    for plate in scalars:
-        bounded = np.isfinite(above[plate.cells[:, 0]]) | np.isfinite(at_most[plate.cells[:, 0]])
-        replaced[plate] = plate.where(~bounded)
-        for part in plate.where(bounded):
-            low, high = above[part.cells[:, 0]], at_most[part.cells[:, 0]]
-            low = np.floor(low) + 1 if part.law.space.discrete else low
-            law = replace(part.law, censoring=narrowed(part.law.censoring, const(low), const(high)))
-            replaced[plate].append(replace(part, law=law))
-    graph.plates = [part for plate in graph.plates for part in replaced.get(plate, [plate])]
-
-
-def merge_like_plates(plates: Sequence[Plate]) -> list[Plate]:
-    """Rolls many statements of one form into one plate, so that code does not grow with them."""
-    groups: dict[Hashable, list[Plate]] = {}
-    for plate in plates:
-        law = plate.law
-        arrays = [v for v in law.values if isinstance(v, View)]
-        form: Hashable = plate
-        if all(view.lengths is None for view in arrays) and len(plates) > _WORTH_MERGING:
-            layout = [(view.shape, view.menus.shape[1], view.choice is None) for view in arrays]
-            bounds = law.truncation is None, law.censoring is None
-            form = (plate.distribution, plate.observed, bounds, *layout, template(law.scalars()))
-        groups.setdefault(form, []).append(plate)
-    return [
-        plate
-        for group in groups.values()
-        for plate in ([_merged(group)] if len(group) >= _WORTH_MERGING else group)
-    ]
-
-
-def _merged(plates: list[Plate]) -> Plate:
-    first = plates[0].law
-    scalars = stacked(first.store, [(plate.law.scalars(), plate.rows) for plate in plates])
-    parameters = list(first.parameters)
-    for k, view in enumerate(parameters):
-        if isinstance(view, View):
-            views = [plate.law.array(k) for plate in plates]
-            starts = np.cumsum([0] + [len(each.menus) for each in views])
-            which = np.concatenate(
-                [v.which + start for v, start in zip(views, starts, strict=False)]
-            )
-            parameters[k] = replace(
-                view, menus=np.concatenate([v.menus for v in views]), which=which
-            )
-    cells = np.concatenate([plate.cells for plate in plates])
-    law = replace(first, parameters=tuple(parameters), rows=len(cells)).changed(scalars)
-    return replace(plates[0], cells=cells, law=law)

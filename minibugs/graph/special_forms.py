@@ -2,34 +2,50 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, Facts, columns_in, const, reads_in, substitute, take
+from minibugs.algebra.expr import Expr, Facts, Plane, columns_in, const, reads_in, substitute, take
 from minibugs.algebra.indexing import Ints
-from minibugs.algebra.nodes import touching
 from minibugs.algebra.ops import equal, exp, log, select
-from minibugs.algebra.store import Kind
+from minibugs.algebra.store import Kind, planes_of
 from minibugs.algebra.views import Value, View
+from minibugs.catalog.arrays import lifted, require_equal_lengths
 from minibugs.catalog.distribution import INF, Mismatch, require_shape
 from minibugs.catalog.distributions import BY_NAME
 from minibugs.catalog.functions import FUNCTIONS
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError
-from minibugs.graph.lowering import Lowering, SpecialForm, located, wrong_arity
+from minibugs.graph.context import located
+from minibugs.graph.lookup import distribution_of, wrong_arity
 from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.tree import Call, Relation, Variable
 
-Quantity = Callable[[Law, Expr], Expr]
+SpecialForm = Callable[[Subscripts, Call], Value]
+Quantity = Callable[[Law, Any], Expr]
+
+
+def _checked(quantity: Quantity, law: Law, x: Value) -> Expr:
+    """Invalid parameters give NaN, which whatever reads it counts as probability zero."""
+    return select(law.is_valid(), quantity(law, x), math.nan)
 
 
 def _log_density(law: Law, x: Value) -> Expr:
     density = law.log_density(x)
     return select(law.is_whole(x) & equal(density, density), density, -INF)
+
+
+def _quantile(law: Law, p: Expr) -> Expr:
+    low, high = law.support()
+    inner = select((p > 0) & (p < 1), law.quantile(log(p), log(1 - p)), math.nan)
+    return select(equal(p, 0), low, select(equal(p, 1), high, inner))
 
 
 def _cumulative(law: Law, x: Expr) -> Expr:
@@ -55,34 +71,41 @@ _PREFIXES: dict[str, Quantity] = {
     "dev.": _deviance,
     "d": _density,
     "p": _cumulative,
-    "q": lambda law, p: law.quantile(log(p), log(1 - p)),
+    "q": _quantile,
 }
 _FAMILY_CALL = re.compile(f"({'|'.join(map(re.escape, _PREFIXES))})(.+)")
 
 
-def _of_distribution(quantity: Quantity, name: str, lowering: Lowering, call: Call) -> Value:
+def _of_distribution(quantity: Quantity, name: str, lowering: Subscripts, call: Call) -> Value:
     """dnorm(x, mu, tau) and its kin."""
-    arities = {len(entry.parameters) + 1 for entry in BY_NAME[name]}
-    if len(call.arguments) not in arities:
-        error = wrong_arity(call, [["x", *(p.name for p in e.parameters)] for e in BY_NAME[name]])
-        error.hint += f"; to give a node the distribution, write ~ {name}(...)"
-        raise error
+    signatures = [["x", *entry.signature] for entry in BY_NAME[name]]
+    if len(call.arguments) not in map(len, signatures):
+        advice = {name: f"; a random node takes ~ {name}(...)", "pnorm": ", or phi(x)"}
+        raise wrong_arity(call, signatures, advice.get(call.name, ""))
     x, inner = call.arguments[0], call._replace(name=name, arguments=call.arguments[1:])
-    entry, store = lowering.distribution(inner), lowering.context.graph.store
-    if entry.shape:
-        law, value = lowering.law(inner), lowering.array(x)
-        require_shape("x", value, entry.shape(*law.parameters))
-        if quantity not in (_log_density, _density, _deviance):
-            raise Mismatch(f"{name} has no cdf or quantiles")
-        return quantity(law, value)  # type: ignore[arg-type]
+    entry = distribution_of(inner, lowering.context)
     if any(parameter.rank for parameter in entry.parameters):
-        return quantity(lowering.law(inner), lowering.scalar(x, "x"))
+        law = lowering.law(inner)
+        shape = law.shape()
+        if not entry.space.rank:
+            return _checked(quantity, law, lowering.scalar(x, "x"))
+        if quantity in (_cumulative, _quantile):
+            raise Mismatch(f"{name} has no cdf or quantiles")
+        value = lowering.array(x)
+        require_shape("x", value, shape)
+        if entry.ragged:
+            require_equal_lengths(value, law.array(0))
+        return _checked(quantity, law, value)
 
     def each(point: Expr, *parameters: Expr) -> Expr:
-        rows = max(map(len, columns_in([point, *parameters])), default=1)
-        return quantity(Law(entry, parameters, store, rows), point)
+        law = Law(entry, parameters, lowering.store, _rows_of(point, *parameters))
+        return _checked(quantity, law, point)
 
-    return lowering.lifted(each, [lowering.value(argument) for argument in call.arguments])
+    return lifted(each, [lowering.value(argument) for argument in call.arguments])
+
+
+def _rows_of(*exprs: Expr) -> int:
+    return max(map(len, columns_in(exprs)), default=1)
 
 
 def _sole_argument(call: Call) -> None:
@@ -90,71 +113,81 @@ def _sole_argument(call: Call) -> None:
         raise wrong_arity(call, [["x"]])
 
 
-def _extents(lowering: Lowering, call: Call) -> Value:
+def _extents(lowering: Subscripts, call: Call) -> Value:
     """length() and dim(), which do not read the elements, so that those may be undefined."""
     _sole_argument(call)
     (argument,) = call.arguments
-    store, rows = lowering.context.graph.store, lowering.scope.rows
-    if isinstance(argument, Variable) and argument.subscripts is None:
-        shape = lowering.cells_of(argument).shape
-        length = const(np.prod(shape))
+    store = lowering.store
+    if isinstance(argument, Variable) and argument.name not in lowering.scope.counters:
+        if argument.subscripts is None:
+            shape = lowering.cells_of(argument).shape
+            return _extents_of(call, lowering, shape, const(math.prod(shape)))
+        view = View(store, *lowering.selection(argument))
     else:
-        view = (
-            View(store, *lowering.selection(argument))
-            if isinstance(argument, Variable)
-            else lowering.array(argument, True)
-        )
-        shape, length = view.shape, view.length
+        view = lowering.array(argument, ragged=True)
+    return _extents_of(call, lowering, view.shape, view.length)
+
+
+def _extents_of(call: Call, lowering: Subscripts, shape: tuple[int, ...], length: Expr) -> Value:
     if call.name == "length" or len(shape) < 2:
         return length
-    return View.of(store, store.constant(shape), rows)
+    return View.of(lowering.store, lowering.store.constant(shape), lowering.scope.rows)
 
 
 def _statement(call: Call) -> Relation:
     return Relation(Variable(call.span.text, None, call.span), call, True, call.span)
 
 
-def _cut(lowering: Lowering, call: Call) -> Value:
+def _cut(lowering: Subscripts, call: Call) -> Value:
     _sole_argument(call)
     graph = lowering.context.graph
 
     def copied(x: Expr) -> Expr:
         if x.is_constant:
             return x
-        rows = max(map(len, columns_in([x])), default=1)
+        rows = _rows_of(x)
         cells = graph.store.variables(rows, Facts())
         law = Law(CUT, (x,), graph.store, rows)
         graph.plates.append(Plate(cells[:, None], (), law, _statement(call), observed=False))
         return graph.store.read(cells)
 
-    return lowering.lifted(copied, [lowering.value(call.arguments[0])])
+    return lifted(copied, [lowering.value(call.arguments[0])])
+
+
+def _needs_node(call: Call) -> ModelError:
+    span = call.arguments[0].span
+    return ModelError(
+        f"{call.name} needs a scalar node that ~ defines, and {span.text} is none", span
+    )
 
 
 def _laws_of(graph: Graph, cells: Ints, call: Call) -> list[tuple[Ints, Law]]:
     """The laws of scalar random nodes, each with the places in `cells` that it covers."""
-    found, row = [], np.full(graph.store.size, -1)
+    found: list[tuple[Ints, Law]] = []
+    row = np.full(graph.store.size, -1)
     for plate in (plate for plate in graph.plates if not plate.shape):
         row[plate.cells[:, 0]] = np.arange(plate.rows)
         if len(places := np.flatnonzero(row[cells] >= 0)):
             found.append((places, replace(plate.law.take(row[cells[places]]), censoring=None)))
         row[plate.cells[:, 0]] = -1
     if sum(len(places) for places, _ in found) < len(cells):
-        raise ModelError(f"{call.name} needs a scalar random node", call.arguments[0].span)
+        raise _needs_node(call)
     return found
 
 
-def _node_cells(lowering: Lowering, call: Call, arity: int) -> Ints:
+def _node_cells(lowering: Subscripts, call: Call, arity: int) -> Ints:
     if len(call.arguments) != arity:
         raise wrong_arity(call, [["s", "x"][:arity]])
     node = call.arguments[0]
     lowering.scalar(node, f"the node in {call.name}")
-    selection = lowering.selection(node) if isinstance(node, Variable) else None
+    is_node = isinstance(node, Variable) and node.name not in lowering.scope.counters
+    selection = lowering.selection(node) if isinstance(node, Variable) and is_node else None
     if selection is None or selection.choice is not None:
-        raise ModelError(f"{call.name} needs a scalar random node", node.span)
-    return selection.menus[selection.which, 0, 0]
+        raise _needs_node(call)
+    return np.asarray(selection.menus[selection.which, 0, 0])
 
 
-def _of_node(quantity: Quantity, lowering: Lowering, call: Call) -> Value:
+def _of_node(quantity: Quantity, lowering: Subscripts, call: Call) -> Value:
     """density(s, x) and its kin."""
     graph, nodes = lowering.context.graph, _node_cells(lowering, call, 2)
     x = lowering.scalar(call.arguments[1], "x")
@@ -163,7 +196,8 @@ def _of_node(quantity: Quantity, lowering: Lowering, call: Call) -> Value:
     def finish() -> None:
         for places, law in _laws_of(graph, nodes, call):
             with located(call.span, call.name):
-                graph.store.assign(results[places], quantity(law, take([x], places)[0]))
+                (point,) = graph.store.refresh(take([x], places))
+                graph.store.assign(results[places], _checked(quantity, law, point))
 
     lowering.context.postponed.append(finish)
     return graph.store.read(results)
@@ -171,21 +205,30 @@ def _of_node(quantity: Quantity, lowering: Lowering, call: Call) -> Value:
 
 def _add_replicates(graph: Graph, copies: Ints, nodes: Ints, call: Call, anew: bool) -> None:
     """If `anew`, the copies hang from copies of the nodes' parents."""
-    store = graph.store
     for places, law in _laws_of(graph, nodes, call):
         if anew:
-            parents = {}
-            if touching(law.links, law.rows, store.of_kind(Kind.COMPUTED)).any():
-                raise ModelError(f"{call.name} needs parents that are scalar nodes", call.span)
-            for read in reads_in(law.scalars()):
-                fresh = store.variables(law.rows, Facts())
-                _add_replicates(graph, fresh, read.column(law.rows), call, anew=False)
-                parents[read] = store.read(fresh)
-            law = law.changed(substitute(law.scalars(), parents))
+            law = _with_fresh_parents(graph, law, call)
         graph.plates.append(Plate(copies[places, None], (), law, _statement(call), observed=False))
 
 
-def _replicate(lowering: Lowering, call: Call) -> Value:
+def _with_fresh_parents(graph: Graph, law: Law, call: Call) -> Law:
+    store, fresh = graph.store, {}
+    reads = reads_in(law.scalars())
+    has_arrays = any(isinstance(value, View) and not value.is_fixed for value in law.values)
+    if has_arrays or any(r.op == "pick" or store.node[r.data].any() for r in reads):
+        raise ModelError(f"{call.name} needs parents that are scalar random nodes", call.span)
+    for read in dict.fromkeys(read.in_plane(Plane.VALUE) for read in reads):
+        parents = read.column(law.rows).copy()
+        unknown = np.flatnonzero(store.kind[parents] == Kind.UNKNOWN)
+        copies = store.variables(len(unknown), Facts())
+        _add_replicates(graph, copies, parents[unknown], call, anew=False)
+        parents[unknown] = copies
+        fresh[read] = store.read(parents)
+    renewed = {read: planes_of(fresh[read.in_plane(Plane.VALUE)], read.plane)[-1] for read in reads}
+    return law.changed(substitute(law.scalars(), renewed))
+
+
+def _replicate(lowering: Subscripts, call: Call) -> Value:
     graph, nodes = lowering.context.graph, _node_cells(lowering, call, 1)
     copies = graph.store.variables(len(nodes), Facts())
     anew = "prior" in call.name

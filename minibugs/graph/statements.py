@@ -7,18 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from minibugs.algebra.expr import ZERO, Expr, as_expr, take
+from minibugs.algebra.facts import TRUTH
 from minibugs.algebra.indexing import Ints, Mask
-from minibugs.algebra.ops import maximum, minimum
+from minibugs.algebra.ops import maximum, minimum, select
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import Value, View
+from minibugs.catalog.arrays import lifted
 from minibugs.catalog.continuous import LOG_LIKELIHOOD
-from minibugs.catalog.distribution import INF, Space, describe_shape
+from minibugs.catalog.discrete import BERNOULLI, PICK
+from minibugs.catalog.distribution import INF, Space, describe_shape, squeezed
 from minibugs.catalog.functions import FUNCTIONS, LINKS
 from minibugs.catalog.law import Law
 from minibugs.catalog.spatial import FIELDS
 from minibugs.errors import ModelError
+from minibugs.graph.context import located
 from minibugs.graph.layout import Layout, Target
-from minibugs.graph.lowering import Lowering, located
+from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import Graph, Plate
 from minibugs.graph.scope import Scope
 from minibugs.syntax.tree import Bounds, Call, Relation
@@ -27,19 +31,27 @@ from minibugs.syntax.tree import Bounds, Call, Relation
 def _require_same_shape(
     relation: Relation, target: Target, shape: tuple[int, ...], lengths: Ints
 ) -> None:
-    left, right = ([n for n in each if n != 1] for each in (target.shape, shape))
+    left, right = squeezed(target.shape), squeezed(shape)
     wrong = np.flatnonzero(target.lengths != lengths)
     if left == right and not len(wrong):
         return
     shapes = [target.shape, shape]
     if left == right:
         shapes = [(int(target.lengths[wrong[0]]),), (int(lengths[wrong[0]]),)]
-    loop = f"use a loop, with {relation.target.name}[i] on the left"
+    name = relation.target.name
+    if not right:
+        hint = f"use a loop, with {name}[i] on the left"
+    elif not left and not relation.stochastic:
+        hint = "an array on the right may lack its subscript, or need sum() around it"
+    elif not left:
+        hint = f"put a range on the left, as in {name}[{', '.join(f'1:{n}' for n in right)}]"
+    else:
+        hint = "make the ranges on both sides the same length"
     raise ModelError(
         f"{relation.target.span.text} is {describe_shape(shapes[0])}, but the right side gives "
         f"{describe_shape(shapes[1])}",
         relation.span,
-        loop if not right else "make the ranges on both sides the same length",
+        hint,
     )
 
 
@@ -51,9 +63,9 @@ def add_deterministic(layout: Layout, relation: Relation, scope: Scope) -> None:
             raise ModelError(
                 f"{link.name}() cannot stand on the left",
                 link.span,
-                f"the link functions are {', '.join(LINKS)}; subscripts go in [ ]",
+                f"subscripts go in square brackets, and the only links are {', '.join(LINKS)}",
             )
-        value = lowering.lifted(FUNCTIONS[LINKS[link.name]][0].build, [value])
+        value = lifted(FUNCTIONS[LINKS[link.name]][0].build, [value])
     if isinstance(value, View):
         _require_same_shape(relation, target, value.shape, value.length.column(scope.rows))
         rows, positions = np.nonzero(target.cells != ZERO)
@@ -75,51 +87,73 @@ def _assign(store: Store, cells: Ints, value: Expr, wanted: Mask) -> None:
         store.assign(cells[wanted], take([value], np.flatnonzero(wanted))[0])
 
 
-def add_stochastic(layout: Layout, relation: Relation, scope: Scope, uncensored: bool) -> None:
+def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: Scope) -> None:
+    """If `prior_only`, the observations are being ignored, and so is what only they tell."""
     graph, call = layout.graph, relation.value
     assert isinstance(call, Call)
     lowering, store = Lowering(layout.context, scope), graph.store
     target, law = layout.target(relation, scope), lowering.law(call)
-    entry = law.distribution
+    entry, is_data = law.distribution, relation.target.name in graph.given
     with located(call.span, call.name):
-        shape = entry.shape(*law.parameters) if entry.shape else ()
+        shape = law.shape()
     lengths = law.array(0).length.data if shape and entry.ragged else np.array(np.prod(shape))
     _require_same_shape(relation, target, shape, np.broadcast_to(lengths, scope.rows))
     for bounds in relation.bounds:
-        if bounds.kind == "T" or not uncensored:
+        if bounds.kind == "T" or not (prior_only and is_data):
             law = _bounded(law, bounds, lowering)
     if (computed := store.kind[target.cells] == Kind.COMPUTED).any():
         raise ModelError(
             f"{graph.names.element(int(target.cells[computed][0]))} is defined by both <- and ~",
             relation.target.span,
-            "that is allowed only where <- computes it from complete data",
+            "use two names; both are allowed only where <- transforms complete data",
         )
-    plate = Plate(target.cells, shape, law, relation, observed=False)
+    # Bounds on a node that is neither data nor childless are part of a prior.
+    is_childless = relation.target.name not in layout.context.used
+    censored = bool(
+        law.censoring and can_be_censored(law) and (is_data or (is_childless and law.links))
+    )
+    plate = Plate(target.cells, shape, law, relation, observed=False, censored=censored)
     unknown = store.kind[plate.cells] == Kind.UNKNOWN
     observed = np.asarray(~unknown.any(axis=1))
     if entry.function:
         _assign(store, plate.cells[:, 0], entry.function(*law.parameters), ~observed)
     elif entry is LOG_LIKELIHOOD:
         store.fix(plate.cells[unknown], 0.0)
-        observed[:] = True
+        observed[:] = not prior_only
+    elif entry is PICK:
+        graph.plates += [_coin_behind(part) for part in plate.where(~observed)]
     else:
         gapped = ~observed & (~unknown & (plate.cells != ZERO)).any(axis=1)
         for part in (*plate.where(~observed & ~gapped), *plate.where(gapped)):
             _pin_structural_zeros(graph, part)
             graph.plates.append(part)
     for part in plate.where(observed):
-        graph.plates.append(replace(part, observed=True, law=replace(part.law, censoring=None)))
+        exact = replace(part.law, censoring=None)
+        graph.plates.append(replace(part, law=exact, observed=True, censored=False))
+
+
+def can_be_censored(law: Law) -> bool:
+    """Whether the probability of a range is known."""
+    return not law.space.rank and law.distribution.proper
+
+
+def _coin_behind(plate: Plate) -> Plate:
+    """Defines the nodes of a dpick by hidden Bernoulli nodes, and gives the plate of those."""
+    store, (p, first, second) = plate.law.store, map(plate.law.scalar, range(3))
+    coins = store.variables(plate.rows, TRUTH)
+    store.assign(plate.cells[:, 0], select(store.read(coins), first, second))
+    return replace(plate, cells=coins[:, None], law=Law(BERNOULLI, (p,), store, plate.rows))
 
 
 def _bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
     ends = ((bounds.lower, -INF), (bounds.upper, INF))
     if law.space is Space.VECTOR and bounds.kind != "T":
         lower, upper = (lowering.value(end) if end else as_expr(open_end) for end, open_end in ends)
-        size = law.array(0).size
-        if any(isinstance(end, View) and end.size != size for end in (lower, upper)):
+        (size,) = law.shape()
+        if any(isinstance(end, View) and (end.length.data != size).any() for end in (lower, upper)):
             raise ModelError(f"the bounds must be vectors of length {size}", bounds.span)
         return replace(law, censoring=(lower, upper))
-    if law.space.rank or law.distribution.function:
+    if law.space.rank or law.distribution.function or law.distribution is PICK:
         raise ModelError(
             f"{law.distribution.name} cannot have {bounds.kind}(,) bounds", bounds.span
         )
@@ -132,7 +166,10 @@ def _bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
 
 
 def narrowed(bounds: tuple[Value, Value] | None, low: Expr, high: Expr) -> tuple[Expr, Expr]:
-    return (low, high) if bounds is None else (maximum(bounds[0], low), minimum(bounds[1], high))
+    if bounds is None:
+        return low, high
+    assert isinstance(bounds[0], Expr) and isinstance(bounds[1], Expr)
+    return maximum(bounds[0], low), minimum(bounds[1], high)
 
 
 def _pin_structural_zeros(graph: Graph, plate: Plate) -> None:

@@ -33,7 +33,7 @@ def multiply(result: Array, a: Array, b: Array, n: Value) -> None:
 
 @function
 def cholesky(a: Array, n: Value, tolerance: Value) -> Value:
-    """Leaves U, with A = U'U, in the upper triangle. Gives 1, or NaN unless A is positive definite."""
+    """Leaves U, with A = U'U, in the upper triangle. Gives 1, or NaN if there is no such U."""
     with loop(n) as i, loop(i) as j:
         slack = tolerance * (abs(a[i * n + i]) + abs(a[j * n + j]))
         with when(~(abs(a[i * n + j] - a[j * n + i]) <= slack)):

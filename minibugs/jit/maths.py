@@ -1,4 +1,4 @@
-"""Elementary and special functions. On vectors they are inline, since a call would go lane by lane."""
+"""Elementary and special functions. On vectors they are inline: a call goes lane by lane."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ctypes
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -61,9 +62,8 @@ def _reduced_exp(x: Value) -> tuple[Value, Value]:
     shifted = x * (1 / _LOG_2) + _ROUNDER
     k = shifted - _ROUNDER
     r = x - k * _LOG_2_HEAD - k * _LOG_2_TAIL
-    return shifted.bits_as(INT), r * r * polynomial(
-        r, [1 / math.factorial(n) for n in range(2, 13)]
-    ) + r
+    series = polynomial(r, [1 / math.factorial(n) for n in range(2, 13)])
+    return shifted.bits_as(INT), r * r * series + r
 
 
 def _power_of_two(k: Value) -> Value:
@@ -106,9 +106,8 @@ def log(x: Value) -> Value:
     bits = select(tiny, x * 2.0**54, x).bits_as(INT)
     biased = (bits + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)) >> 52  # m is near 1, within sqrt(2)
     m = (bits - ((biased - 1023) << 52)).bits_as(REAL)
-    exponent = (biased | 0x4330000000000000).bits_as(REAL) - select(
-        tiny, 2.0**52 + 1077, 2.0**52 + 1023
-    )
+    bias = select(tiny, 2.0**52 + 1077, 2.0**52 + 1023)
+    exponent = (biased | 0x4330000000000000).bits_as(REAL) - bias
     result = exponent * _LOG_2 + _twice_atanh((m - 1) / (m + 1))
     special = select(x.equals(0.0), -math.inf, select(x > 0.0, math.inf, math.nan))
     return select((x > 0.0) & (x < math.inf), result, special)
@@ -191,7 +190,7 @@ def _erfcx_coefficients() -> list[float]:
     """A polynomial for (z + 4) erfcx(z) in t = (z - 4) / (z + 4), which spans all z >= 0."""
     from scipy.special import erfcx
 
-    chebyshev = np.polynomial.chebyshev
+    chebyshev: Any = np.polynomial.chebyshev
     series = chebyshev.chebinterpolate(lambda t: 8 / (1 - t) * erfcx(4 * (1 + t) / (1 - t)), 21)
     return [float(c) for c in chebyshev.cheb2poly(series)]
 
@@ -200,9 +199,8 @@ def _normal_tail(x: Value) -> tuple[Value, Value]:
     """P(Z > |x|) as the product of a slowly varying factor and exp(-x^2 / 2)."""
     size = abs(x)
     w = 1 / (size * math.sqrt(0.5) + 4)
-    return 0.5 * w * polynomial(1 - 8 * w, _erfcx_coefficients()), exp_of_negative(
-        -0.5 * size * size
-    )
+    factor = 0.5 * w * polynomial(1 - 8 * w, _erfcx_coefficients())
+    return factor, exp_of_negative(-0.5 * size * size)
 
 
 def phi(x: Value) -> Value:
@@ -213,17 +211,15 @@ def phi(x: Value) -> Value:
 def log_phi(x: Value) -> Value:
     factor, bell = _normal_tail(x)
     upper = 1 - factor * bell
-    return log(select(x < 0.0, factor, upper)) + select(
-        x < 0.0, -0.5 * x * x, 1 - upper - factor * bell
-    )
+    rounded_off = 1 - upper - factor * bell
+    return log(select(x < 0.0, factor, upper)) + select(x < 0.0, -0.5 * x * x, rounded_off)
 
 
 def hazard(x: Value) -> Value:
     """The derivative of log_phi."""
     factor, bell = _normal_tail(x)
-    return select(x < 0.0, 1.0, bell) / (
-        select(x < 0.0, factor, 1 - factor * bell) * math.sqrt(2 * math.pi)
-    )
+    lower_tail = select(x < 0.0, factor, 1 - factor * bell)
+    return select(x < 0.0, 1.0, bell) / (lower_tail * math.sqrt(2 * math.pi))
 
 
 def scipy_special(name: str, *args: Value) -> Value:
@@ -241,7 +237,7 @@ def _scipy_address(name: str, arity: int) -> int:
     python.PyCapsule_GetName.restype = ctypes.c_char_p
     python.PyCapsule_GetPointer.restype = ctypes.c_void_p
     wanted = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
-    for key, capsule in cython_special.__pyx_capi__.items():  # type: ignore[attr-defined]
+    for key, capsule in cython_special.__pyx_capi__.items():
         plain = key.removeprefix("__pyx_fuse_").lstrip("0123456789_")
         if plain == name and python.PyCapsule_GetName(ctypes.py_object(capsule)) == wanted:
             return int(python.PyCapsule_GetPointer(ctypes.py_object(capsule), wanted))

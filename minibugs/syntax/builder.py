@@ -8,7 +8,7 @@ from typing import Any
 from lark import Token
 
 from minibugs.errors import ModelError, Source, Span
-from minibugs.limits import MAX_NESTING
+from minibugs.limits import MAX_DEPTH, MAX_RANK
 from minibugs.syntax.tree import (
     Bounds,
     Call,
@@ -27,7 +27,7 @@ GROUP = "("
 
 _SYNONYMS = {"|": "||", "&": "&&", "**": "^"}
 _LOOSER_THAN_COLON = {"+", "-", "*", "/", "%*%", "%%", "%/%", "<", "<=", ">", ">=", "==", "!="}
-_LONG_SUM = 16
+_LONG_CHAIN = 16
 
 
 class TreeBuilder:
@@ -39,7 +39,7 @@ class TreeBuilder:
     def _span(self, first: Any, last: Any) -> Span:
         start = first.start_pos if isinstance(first, Token) else first.span.start
         end = last.end_pos if isinstance(last, Token) else last.span.end
-        return Span(self.program.source, start, end)
+        return Span(self.program.source, start or 0, end or 0)
 
     def _call(self, name: str, arguments: Iterable[Expression], span: Span) -> Call:
         arguments = tuple(arguments)
@@ -106,7 +106,7 @@ class TreeBuilder:
         loop = Loop(counter and str(counter), over, self._span(keyword, over))
         for relation in body:
             relation.loops = (loop, *relation.loops)
-            _check_nesting(len(relation.loops), loop.span)
+            require_depth(len(relation.loops), loop.span)
         return body
 
     def condition(self, keyword: Token, test: Expression, body: list[Relation]) -> list[Relation]:
@@ -156,11 +156,12 @@ class TreeBuilder:
 
     def chain(self, first: Expression, *rest: Any) -> Expression:
         pairs = list(zip(rest[::2], rest[1::2], strict=True))
-        if len(pairs) > _LONG_SUM and pairs[0][0] in "+-":
-            terms = [
-                self._call("-", [term], term.span) if sign == "-" else term for sign, term in pairs
-            ]
-            return self._balanced_sum([first, *terms])
+        operators = {str(operator) for operator, _ in pairs}
+        if len(pairs) > _LONG_CHAIN and operators <= {"+", "-"}:
+            terms = [self._call("-", [x], x.span) if sign == "-" else x for sign, x in pairs]
+            return self._balanced("+", [first, *terms])
+        if len(pairs) > _LONG_CHAIN and operators in ({"*"}, {"&&"}, {"||"}):
+            return self._balanced(rest[0], [first, *rest[1::2]])
         for operator, operand in pairs:
             if operator == "^":
                 self.program.marks.add("jags")
@@ -169,12 +170,13 @@ class TreeBuilder:
 
     either = both = sum = product = matrix = power = chain
 
-    def _balanced_sum(self, terms: list[Expression]) -> Expression:
-        """Keeps a generated sum of thousands of terms shallow."""
+    def _balanced(self, operator: str, terms: list[Expression]) -> Expression:
+        """Keeps a generated sum or product of thousands of terms shallow."""
         if len(terms) == 1:
             return terms[0]
-        half = len(terms) // 2
-        return self._binary(self._balanced_sum(terms[:half]), "+", self._balanced_sum(terms[half:]))
+        halves = terms[: len(terms) // 2], terms[len(terms) // 2 :]
+        left, right = (self._balanced(operator, half) for half in halves)
+        return self._binary(left, operator, right)
 
     def comparison(self, *parts: Any) -> Expression:
         """`a < b < c` means `a < b && b < c`."""
@@ -196,6 +198,8 @@ class TreeBuilder:
         if not rest:
             return Variable(str(name), None, self._span(name, name))
         span = self._span(name, rest[-1])
+        if len(rest) - 1 > MAX_RANK:
+            raise ModelError(f"an array can have at most {MAX_RANK} subscripts", span)
         return Variable(str(name), rest[:-1], span, _depth(rest[:-1], span))
 
     def call(self, name: Token, *rest: Any) -> Call:
@@ -212,14 +216,14 @@ def _is_loose(expression: Expression) -> bool:
 
 def _depth(parts: Iterable[Expression | None], span: Span) -> int:
     depth = 1 + max((part.depth for part in parts if part is not None), default=0)
-    _check_nesting(depth, span)
+    require_depth(depth, span)
     return depth
 
 
-def _check_nesting(depth: int, span: Span) -> None:
-    if depth > MAX_NESTING:
+def require_depth(depth: int, span: Span) -> None:
+    if depth > MAX_DEPTH:
         raise ModelError(
-            f"this is nested more than {MAX_NESTING} deep, which is the limit",
+            f"this is nested more than {MAX_DEPTH} deep, which is the limit",
             span,
             "give the inner parts names of their own",
         )

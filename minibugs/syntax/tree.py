@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -75,21 +75,31 @@ class Relation:
     bounds: tuple[Bounds, ...] = ()
     loops: tuple[Loop, ...] = ()
 
+    def _roots(self) -> list[Expression]:
+        limits = [limit for bounds in self.bounds for limit in (bounds.lower, bounds.upper)]
+        roots = self.value, *(self.target.subscripts or ()), *limits
+        return [root for root in roots if root is not None]
+
     def expressions(self) -> Iterator[Expression]:
         """Every part of the statement, but for the name that it defines."""
-        limits = [limit for bounds in self.bounds for limit in (bounds.lower, bounds.upper)]
-        heads = [loop.over for loop in self.loops]
-        for root in (self.value, *(self.target.subscripts or ()), *limits, *heads):
-            if root is not None:
-                yield from walk(root)
+        for root in (*self._roots(), *(loop.over for loop in self.loops)):
+            yield from walk(root)
 
     def names_read(self) -> set[str]:
-        counters = {loop.counter for loop in self.loops}
-        return {
-            part.name
-            for part in self.expressions()
-            if isinstance(part, Variable) and (part.subscripts or part.name not in counters)
-        }
+        return self._names_in(self._roots())
+
+    def names_in_layout(self) -> set[str]:
+        """The names that decide which elements it defines."""
+        return self._names_in(children(self.target))
+
+    def _names_in(self, roots: Iterable[Expression]) -> set[str]:
+        """Those in the loop headers too. A counter hides a name only inside its own loop."""
+        names: set[str] = set()
+        counters: set[str | None] = set()
+        for loop in self.loops:
+            names |= names_in([loop.over], counters)
+            counters.add(loop.counter)
+        return names | names_in(roots, counters)
 
 
 class FileReference(NamedTuple):
@@ -113,13 +123,22 @@ class Program:
     """The dialects ("bugs", "jags") of which the text uses some exclusive syntax."""
     appendix: int = 0
     """Where the text after the model's closing brace starts."""
+    notes: list[str] = field(default_factory=list)
 
     def names(self) -> set[str]:
         relations = [*self.relations, *self.data_relations]
         names = {relation.target.name for relation in relations}
-        for declaration in self.declarations:
-            names.update(part.name for part in walk(declaration) if isinstance(part, Variable))
+        names |= names_in([*self.declarations, *(constant.value for constant in self.constants)])
         return names.union(*(relation.names_read() for relation in relations))
+
+
+def names_in(roots: Iterable[Expression], counters: Container[str | None] = ()) -> set[str]:
+    return {
+        part.name
+        for root in roots
+        for part in walk(root)
+        if isinstance(part, Variable) and (part.subscripts or part.name not in counters)
+    }
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:

@@ -1,0 +1,56 @@
+"""Distributions made from other ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from minibugs.algebra.expr import Expr, Operand, as_expr
+from minibugs.algebra.ops import log
+from minibugs.catalog.distribution import INF, Distribution, Parameter, Rule, positive, real
+
+
+def located(
+    standard: Distribution, names: tuple[str, ...], about: str, inverse_scale: Callable[..., Expr]
+) -> Distribution:
+    """The distribution of mu + z / inverse_scale(tau), for z from a standard one."""
+    tails, quantile, draw = standard.tails, standard.quantile, standard.draw
+    assert tails is not None and quantile is not None
+    return Distribution(
+        names,
+        (real("mu"), positive("tau"), *standard.parameters),
+        about,
+        lambda x, mu, tau, *rest: (
+            standard.log_density((x - mu) * inverse_scale(tau), *rest) + log(inverse_scale(tau))
+        ),
+        support=lambda mu, tau, *rest: (mu if standard.support(*rest)[0] == 0 else -INF, INF),
+        draw=draw and (lambda mu, tau, *rest: mu + draw(*rest) / inverse_scale(tau)),
+        tails=lambda x, mu, tau, *rest: tails((x - mu) * inverse_scale(tau), *rest),
+        quantile=lambda lp, lq, mu, tau, *rest: mu + quantile(lp, lq, *rest) / inverse_scale(tau),
+    )
+
+
+def special_case(
+    general: Distribution,
+    names: tuple[str, ...],
+    parameters: tuple[Parameter, ...],
+    about: str,
+    convert: Callable[..., tuple[Operand, ...]],
+    joint_rule: Rule | None = None,
+) -> Distribution:
+    """`convert` turns its parameters into those of the general distribution."""
+
+    def converting(function: Callable[..., Any], leading: int) -> Callable[..., Any]:
+        return lambda *args: function(*args[:leading], *map(as_expr, convert(*args[leading:])))
+
+    return Distribution(
+        names,
+        parameters,
+        about,
+        converting(general.log_density, 1),
+        support=converting(general.support, 0),
+        draw=general.draw and converting(general.draw, 0),
+        tails=general.tails and converting(general.tails, 1),
+        quantile=general.quantile and converting(general.quantile, 2),
+        joint_rule=joint_rule,
+    )

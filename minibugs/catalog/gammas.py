@@ -1,0 +1,59 @@
+"""Ratios of gamma functions, and gamma variates."""
+
+from __future__ import annotations
+
+import math
+
+from minibugs.algebra.expr import Expr, Operand, apply, as_expr
+from minibugs.algebra.ops import exp, ilogit, lgamma, log, log1p, select, times
+
+_HUGE = 1e7
+
+
+def log_factorial(n: Operand) -> Expr:
+    return lgamma(n + 1)
+
+
+def log_choose(n: Expr, k: Expr) -> Expr:
+    return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
+
+
+def log_beta(a: Operand, b: Operand) -> Expr:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+def log_rising(r: Expr, n: Operand) -> Expr:
+    """lgamma(r + n) - lgamma(r), also for the huge r at which that difference is all rounding.
+
+    A vague prior takes r there when the data show no overdispersion.
+    """
+    plain = lgamma(r + n) - lgamma(r)
+    if r.facts.high <= _HUGE:
+        return plain
+    t = as_expr(n) * (1 / r)
+    stirling = times(n, log(r)) + n * t * (1 / 2 - t * (1 / 6 - t * (1 / 12))) - t * (1 / 2 - t / 4)
+    return select((r > _HUGE) & (t < 1e-3), stirling, plain)
+
+
+def t_log_kernel(square: Expr, k: Expr, dimension: int = 1) -> Expr:
+    """The log density of a standard t, at a point with this squared length."""
+    constant = log_rising(k / 2, dimension / 2) - dimension / 2 * log(math.pi * k)
+    return constant - (k + dimension) / 2 * log1p(square / k)
+
+
+def log_gamma_variate(shape: Operand) -> Expr:
+    return apply("log_gamma", shape)
+
+
+def gamma_variate(shape: Expr) -> Expr:
+    """Small shapes are drawn in logs, since half of the draws for shape 0.001 underflow."""
+    return apply("gamma", shape) if shape.facts.low >= 0.25 else exp(log_gamma_variate(shape))
+
+
+def beta_variate(a: Expr, b: Expr) -> Expr:
+    return ilogit(log_gamma_variate(a) - log_gamma_variate(b))
+
+
+def t_scale_variate(k: Expr) -> Expr:
+    """What a standard normal is multiplied by to give a t."""
+    return (k / 2 / gamma_variate(k / 2)) ** 0.5

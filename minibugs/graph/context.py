@@ -1,0 +1,44 @@
+"""What all the statements of a model are lowered against."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from minibugs.algebra.indexing import Ints
+from minibugs.catalog.distribution import Mismatch
+from minibugs.errors import ModelError, Span
+from minibugs.graph.dialect import Dialect
+from minibugs.graph.model import Graph
+
+
+@dataclass
+class Context:
+    graph: Graph
+    dialect: Dialect
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each array in the data, the file that gave it."""
+    defined: set[str] = field(default_factory=set)
+    """The names on left sides."""
+    used: set[str] = field(default_factory=set)
+    """The names that some statement reads."""
+    counters: set[str | None] = field(default_factory=set)
+    """The counters of all the loops."""
+    read: list[Ints] = field(default_factory=list)
+    """The cells that the statements so far read."""
+    postponed: list[Callable[[], None]] = field(default_factory=list)
+    """Work that needs the finished plates."""
+
+
+@contextmanager
+def located(span: Span, name: str) -> Iterator[None]:
+    """Gives a place in the model to the faults of layers that know none."""
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise ModelError(f"in {name}, {mismatch}", span) from None
+    except ModelError as error:
+        if error.span:
+            raise
+        raise ModelError(error.message, span, error.hint) from None

@@ -1,0 +1,62 @@
+"""Turns an observed dinterval or dround of an unknown into censoring bounds on that unknown."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from minibugs.algebra.expr import Expr, const
+from minibugs.algebra.indexing import Floats
+from minibugs.catalog.discrete import INTERVAL, ROUNDED
+from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.statements import can_be_censored, narrowed
+
+
+def _interval_of(plate: Plate) -> tuple[Floats, Floats] | None:
+    """The range that each row of an observed dinterval or dround leaves to its first argument."""
+    law, value = plate.law, plate.value()
+    if not (isinstance(value, Expr) and value.is_constant and law.scalar(0).op == "ref"):
+        return None
+    y = value.column(plate.rows)
+    if plate.distribution is ROUNDED:
+        if not law.scalar(1).is_constant:
+            return None
+        half = 0.5 * 10.0 ** -law.scalar(1).column(plate.rows)
+        on_grid = np.allclose(y / half / 2, np.round(y / half / 2), rtol=1e-9, atol=1e-6)
+        above, at_most = np.nextafter([y - half, y + half], -np.inf)
+        return (above, at_most) if on_grid else None
+    cuts = law.array(1)
+    if not (cuts.is_fixed and value.facts.whole and y.min() >= 0 and y.max() <= cuts.size):
+        return None
+    ends = np.sort(law.store.low[cuts.cells()], axis=1)
+    ends = np.pad(ends, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+    rows = np.arange(plate.rows)
+    return ends[rows, y.astype(int)], ends[rows, y.astype(int) + 1]
+
+
+def absorb_intervals(graph: Graph) -> None:
+    store = graph.store
+    observables = [plate for plate in graph.plates if plate.distribution in (INTERVAL, ROUNDED)]
+    if not observables:
+        return
+    scalars = [p for p in graph.unknown_plates if not p.shape and p.distribution is not CUT]
+    eligible = store.mask(graph.unknowns(scalars))
+    above, at_most = np.full(store.size, -np.inf), np.full(store.size, np.inf)
+    replaced: dict[Plate, list[Plate]] = {}
+    for plate in observables:
+        if interval := _interval_of(plate):
+            cells = plate.law.scalar(0).column(plate.rows)
+            np.maximum.at(above, cells, interval[0])
+            np.minimum.at(at_most, cells, interval[1])
+            replaced[plate] = plate.where(~eligible[cells])
+    for plate in scalars:
+        bounded = (above[plate.cells[:, 0]] > -np.inf) | (at_most[plate.cells[:, 0]] < np.inf)
+        replaced[plate] = plate.where(~bounded)
+        for part in plate.where(bounded):
+            low, high = above[part.cells[:, 0]], at_most[part.cells[:, 0]]
+            if part.law.space.discrete:
+                low, high = np.floor(low) + 1, np.floor(high)
+            law = replace(part.law, censoring=narrowed(part.law.censoring, const(low), const(high)))
+            replaced[plate].append(replace(part, law=law, censored=can_be_censored(law)))
+    graph.plates = [part for plate in graph.plates for part in replaced.get(plate, [plate])]

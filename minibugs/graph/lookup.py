@@ -1,0 +1,162 @@
+"""Finds the function or distribution that a call names, or says what the user may have meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from minibugs.catalog.discrete import SUM
+from minibugs.catalog.distribution import Distribution
+from minibugs.catalog.distributions import BY_NAME, unsupported_family
+from minibugs.catalog.functions import FUNCTIONS, Function
+from minibugs.errors import ModelError, did_you_mean
+from minibugs.graph.context import Context
+from minibugs.syntax.tree import Call, Variable
+
+_DISTRIBUTIONS_ELSEWHERE = {
+    "normal gaussian n": "dnorm(mean, precision)",
+    "uniform u": "dunif(a, b)",
+    "bernoulli": "dbern(p)",
+    "binomial": "dbin(p, n)",
+    "poisson": "dpois(lambda)",
+    "categorical": "dcat(p[])",
+    "dirichlet": "ddirch(alpha[])",
+    "multinom multinomial": "dmulti(p[], n)",
+    "exponential": "dexp(lambda)",
+    "lognormal lognorm": "dlnorm(mu, tau)",
+    "mvnorm mvn": "dmnorm(mu[], precision[,])",
+    "wishart": "dwish(R[,], k)",
+    "laplace": "ddexp(mu, tau)",
+    "student student_t": "dt(mu, tau, k)",
+    "cauchy": "dt(location, 1 / scale^2, 1)",
+    "halfcauchy": "dt(0, 1 / scale^2, 1) T(0,)",
+    "halfnorm halfnormal": "dnorm(0, tau) T(0,)",
+    "invgamma igamma": "dgamma(r, lambda) for the reciprocal",
+    "invwish iwish": "dwish(R[,], k) for the inverse",
+}
+_FUNCTIONS_ELSEWHERE = {
+    "ln": "log(x)",
+    "log10": "log(x) / log(10)",
+    "power": "pow(x, y)",
+    "sigmoid logistic invlogit inv.logit inv_logit": "ilogit(x)",
+    "lgamma": "loggam(x)",
+    "gamma": "exp(loggam(x))",
+    "factorial": "exp(logfact(n))",
+    "choose": "exp(logfact(n) - logfact(k) - logfact(n - k))",
+    "var": "pow(sd(v[]), 2)",
+    "solve inv": "inverse(m[,])",
+    "det": "exp(logdet(m[,]))",
+    "nrow ncol len": "length(x[, 1]) or length(x[1, ])",
+    "cumsum": "sum(x[1:i]) in a loop",
+    "if": "ifelse(test, a, b)",
+}
+_CONSTANTS_ELSEWHERE = {
+    "pi": "there are no built-in constants; define pi <- 3.141592653589793",
+    "true false": "write 1 for true and 0 for false",
+    "na": "NA can stand only in the data; leave the element undefined",
+    "inf": "to leave a bound open, leave its slot empty, as in T(0,)",
+}
+
+
+def _advice(table: dict[str, str], *words: str) -> str:
+    wanted = {word.lower() for word in words}
+    return next((text for names, text in table.items() if wanted & set(names.split())), "")
+
+
+def function_of(call: Call, context: Context) -> Function:
+    if call.name not in FUNCTIONS:
+        raise _unknown(call, "function", _function_hint(call.name, context))
+    entries = FUNCTIONS[call.name]
+    fitting = [entry for entry in entries if entry.takes(len(call.arguments))]
+    if not fitting:
+        raise wrong_arity(call, [entry.arguments for entry in entries])
+    return fitting[0 if len(fitting) == 1 or context.dialect.is_jags(call.span) else 1]
+
+
+def distribution_of(call: Call, context: Context) -> Distribution:
+    if call.name not in BY_NAME:
+        raise _unknown(call, "distribution", _distribution_hint(call.name))
+    entries = BY_NAME[call.name]
+    if entries[0] is SUM and call.arguments:
+        return SUM
+    fitting = [entry for entry in entries if len(entry.parameters) == len(call.arguments)]
+    if not fitting:
+        raise wrong_arity(call, [entry.signature for entry in entries])
+    if len(fitting) == 1:
+        return fitting[0]
+    context.dialect.record(call.span, context.dialect.name)
+    return fitting[0 if context.dialect.is_jags(call.span) else 1]
+
+
+def _function_hint(name: str, context: Context) -> str:
+    if name in context.defined or name in context.origins:
+        return f"subscripts go in square brackets, as in {name}[i], and a product needs *"
+    if name.startswith("r") and f"d{name[1:]}" in BY_NAME:
+        return f"a random node is written with ~, as in x ~ d{name[1:]}(...)"
+    if name in BY_NAME:
+        return f"{name} is a distribution: write ~ in place of <-"
+    advice = _advice(_FUNCTIONS_ELSEWHERE, name)
+    return f"write {advice}" if advice else did_you_mean(name, FUNCTIONS)
+
+
+def _distribution_hint(name: str) -> str:
+    if advice := _advice(_DISTRIBUTIONS_ELSEWHERE, name, name.removeprefix("d")):
+        return f"write {advice}"
+    if name in FUNCTIONS:
+        return f"{name} is a function: write <- in place of ~"
+    return did_you_mean(name, BY_NAME) or did_you_mean(f"d{name}", BY_NAME)
+
+
+def _unknown(call: Call, kind: str, hint: str) -> ModelError:
+    span = call.span.first(len(call.name))
+    if family := unsupported_family(call.name):
+        return ModelError(f"{call.name} is not supported", span, f"minibugs lacks {family}")
+    return ModelError(f"there is no {kind} {call.name}", span, hint)
+
+
+def wrong_arity(call: Call, signatures: Sequence[Sequence[str]], advice: str = "") -> ModelError:
+    counts = " or ".join(
+        dict.fromkeys("1 or more" if "..." in names else str(len(names)) for names in signatures)
+    )
+    forms = " or ".join(dict.fromkeys(f"{call.name}({', '.join(names)})" for names in signatures))
+    return ModelError(
+        f"{call.name} takes {counts} argument{'s' * (counts != '1')}, not {len(call.arguments)}",
+        call.span,
+        f"write {forms}{advice}",
+    )
+
+
+class NotLaidOut(ModelError):
+    """An array is needed before it has its cells. Often another fault is the cause."""
+
+    @staticmethod
+    def of(variable: Variable) -> NotLaidOut:
+        return NotLaidOut(
+            f"{variable.name} has no elements, or its size depends on itself",
+            variable.span,
+            "check the loops that define it (ranges never count down), or give it in the data",
+        )
+
+
+def unknown_name(variable: Variable, context: Context, counters: Iterable[str]) -> ModelError:
+    """`counters` are those of the loops around the variable."""
+    name = variable.name
+    if name in context.defined:
+        return NotLaidOut.of(variable)
+    if name in context.counters and not variable.subscripts:
+        return ModelError(
+            f"{name} counts a loop, but this is outside that loop",
+            variable.span,
+            "move the statement inside the loop, or check the braces",
+        )
+    supply = (
+        f"give {name} in the data"
+        if context.origins
+        else f"no data were given; pass {name} with --data"
+    )
+    return ModelError(
+        f"{name} is neither in the data nor defined in the model",
+        variable.span,
+        _advice(_CONSTANTS_ELSEWHERE, name)
+        or did_you_mean(name, sorted({*context.defined, *context.origins, *counters}))
+        or f"{supply}, or define it with ~ or <-",
+    )

@@ -1,0 +1,60 @@
+"""Rolls many statements of one form into one plate, so that code does not grow with them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from minibugs.algebra.indexing import offsets
+from minibugs.algebra.stacking import stacked, template
+from minibugs.algebra.views import View
+from minibugs.catalog.spatial import SPATIAL
+from minibugs.graph.model import Plate
+
+_WORTH_MERGING = 8
+
+
+def merge_like_plates(plates: Sequence[Plate]) -> list[Plate]:
+    if len(plates) <= _WORTH_MERGING:
+        return list(plates)
+    groups: dict[Hashable, list[Plate]] = {}
+    for plate in plates:
+        groups.setdefault(_form(plate), []).append(plate)
+    return [
+        plate
+        for group in groups.values()
+        for plate in ([_merged(group)] if len(group) >= _WORTH_MERGING else group)
+    ]
+
+
+def _form(plate: Plate) -> Hashable:
+    """Equal for plates that can be merged."""
+    law = plate.law
+    arrays = [value for value in law.values if isinstance(value, View)]
+    is_ragged = any(view.lengths is not None for view in arrays)
+    if is_ragged or plate.distribution in SPATIAL or (plate.shape and law.is_bounded):
+        return plate
+    role = plate.observed, plate.is_partly_given, plate.censored
+    bounds = law.truncation is None, law.censoring is None
+    layout = [(view.shape, view.menus.shape[1], view.choice is None) for view in arrays]
+    return plate.distribution, role, bounds, *layout, template(law.scalars())
+
+
+def _joined(views: list[View]) -> View:
+    starts = offsets(np.array([len(view.menus) for view in views]))
+    which = np.concatenate([view.which + start for view, start in zip(views, starts, strict=False)])
+    return replace(views[0], menus=np.concatenate([view.menus for view in views]), which=which)
+
+
+def _merged(plates: list[Plate]) -> Plate:
+    first = plates[0].law
+    scalars = stacked(first.store, [(plate.law.scalars(), plate.rows) for plate in plates])
+    parameters = tuple(
+        _joined([plate.law.array(k) for plate in plates]) if isinstance(value, View) else value
+        for k, value in enumerate(first.parameters)
+    )
+    cells = np.concatenate([plate.cells for plate in plates])
+    law = replace(first, parameters=parameters, rows=len(cells)).changed(scalars)
+    return replace(plates[0], cells=cells, law=law)

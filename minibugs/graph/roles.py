@@ -1,0 +1,66 @@
+"""What a model's text alone says about its names, which tells how to take the data."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TypeGuard
+
+from minibugs.data.labels import Role
+from minibugs.syntax.tree import Call, Program, Relation, Variable, walk
+
+_CATEGORICAL = {"dcat", "dordered.logit", "dordered.probit"}
+
+
+class Roles:
+    def __init__(self, program: Program) -> None:
+        self.relations = [*program.relations, *program.data_relations]
+        self.known = program.names()
+        self.random: dict[str, Relation] = {
+            r.target.name: r for r in reversed(program.relations) if r.stochastic
+        }
+        """The first `~` statement of each name that has one."""
+        computed = {r.target.name for r in program.relations if not r.stochastic}
+        computed |= {name for name, r in self.random.items() if _is_likelihood(r)}
+        self._supplied = computed | {r.target.name for r in program.data_relations}
+
+    @cached_property
+    def childless(self) -> set[str]:
+        """The random arrays on which no other node's value depends."""
+        read: set[str] = set()
+        for relation in self.relations:
+            parts = list(relation.expressions())
+            sized = {id(part.arguments[0]) for part in parts if _is_size(part)}
+            valued = [p for p in parts if isinstance(p, Variable) and id(p) not in sized]
+            read |= {part.name for part in valued} - {relation.target.name}
+        return self.random.keys() - read
+
+    def observed_among(self, given: set[str]) -> set[str]:
+        """The random arrays that have values, if the data give these names."""
+        return self.random.keys() & (given | self._supplied)
+
+    def of(self, name: str) -> Role:
+        laws = {
+            r.value.name
+            for r in self.relations
+            if r.stochastic and r.target.name == name and isinstance(r.value, Call)
+        }
+        if "dbern" in laws:
+            return "bernoulli"
+        return "category" if laws & _CATEGORICAL or name in self._subscripts else "number"
+
+    @cached_property
+    def _subscripts(self) -> set[str]:
+        parts = (p for r in self.relations for p in (*r.expressions(), *walk(r.target)))
+        slots = (slot for p in parts if isinstance(p, Variable) for slot in p.subscripts or ())
+        return {slot.name for slot in slots if isinstance(slot, Variable)}
+
+
+def _is_likelihood(relation: Relation) -> bool:
+    """Whether it is evidence without any value: a dloglik term, or a censored node."""
+    return relation.value.span.text.startswith("dloglik") or any(
+        b.kind == "C" for b in relation.bounds
+    )
+
+
+def _is_size(part: object) -> TypeGuard[Call]:
+    return isinstance(part, Call) and part.name in ("length", "dim") and len(part.arguments) == 1
