@@ -16,6 +16,7 @@ from minibugs.exact.solve import solve
 from minibugs.graph.inputs import as_list
 from minibugs.results import agreement
 from minibugs.results.files import PathLike
+from minibugs.results.layout import fitted
 from minibugs.results.result import Result
 from minibugs.results.summary import EXACT, Record, Records, exact_rows, finite
 from minibugs.results.text import Report, csv_text, digits_for, figure, table, wrapped
@@ -150,12 +151,8 @@ class Comparison(Report):
         )
         header = ["node", "method", "mean", "sd", "diff/MCSE", "distance", "verdict"]
         reasons = "\n".join(map(wrapped, self.reasons))
-        return "\n\n".join(
-            filter(
-                None,
-                [table(header, lines, left=2), reasons, wrapped(legend, hanging=""), self.verdict],
-            )
-        )
+        rows = fitted(table(header, lines, left=2), (row for _, _, row in self._lines()))
+        return "\n\n".join(filter(None, [rows, reasons, wrapped(legend, hanging=""), self.verdict]))
 
 
 def compare(model: ModelSource | Model, data: DataSource = None, **options: Any) -> Comparison:

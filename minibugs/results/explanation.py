@@ -91,8 +91,9 @@ def titled_updates(plan: Plan) -> list[tuple[Ints, str]]:
     return made + [(later.cells, later.title) for later in plan.unneeded]
 
 
-def _listed(value: Any, digits: int = 4) -> str:
-    return ", ".join(figure(x, digits) for x in (value if isinstance(value, list) else [value]))
+def _listed(value: Any, is_tight: bool = False) -> str:
+    values = value if isinstance(value, list) else [value]
+    return " ".join(figure(x, 3) for x in values) if is_tight else ", ".join(map(figure, values))
 
 
 def _working(name: str, row: Record) -> str:
@@ -146,8 +147,8 @@ def _steps(name: str, row: Record) -> str:
         experience = figure(row.experience[k] if row.experience else None)
         case = [f"{row.cases[k]:,}", row.observation[k] or "(prior)", experience]
         wide.append([*case, _listed(row.mean[k]), _listed(row.mle[k])])
-        narrow.append([*case, f"mean {_listed(row.mean[k], 3)}"])
-        narrow.append(["", "", "", f"MLE  {_listed(row.mle[k], 3)}"])
+        narrow.append([*case, f"mean {_listed(row.mean[k], is_tight=True)}"])
+        narrow.append(["", "", "", f"MLE  {_listed(row.mle[k], is_tight=True)}"])
     header = ["cases", "observation", "experience"]
     text = table([*header, "posterior mean", "MLE"], wide, left=2)
     if len(text.partition("\n")[0]) > WIDTH:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from minibugs.results.summary import EXACT, Record
 from minibugs.results.text import WIDTH, digits_for, figure, table, wrapped
@@ -38,8 +38,13 @@ def _located(row: Record, key: str) -> str:
 def summary_table(summary: Mapping[str, Record]) -> str:
     header, rows = summary_cells(summary)
     all_exact = header[-1] == "posterior"
-    lines = table([*header, *[""] * all_exact], rows, left=2).splitlines()
-    for k, row in enumerate(summary.values(), 1):
+    return fitted(table([*header, *[""] * all_exact], rows, left=2), summary.values())
+
+
+def fitted(text: str, rows: Iterable[Record]) -> str:
+    """A table of the rows, in which a distribution that is too long for its line goes below it."""
+    lines = text.splitlines()
+    for k, row in enumerate(rows, 1):
         if len(lines[k]) > WIDTH and row.posterior:
             lines[k] = (
                 f"{lines[k].removesuffix(row.posterior).rstrip()}\n{wrapped(row.posterior, '  ')}"

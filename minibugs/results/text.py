@@ -103,7 +103,8 @@ def json_text(value: Any) -> str:
 def html_element(tag: str, text: str) -> str:
     from html import escape
 
-    return f"<{tag}>{escape(text)}</{tag}>"
+    style = ' style="font-family:monospace"' * (tag == "pre")  # a notebook may have set another
+    return f"<{tag}{style}>{escape(text)}</{tag}>"
 
 
 def html_messages(kind: str, texts: Iterable[str]) -> str:
