@@ -21,7 +21,7 @@ from minibugs.errors import DataError, Source, Span
 from minibugs.text import read_source
 
 _JSON_START = r"\s*(\{|\[(?![\d,]*\] +\S))"
-_R_CALL = r"\s*((list|structure|c|data\.frame)\s*\(|list\s*$|[^\s,;=<]+\s*<-)"
+_R_CALL = r"\s*((list|structure|c|data\.frame)\s*\(|[^\s,;=<]+\s*<-)"
 _R_ASSIGNMENT = r"\s*(?!sep=)[^\s,;=<]+\s*="
 _CAPTION = r"[\w ]{1,80}[: ]\s*+(?=list\s*\(\s*[\w.]+\s*=)"
 _PROSE = r"\s*[^\W\d][^=\[]*$"
@@ -66,7 +66,7 @@ def _read_text(
         note = f"{source.name}: skipped the text before the data, which start on line {start.line}"
         return _load(loaders, known, Dataset({}, dialect, [] if start is lines[0] else [note]))
     header = find_header(source, known)
-    if header and (not columns or _names_itself(header, columns)):
+    if header and (not columns or _names_itself(header, columns, known)):
         table = table_under(header, known)
         if not len(table):
             raise DataError("there are no rows below this header", header.line)
@@ -80,8 +80,10 @@ def _read_text(
 
 def _start_of_r(lines: Sequence[Span]) -> Span | None:
     """The line where a list or a dump starts, if nothing but prose stands above it."""
-    for line in lines:
+    for line, following in zip(lines, [*map(raw, lines[1:]), ""], strict=True):
         text = raw(line)
+        if text.strip() == "list" and following.lstrip().startswith("("):
+            return line
         if re.match(_R_CALL, text) or (line is lines[0] and re.match(_R_ASSIGNMENT, text)):
             return line
         if caption := re.match(_CAPTION, text):
@@ -91,10 +93,12 @@ def _start_of_r(lines: Sequence[Span]) -> Span | None:
     return None
 
 
-def _names_itself(header: Header, columns: Targets) -> bool:
+def _names_itself(header: Header, columns: Targets, known: Collection[str]) -> bool:
     """Whether a header is sure enough to be preferred to the names that the model gives."""
     wanted = [name for name, _ in columns]
     if any(stem(name) != name or spellings_in(wanted, name) for name in header.names):
+        return True
+    if header.is_known and sum(name in known for name in {*header.names}) > 1:
         return True
     first_row = header.line.source.text[header.line.end : header.line.end + 200]
     return header.is_known and bool(re.search(r"(?<!\w)\d", first_row))

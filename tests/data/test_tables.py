@@ -163,3 +163,8 @@ def test_read_table_from_a_frame(library):
 def test_read_table_needs_a_header():
     with pytest.raises(DataError, match="no header"):
         read_table(source_from_text("f", "1,2\n3,4"))
+
+
+def test_a_table_of_labels_is_not_bare_values_of_the_one_variable_that_it_lacks(read, plain):
+    dataset = read("Sky,Lawn\nsun,dry\nrain,wet\n", "Shoes", known="Sky Lawn")
+    assert plain(dataset) == {"Sky": ["sun", "rain"], "Lawn": ["dry", "wet"]}
