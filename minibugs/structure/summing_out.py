@@ -49,7 +49,7 @@ class Paths:
     successor: Ints
     value: Floats
     chance: Ints
-    """For each edge, the cell that holds its probability given its vertex and all other unknowns."""
+    """For each edge, the cell with its probability given its vertex and all other unknowns."""
     forced: Ints
     """The cells that have only one possible value."""
 
