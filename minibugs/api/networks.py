@@ -9,18 +9,19 @@ from typing import TypedDict, Unpack, cast
 
 from minibugs.api.fitting import RunOptions, fit, settings_of
 from minibugs.api.problem import DataSource, Problem, require_count, seed_or_random
-from minibugs.errors import DataError, ModelError, UsageError
+from minibugs.errors import UsageError
 from minibugs.graph.inputs import Inputs, as_list
 from minibugs.networks.answers import Answer
 from minibugs.networks.cases import Cases, read_cases, with_levels
 from minibugs.networks.divergence import require_comparable
 from minibugs.networks.estimates import exact_estimates, sampled_estimates
 from minibugs.networks.learned import Learned
-from minibugs.networks.lowering import RULED_OUT_HINT, Lowered, gains_by_sharing, lower
+from minibugs.networks.lowering import Lowered, gains_by_sharing, lower
 from minibugs.networks.model_text import ModelText
 from minibugs.networks.network import Network, is_network
 from minibugs.networks.nodes import Nodes
 from minibugs.networks.priors import dirichlet_priors
+from minibugs.networks.ruled_out import check_across_gaps, check_each_table
 from minibugs.networks.simulation import Simulated
 from minibugs.results.files import PathLike
 from minibugs.sampling.settings import Progress
@@ -77,15 +78,11 @@ def learn(
     if true_nodes:
         require_comparable(true_nodes, cases.nodes)
     text = ModelText.of(cases.nodes, dirichlet_priors(cases.nodes, experience, bdeu))
+    check_each_table(text.priors, cases)
     lowered = lower(text, cases, gains_by_sharing(cases) and options.get("plan") != "conjugate")
-    try:
-        if not lowered.has_gaps:
-            return Learned(lowered, cases, exact_estimates(lowered), true_nodes)
+    if lowered.has_gaps:
         return _learn_with_gaps(lowered, cases, true_nodes, options, seed)
-    except ModelError as error:
-        if error.span is None or lowered.prior.all():
-            raise
-        raise DataError("the prior rules out a case with gaps", hint=RULED_OUT_HINT) from error
+    return Learned(lowered, cases, exact_estimates(lowered), true_nodes)
 
 
 def _learn_with_gaps(
@@ -94,9 +91,9 @@ def _learn_with_gaps(
     from minibugs.networks.likelihood import Likelihood
     from minibugs.networks.modes import find_modes
 
-    likelihood = Likelihood.of(lowered)
-    if lowered.shares_gaps and likelihood is None:
-        lowered = lower(lowered.text, cases, share_gaps=False)
+    if (likelihood := Likelihood.of(lowered)) is None:
+        check_across_gaps(lowered.text.priors, cases)
+        lowered = lower(lowered.text, cases, share_gaps=False) if lowered.shares_gaps else lowered
     modes = find_modes(lowered, likelihood, cases, seed)
     options = {**options, "monitor": lowered.monitors, "log_likelihood": False}
     options["inits"] = modes.start

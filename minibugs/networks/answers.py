@@ -12,13 +12,16 @@ from minibugs.errors import DataError, UsageError, did_you_mean
 from minibugs.networks.cases import find_state, spellings_of
 from minibugs.networks.elimination import Elimination
 from minibugs.networks.nodes import Nodes, Tables, listed, tables_of
-from minibugs.results.summary import Record
+from minibugs.results.summary import Record, finite
 from minibugs.results.text import Report, csv_text, figure, table, wrapped
 
+_Spread = tuple[Floats, Floats]
+"""For each draw of the tables, the target's probabilities and the log chance of what is given."""
+
 _KEYS = ("probability", "sd", "q2.5", "q97.5")
-_FEWEST_DRAWS, _MOST_DRAWS = 400, 10_000
+_FEWEST_DRAWS, _MOST_DRAWS = 400, 4000
 _WORK = 1e8
-_ENTRIES_AT_ONCE = 2_000_000
+_AT_ONCE = 2_000_000
 _LEAST_PROBABILITY = 1e-40
 """A draw that underflowed to 0 would make possible evidence impossible."""
 
@@ -48,50 +51,64 @@ class Answer(Report):
         names = [_variable(nodes, name) for name in targets] or [n for n in nodes if n not in known]
         if not names or known.keys() & names:
             raise UsageError("a target cannot also be given", hint="leave it out of --given")
-        self.targets = {name: self._ask(Elimination(nodes, [name], states)) for name in names}
-
-    def _ask(self, plan: Elimination) -> dict[str, Record]:
-        chances, log_chance = plan.run({name: self._tables[name][None] for name in plan.needed})
-        if log_chance[0] == -np.inf:
+        plans = [Elimination(nodes, [name], states) for name in dict.fromkeys(names)]
+        means = {name: table[None] for name, table in self._tables.items()}
+        found = [plan.run(means) for plan in plans]
+        if (log_chance := found[0][1][0]) == -np.inf:
             message = f"the network gives {self._given_text} a probability of 0"
             raise DataError(message, hint="leave out or change one of the given states")
-        self.probability_of_given = float(np.exp(log_chance[0]))
-        columns: list[Any] = [chances[0].tolist(), *[[None] * chances.size] * 3]
-        if self.is_learned:
-            chances, log_chance = self._for_each_draw(plan)
-            columns[1:] = np.vstack(
-                [chances.std(0), np.quantile(chances, [0.025, 0.975], 0)]
-            ).tolist()
-            if self._draws is not None:  # the rows are dependent, so their means are not enough
-                weights = np.exp(log_chance - log_chance.max())
-                columns[0] = np.average(chances, 0, weights).tolist()
-        states = self._nodes[plan.wanted[0]].states
-        return {
-            state: Record(dict(zip(_KEYS, numbers, strict=True)))
-            for state, *numbers in zip(states, *columns, strict=True)
+        self.probability_of_given = float(np.exp(log_chance))
+        drawn = self._for_each_draw(plans) if self.is_learned else [None] * len(plans)
+        self.targets = {
+            plan.wanted[0]: self._summary(plan.wanted[0], chances[0], spread)
+            for plan, (chances, _), spread in zip(plans, found, drawn, strict=True)
         }
 
-    def _for_each_draw(self, plan: Elimination) -> tuple[Floats, Floats]:
-        count = int(np.clip(_WORK / plan.work, _FEWEST_DRAWS, _MOST_DRAWS))
-        if self._draws is not None:
-            count = len(self._draws[plan.wanted[0]])
-        batches = np.array_split(
-            np.arange(count), min(count, 1 + count * plan.work // _ENTRIES_AT_ONCE)
-        )
-        found = [plan.run({name: self._drawn(name, k) for name in plan.needed}) for k in batches]
-        chances, log_chance = map(np.concatenate, zip(*found, strict=True))
-        return chances, log_chance
+    def _summary(self, name: str, chances: Floats, spread: _Spread | None) -> dict[str, Record]:
+        columns = np.full((len(_KEYS), len(chances)), np.nan)
+        columns[0] = chances
+        if spread:
+            each, log_chance = spread
+            columns[1:] = each.std(axis=0), *np.quantile(each, [0.025, 0.975], axis=0)
+            if self._draws is not None:  # the rows are dependent, so their means are not enough
+                weighted = np.exp(log_chance - log_chance.max()) @ each
+                columns[0] = weighted / weighted.sum()
+        return {
+            state: Record(dict(zip(_KEYS, map(finite, numbers), strict=True)))
+            for state, numbers in zip(self._nodes[name].states, columns.T, strict=True)
+        }
+
+    def _for_each_draw(self, plans: Sequence[Elimination]) -> Sequence[_Spread | None]:
+        needed = dict.fromkeys(name for plan in plans for name in plan.needed)
+        count = int(np.clip(_WORK / sum(plan.work for plan in plans), _FEWEST_DRAWS, _MOST_DRAWS))
+        count = count if self._draws is None else len(self._draws[plans[0].wanted[0]])
+        size = max(sum(self._tables[name].size for name in needed), *(plan.work for plan in plans))
+        batches = []
+        for batch in np.array_split(np.arange(count), min(count, 1 + count * size // _AT_ONCE)):
+            tables = {name: self._drawn(name, batch) for name in needed}
+            batches.append([plan.run(tables) for plan in plans])
+        return [
+            (np.concatenate([x for x, _ in parts]), np.concatenate([x for _, x in parts]))
+            for parts in zip(*batches, strict=True)
+        ]
 
     def _drawn(self, name: str, batch: Ints) -> Floats:
         table, experience = self._tables[name], self._nodes[name].experience
+        shape = (len(batch), *table.shape)
         if self._draws is not None:
             drawn = self._draws[name][batch]
         elif experience is None:
-            return np.broadcast_to(table, (len(batch), *table.shape))
+            return np.broadcast_to(table, shape)
         else:
-            rows = (table * experience[..., None]).reshape(-1, table.shape[-1])
-            drawn = np.stack([self._rng.dirichlet(row, len(batch)) for row in rows], axis=1)
-        return np.maximum(drawn.reshape(-1, *table.shape), _LEAST_PROBABILITY * (table > 0))
+            # NumPy draws one Dirichlet at a time. Logarithms keep small parameters from underflow.
+            alpha, rng = table * experience[..., None], self._rng
+            with np.errstate(all="ignore"):
+                logs = (
+                    np.log(rng.gamma(alpha + 1, size=shape)) - rng.exponential(size=shape) / alpha
+                )
+            drawn = np.exp(logs - logs.max(axis=-1, keepdims=True))
+            drawn /= drawn.sum(axis=-1, keepdims=True)
+        return np.maximum(drawn, _LEAST_PROBABILITY * (table > 0))
 
     @property
     def _given_text(self) -> str:

@@ -51,7 +51,9 @@ def _tokens(tree: Tree[Token]) -> list[Token]:
 
 def _names(tree: Tree[Token], count: int | None = None) -> list[str]:
     """The names between the commas, unless there are no commas and more than one is expected."""
-    groups = [[word.strip('"') for word in _tokens(words)] for words in _parts(tree, "words")]
+    items = re.findall(r'(?:"[^"]+"|[^,"])+', " ".join(_tokens(tree)))
+    groups = [[word.strip('"') for word in re.findall(r'"[^"]+"|[^\s"]+', item)] for item in items]
+    groups = [group for group in groups if group] or [[","]]
     return groups[0] if len(groups) == 1 and count != 1 else list(map(" ".join, groups))
 
 

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, group_rows
+from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
 from minibugs.data import Column, Table, read_table
 from minibugs.data.cells import GAPS, SPREADSHEET_ERROR, has_decimal_commas, interpret
 from minibugs.data.column import column_of
 from minibugs.data.labels import clean, fold, number_labels
 from minibugs.errors import DataError, UsageError, did_you_mean
 from minibugs.networks.nodes import Nodes, check_structure, listed
+from minibugs.results.text import as_text_cell
 
 GAP = -1
 COUNT_NAMES = ("NumCases", "count", "counts", "Freq", "frequency", "n", "_weight")
@@ -35,6 +38,14 @@ class Cases:
     case_of_line: Ints
     """For the distinct lines of each sheet in turn."""
     notes: list[str]
+
+    @cached_property
+    def has_gap(self) -> Mask:
+        return np.asarray(np.any([states == GAP for states in self.states.values()], axis=0))
+
+    def coded(self, name: str, cases: Ints) -> Floats:
+        """A variable's values as a model takes them: from 1, with NaN for a gap."""
+        return np.where(self.states[name][cases] == GAP, np.nan, self.states[name][cases] + 1.0)
 
     def share_missing(self, name: str) -> float:
         return float(self.counts[self.states[name] == GAP].sum() / self.counts.sum())
@@ -109,8 +120,10 @@ def read_cases(nodes: Nodes, sources: Sequence[object], count: str | None = None
 def _read_sheet(nodes: Nodes, source: object, count: str | None) -> Sheet:
     taken = {name.casefold() for name in nodes}
     counters = [count] if count else [name for name in COUNT_NAMES if name.casefold() not in taken]
-    table = read_table(source, known=[*nodes, *counters])
-    origin, columns = table.origin, table.columns
+    guarded = {as_text_cell(name): name for name in nodes}  # as our own CSV writes them
+    table = read_table(source, known={*nodes, *guarded, *counters})
+    origin, columns = table.origin, {guarded.get(k, k): x for k, x in table.columns.items()}
+    table = replace(table, columns=columns)
     if not columns.keys() & nodes.keys():
         hint = f"its first line should name them: {listed([*nodes])}"
         raise DataError(f"{origin} has no column for any of the network's variables", hint=hint)
@@ -172,7 +185,8 @@ def _states(name: str, sheets: Sequence[Sheet]) -> tuple[str, ...]:
 def spellings_of(states: Sequence[str]) -> dict[str, int]:
     """Each state under its own text and, where that leaves no doubt, in any letter case."""
     folded = [fold(_label(state)) for state in states]
-    loosely = {word: k for k, word in enumerate(folded) if folded.count(word) == 1}
+    uses = Counter(folded)
+    loosely = {word: k for k, word in enumerate(folded) if word and uses[word] == 1}
     return {**loosely, **{state: k for k, state in enumerate(states)}}
 
 

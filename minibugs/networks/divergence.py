@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
+
 import numpy as np
 
 from minibugs.errors import DataError
@@ -22,16 +24,12 @@ def require_comparable(truth: Nodes, nodes: Nodes) -> None:
 
 def divergence(truth: Nodes, learned: Nodes) -> float:
     """KL(truth || learned), in nats for each case."""
-    return max(0.0, _mean_log_probability(truth, truth) - _mean_log_probability(truth, learned))
-
-
-def _mean_log_probability(truth: Nodes, nodes: Nodes) -> float:
-    """Of a case under `nodes`, when the cases come from `truth`."""
-    true_tables, total = tables_of(truth), 0.0
-    for name, table in tables_of(nodes).items():
-        members = family(nodes, name)
-        order = np.ix_(*([*map(truth[m].states.index, nodes[m].states)] for m in members))
-        chances = marginal(truth, true_tables, members)[order]
-        with np.errstate(divide="ignore"):
-            total += float(chances[chances > 0] @ np.log(table[chances > 0]))
-    return total
+    true_marginal, total = cache(partial(marginal, truth, tables_of(truth))), 0.0
+    for sign, nodes in ((1, truth), (-1, learned)):
+        for name, table in tables_of(nodes).items():
+            members = family(nodes, name)
+            order = np.ix_(*([*map(truth[m].states.index, nodes[m].states)] for m in members))
+            chances = true_marginal(members)[order]
+            with np.errstate(divide="ignore"):
+                total += sign * float(chances[chances > 0] @ np.log(table[chances > 0]))
+    return max(0.0, total)

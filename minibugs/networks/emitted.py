@@ -52,7 +52,7 @@ def emitted_model(text: ModelText, cases: Cases) -> Emitted:
     if reading is None:
         usage = ["Run it without --data, since the coded cases are in the list below the model."]
         rows = spelled_out(cases, cases.counts)
-        coded = {text.names[k]: _codes(states[rows]) for k, states in cases.states.items()}
+        coded = {own: cases.coded(name, rows) for name, own in text.names.items()}
         below = ["", write_data({"case.count": len(rows), **coded}, "list").rstrip()]
     priors = {
         name: prior[np.ix_(*(orders[member] for member in family(text.nodes, name)))]
@@ -71,10 +71,6 @@ def emitted_model(text: ModelText, cases: Cases) -> Emitted:
         *below,
     ]
     return Emitted("\n".join(lines) + "\n", reading is None)
-
-
-def _codes(states: Ints) -> Floats:
-    return np.where(states == GAP, np.nan, states + 1.0)
 
 
 def _prior_statements(text: ModelText) -> Iterator[str]:

@@ -77,7 +77,7 @@ def sampled_estimates(
         estimates.experience = _rounded(lowered.row_totals(lowered.prior + expected))
         columns["mle"] = _maximum_likelihood(lowered, modes.mle.counts)
         estimates.log_likelihood = modes.mle.height
-        if not modes.mle.is_reached:
+        if not modes.is_reached:
             estimates.notes.append("EM was still creeping when it stopped, so the MLE is rough")
     estimates.effective_experience = np.fmin(matched, estimates.experience)
     return estimates

@@ -152,7 +152,7 @@ class Learned(Report):
         tables = [table([name, *_HEADER], _lines(rows)) for name, rows in self.tables.items()]
         gaps = f", {self.gaps / self.cases / len(tables):.1%} of cells missing" * bool(self.gaps)
         method = "sampled posterior, MLE by EM" if self.run else "exact posterior"
-        footer = [f"{self.cases:,.10g} cases{gaps}; {method}"]
+        footer = [f"{self.cases:,.15g} case{'s' * (self.cases != 1)}{gaps}; {method}"]
         if self.run:
             run = self.run.to_dict()["sampling"]
             footer.append(

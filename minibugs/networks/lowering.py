@@ -7,7 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, Mask, expand, join, offsets
+from minibugs.algebra.indexing import (
+    Floats,
+    Ints,
+    Mask,
+    distinct,
+    expand,
+    group_rows,
+    join,
+    offsets,
+)
 from minibugs.errors import DataError
 from minibugs.graph.build import Evidence, build_graph
 from minibugs.graph.model import Graph
@@ -20,7 +29,6 @@ from minibugs.syntax import parse
 from minibugs.syntax.tree import Program
 from minibugs.text import source_from_text
 
-RULED_OUT_HINT = "a probability of 0 stays 0: replace it by a small number, or use --bdeu"
 _WORTH_SHARING = 4
 
 
@@ -89,33 +97,51 @@ class Lowered:
 
 def gains_by_sharing(cases: Cases) -> bool:
     """Whether the cases with gaps repeat so often that summing beats sampling each gap."""
-    counts = cases.counts[_has_gap(cases)]
+    counts = cases.counts[cases.has_gap]
     return bool((counts % 1).any() or counts.sum() >= _WORTH_SHARING * len(counts))
 
 
 def lower(text: ModelText, cases: Cases, share_gaps: bool) -> Lowered:
-    _require_possible(text.priors, cases)
-    is_split = _has_gap(cases) & (not share_gaps)
-    rows = spelled_out(cases, np.where(is_split, cases.counts, cases.counts > 0))
-    weight = np.where(is_split, 1.0, cases.counts)[rows]
-    missing = {name: states[rows] == GAP for name, states in cases.states.items()}
+    rows, weights = _rows(cases, share_gaps)
     values = {f"prior.{text.names[k]}": x for k, x in text.priors.items() if not text.is_even(k)}
     for name, own in text.names.items():
-        values[own] = np.where(missing[name], np.nan, cases.states[name][rows] + 1.0)
+        values[own] = cases.coded(name, rows)
     program = parse(source_from_text("the network's model", "\n".join(text.lines(str(len(rows))))))
     evidence = Evidence(values, dict.fromkeys(values, "the cases"))
     graph = build_graph(program, evidence)
-    if (weight != 1).any():
-        of_cell = np.ones(graph.store.size)
-        for name, own in text.names.items():
-            # A child of a gap counts once in each copy of that gap.
-            below_gap = np.any([missing[parent] for parent in cases.nodes[name].parents], axis=0)
-            of_cell[graph.names.cells[own]] = np.where(below_gap & ~missing[name], 1, weight)
-        graph.plates = [
-            plate if plate.shape else replace(plate, weight=of_cell[plate.cells[:, 0]])
-            for plate in graph.plates
-        ]
+    of_cell = np.ones(graph.store.size)
+    for name, own in text.names.items():
+        of_cell[graph.names.cells[own]] = weights[name]
+    graph.plates = [
+        plate
+        if (weight := of_cell[plate.cells[:, 0]]).min() == 1 == weight.max()
+        else replace(plate, weight=weight)
+        for plate in graph.plates
+    ]
     return Lowered(text, program, evidence, graph, share_gaps)
+
+
+def _rows(cases: Cases, share_gaps: bool) -> tuple[Ints, dict[str, Floats]]:
+    """The case in each row of the model's data, and each variable's weight in that row.
+
+    To one variable, the complete cases that agree on its family are equal. So however many there
+    are, about one for each entry of the tables is enough to carry their weight.
+    """
+    complete, weights = np.flatnonzero(~cases.has_gap & (cases.counts > 0)), {}
+    merged = {}
+    for name in cases.nodes:
+        columns = [cases.states[member][complete] for member in family(cases.nodes, name)]
+        first, group = group_rows(columns, len(complete))
+        merged[name] = complete[first], np.bincount(group, cases.counts[complete])
+    carriers = distinct(join(rows for rows, _ in merged.values()))
+    gapped = spelled_out(cases, cases.has_gap * (cases.counts > 0 if share_gaps else cases.counts))
+    for name, (rows, counts) in merged.items():
+        carried = np.bincount(np.searchsorted(carriers, rows), counts, len(carriers))
+        *above, own = (cases.states[member][gapped] == GAP for member in family(cases.nodes, name))
+        # The weight of a gap is its number of copies, and a child of it counts once in each.
+        counts_once = (np.any(above, axis=0) & ~own) | (not share_gaps)
+        weights[name] = np.append(carried, np.where(counts_once, 1, cases.counts[gapped]))
+    return np.append(carriers, gapped), weights
 
 
 def spelled_out(cases: Cases, copies: Floats) -> Ints:
@@ -129,20 +155,3 @@ def spelled_out(cases: Cases, copies: Floats) -> Ints:
             hint="use fewer cases",
         )
     return np.arange(len(copies)).repeat(copies.astype(np.int64))
-
-
-def _has_gap(cases: Cases) -> Mask:
-    return np.asarray(np.any([states == GAP for states in cases.states.values()], axis=0))
-
-
-def _require_possible(priors: Tables, cases: Cases) -> None:
-    """A Dirichlet parameter of 0 rules a state out, whatever the cases say."""
-    for name in (name for name, prior in priors.items() if not prior.all()):
-        members, possible = family(cases.nodes, name), priors[name] > 0
-        for axis in range(possible.ndim):  # GAP then indexes a last place that stands for any state
-            possible = np.append(possible, possible.any(axis=axis, keepdims=True), axis)
-        index = tuple(cases.states[member] for member in members)
-        for case in np.flatnonzero(~possible[index] & (cases.counts > 0))[:1]:
-            known = [(member, k) for member in members if (k := cases.states[member][case]) != GAP]
-            seen = ", ".join(f"{member}={cases.nodes[member].states[k]}" for member, k in known)
-            raise cases.error(int(case), f"has {seen}, which the prior rules out", RULED_OUT_HINT)

@@ -56,4 +56,4 @@ class ModelText:
 
 
 def number(x: float) -> str:
-    return repr(float(x)).removesuffix(".0")
+    return f"{x:.15g}"

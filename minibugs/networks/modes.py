@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minibugs.networks.cases import Cases
-from minibugs.networks.likelihood import Likelihood, Summit
+from minibugs.networks.em import Em
+from minibugs.networks.likelihood import Likelihood, Point
 from minibugs.networks.lowering import Lowered
 from minibugs.networks.nodes import Tables, family, parents_first
 
@@ -19,7 +20,9 @@ _MOST_SWAPS = 500
 
 
 class Modes(NamedTuple):
-    mle: Summit | None
+    mle: Point | None
+    is_reached: bool
+    """Whether EM had stopped moving."""
     swappable: list[str]
     """The hidden variables for which another naming of the states fits about as well."""
     start: Tables | None = None
@@ -29,15 +32,17 @@ class Modes(NamedTuple):
 def find_modes(lowered: Lowered, likelihood: Likelihood | None, cases: Cases, seed: int) -> Modes:
     hidden, prior = _hidden_causes(cases), lowered.prior
     if likelihood is None:
-        return Modes(None, hidden)
+        return Modes(None, False, hidden)
+    rng = np.random.default_rng(seed)
     # EM cannot leave a point at which a hidden variable's states are all alike.
-    scatter = np.random.default_rng(seed).exponential(size=(_RESTARTS * bool(hidden), len(prior)))
-    mode = likelihood.highest([prior, *(prior * scatter)], prior)
+    scattered = prior * rng.exponential(size=(_RESTARTS * bool(hidden), len(prior)))
+    mode = Em(likelihood, prior).best_of([prior, *scattered])
     # Going on from the posterior's mode gives the MLE the same naming.
-    mle = likelihood.highest([mode.entries], 0 * prior)
+    em = Em(likelihood, 0 * prior)
+    mle = em.search(mode.entries, rng)
     swappable = [name for name in hidden if _is_swappable(likelihood, mode, name)]
     start = {lowered.arrays[name]: table for name, table in lowered.tables(mode.entries).items()}
-    return Modes(mle, swappable, start if swappable else None)
+    return Modes(mle, em.is_reached, swappable, start if swappable else None)
 
 
 def _hidden_causes(cases: Cases) -> list[str]:
@@ -50,7 +55,7 @@ def _hidden_causes(cases: Cases) -> list[str]:
     return [name for name in cases.nodes if name in above and missing[name] > _NEARLY_ALL]
 
 
-def _is_swappable(likelihood: Likelihood, mode: Summit, name: str) -> bool:
+def _is_swappable(likelihood: Likelihood, mode: Point, name: str) -> bool:
     lowered = likelihood.lowered
     nodes, size = lowered.text.nodes, len(lowered.text.nodes[name].states)
     for a, b in islice(combinations(range(size), 2), _MOST_SWAPS):
