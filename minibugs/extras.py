@@ -6,6 +6,7 @@ from minibugs.errors import UsageError
 
 _PACKAGES = {
     "arviz": ("arviz",),
+    "dask": ("distributed",),
     "netcdf": ("xarray", "h5netcdf", "h5py"),
     "pandas": ("pandas",),
     "plot": ("matplotlib",),

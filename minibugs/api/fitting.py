@@ -56,7 +56,7 @@ class RunOptions(TypedDict, total=False):
     progress: Callable[[Progress], None] | None
 
 
-def settings_of(options: RunOptions, threaded: bool = True) -> Settings:
+def settings_of(options: RunOptions, thorough: bool = True) -> Settings:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise UsageError(
             f"there is no option {min(unknown)}",
@@ -77,7 +77,7 @@ def settings_of(options: RunOptions, threaded: bool = True) -> Settings:
         for key in ("chains", "burnin", "draws", "thin", "max_time")
         if key in options
     }  # type: ignore[literal-required]
-    return Settings(**chosen, strategy=strategy, threaded=threaded)
+    return Settings(**chosen, strategy=strategy, thorough=thorough)
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,10 @@ class _Question:
 
 
 def fit(
-    problem: Problem, options: RunOptions, seed: int, started: float, threaded: bool = True
+    problem: Problem, options: RunOptions, seed: int, started: float, thorough: bool = True
 ) -> Result:
     """Exact where that is proven, and sampled elsewhere. `started` is when reading began."""
-    settings, method = settings_of(options, threaded), options.get("method", "auto")
+    settings, method = settings_of(options, thorough), options.get("method", "auto")
     problem = problem.prior if options.get("prior") else problem
     notes = list(problem.inputs.notes)
     graph, inits = problem.graph, problem.initial_values(options.get("inits"), notes)

@@ -25,6 +25,7 @@ from minibugs.graph.checks import fault_at
 from minibugs.graph.forward import draw_forward
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.graph.inputs import as_list
+from minibugs.structure.target import has_parents
 
 DataFormat = Literal["r", "list", "json", "csv"]
 
@@ -83,7 +84,7 @@ class Simulator:
         leaves = [name for name in self.random if name not in read]
         loops = {id(loop) for r in program.relations if r.target.name in leaves for loop in r.loops}
         beside = {r.target.name for r in program.relations if loops & set(map(id, r.loops))}
-        parents = {plate.relation.target.name for plate in graph.plates if plate.links}
+        parents = {plate.relation.target.name for plate in graph.plates if has_parents(plate)}
         named = {name for file in program.data_files for name in file.names} | graph.given
         found = [
             name

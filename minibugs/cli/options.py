@@ -72,7 +72,7 @@ def add_sampling(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 
 def add_plan(parser: argparse._ActionsContainer) -> None:
-    plans = ["auto", "conjugate", "gradient", "guarded", "careful"]
+    plans = ["auto", "conjugate", "gradient", "guarded", "centred", "careful"]
     parser.add_argument("--plan", choices=plans, help="overrides the choice of updates")
 
 

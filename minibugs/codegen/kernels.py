@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -210,9 +211,13 @@ def cost_of_program(program: Program) -> float:
         kernel for step in program if isinstance(step, Block) for kernel in step.kernels
     ):
         if isinstance(kernel, CallKernel):
-            total += len(kernel.call.targets) * (
-                40 + 4 * kernel.call.links[0].menus.shape[1] ** 1.5
+            size, name = kernel.call.links[0].menus.shape[1], kernel.call.routine.name
+            each = (
+                6 * math.log2(size + 1)
+                if name == "search"
+                else 4 * size ** (1 if name == "choose" else 1.5)
             )
+            total += len(kernel.call.targets) * (40 + each)
             continue
         for part in postorder([*kernel.exprs, *(write.target for write in kernel.writes)]):
             op = OPS.get(part.op)

@@ -15,7 +15,7 @@ from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.structure.collapse import collapse_layers, integrate_censored
 from minibugs.structure.counts import sum_out_with_counts
-from minibugs.structure.target import Target, informed, target_of
+from minibugs.structure.target import Target, has_parents, informed, target_of
 
 _MANY_EFFECTS = 5
 
@@ -63,7 +63,7 @@ def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
             f"use `minibugs run` for the posterior or, to estimate them as fixed effects, "
             f"--parameter {graph.names.array_of(int(left[0]))}",
         )
-    roots = [p for p in graph.unknown_plates if not p.links and not p.law.space.discrete]
+    roots = [p for p in graph.unknown_plates if not has_parents(p) and not p.law.space.discrete]
     unseen = graph.unknowns([p for p in roots if p.relation.target.name not in graph.given])
     return Likelihood(target, priors, full.unknowns(others), unseen[~evidence[unseen]])
 

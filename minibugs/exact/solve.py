@@ -19,7 +19,7 @@ from minibugs.graph.checks import fault_at
 from minibugs.graph.model import CUT, Graph
 from minibugs.structure.conjugate import find_conjugate
 from minibugs.structure.gaussian import quadratic_of
-from minibugs.structure.target import Target, informed, target_of
+from minibugs.structure.target import Target, has_parents, informed, target_of
 
 
 def solve(graph: Graph, wanted: Ints) -> Solution:
@@ -36,7 +36,7 @@ def solve(graph: Graph, wanted: Ints) -> Solution:
         for p in graph.unknown_plates
         for part in p.where((needed & ~evidence)[p.targets].any(axis=1))
     ]
-    roots = [plate for plate in ahead if not plate.links and plate.distribution in FAMILY_OF]
+    roots = [plate for plate in ahead if not has_parents(plate) and plate.distribution in FAMILY_OF]
     target = Target(store, [*base.plates, *roots])
     labels = target.components()
     unprovable = join([graph.mutual, *(cut.cells for cut in cuts)])
@@ -53,7 +53,7 @@ def solve(graph: Graph, wanted: Ints) -> Solution:
     finite = solution.solved
     _solve_lone_nodes(solution, target, labels)
     rest = np.setdiff1d(target.unknowns(), solution.solved)
-    vectors = [p for p in ahead if not p.links and p.shape and quadratic_of(p)]
+    vectors = [p for p in ahead if not has_parents(p) and p.shape and quadratic_of(p)]
     joints = []
     if len(rest) or vectors:
         part = Target(store, [*target.split(rest)[0].plates, *vectors])

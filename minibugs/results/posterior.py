@@ -26,10 +26,13 @@ from minibugs.results.summary import (
 )
 from minibugs.sampling import convergence
 from minibugs.sampling.convergence import ESS_GOAL, Watch
-from minibugs.structure.target import informed
+from minibugs.structure.target import has_parents, informed
 
 if TYPE_CHECKING:
     from minibugs.sampling.session import Session
+
+_LIGHT_TAILED = ("dnorm", "dlnorm", "dgamma", "dexp", "dchisqr", "dweib", "dpois", "dwish")
+"""Fixed priors that give their posteriors a mean."""
 
 
 @dataclass(eq=False)
@@ -89,7 +92,15 @@ class Posterior:
             -cells,
             self.graph.names.array_numbers(cells),
         )
-        return Watch(self.judged, self.name_of, suspect, family)
+        light = [
+            p
+            for p in self.graph.unknown_plates
+            if p.distribution.name in _LIGHT_TAILED and not has_parents(p)
+        ]
+        has_mean = np.isin(cells, self.graph.unknowns(light)) | (
+            np.isfinite(store.low[cells]) & np.isfinite(store.high[cells])
+        )
+        return Watch(self.judged, self.name_of, suspect, family, has_mean)
 
     def sampled(self) -> Session:
         """Samples, unless that has been done."""
@@ -176,7 +187,12 @@ class Posterior:
             verdict, draws, watch, ESS_GOAL if session.runs_to_convergence else 100
         )
         problems += convergence.constant_problems(verdict, draws, watch)
-        problems += convergence.tail_problems(verdict, draws, watch)
+        problems += convergence.tail_problems(verdict, watch)
+        if session.runaways:
+            problems.insert(
+                0,
+                f"the arguments of {session.runaways} ran off to infinity, so the posterior is probably improper; replace dflat() by a proper prior",
+            )
         if session.has_divergences:
             problems.append(
                 f"{session.trace.divergences:.1%} of the trajectories diverged, so part of the posterior may be missed"

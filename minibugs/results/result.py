@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +17,7 @@ from minibugs.graph.monitors import resolve_monitors
 from minibugs.results import layout
 from minibugs.results.coda import write_coda
 from minibugs.results.files import PathLike, replacing, write_pieces, write_text
+from minibugs.results.fit import Fit
 from minibugs.results.posterior import Posterior
 from minibugs.results.state import named_arrays, r_dump
 from minibugs.results.summary import NUMBERS, Record, Records, finite
@@ -249,6 +251,16 @@ class Result(Report):
         with replacing(state_paths(stem, len(states))) as paths:
             for path, state in zip(paths, states, strict=True):
                 write_pieces(path, r_dump(state))
+
+    def detached(self, keep_draws: bool = True) -> Fit:
+        """The summary and draws alone, which is also what pickling gives."""
+        draws = {name: self[name] for name in self.names} if keep_draws else {}
+        criteria = self.criteria if self._with_criteria else None
+        known = self.summary, self.probabilities, self.log_marginal_likelihood, criteria
+        return Fit(self.seed, *known, self.problems, self.notes, draws)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy.copy, (self.detached(),)
 
     def to_dict(self) -> dict[str, Any]:
         session = self._source.session

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats
+from minibugs.algebra.indexing import Floats, join
+from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.codegen.unit import Header, Memory
 from minibugs.graph.initial_values import Given
 from minibugs.sampling.convergence import Verdict, Watch, judge
@@ -21,6 +22,7 @@ from minibugs.sampling.updates.nuts import Nuts
 _FIRST_WINDOW = 8
 _GROWTH = 1.6
 _FEWEST_TO_GLIMPSE = 20
+_LOOKS, _ABSURD = 3, 1e100
 
 
 class Tally(NamedTuple):
@@ -95,6 +97,36 @@ class Chains:
             self._work(count * thin),
         )
         return output[:, : min(made)]
+
+    def runaways(self) -> str:
+        """The nodes whose arguments have gone to the ends of arithmetic under an improper prior.
+
+        Overflow then cuts the posterior off, and the chains can seem to converge.
+        """
+        plan, found = self.sampler.plan, []
+        flat = [
+            plate for plate in plan.full.priors if not plate.distribution.proper and not plate.shape
+        ]
+        if not flat or self.crew.must_stop:
+            return ""
+        plates = plan.full.split(plan.graph.unknowns(flat))[0].plates
+        for _ in range(_LOOKS):
+            self.draw(1, 5)
+            for given in self.states():
+                memory = memory_with(plan.graph.store, given.cells, given.values)
+                for plate in plates:
+                    sizes = np.abs(
+                        values_at(
+                            plan.graph.store,
+                            plate.law.scalars()[: len(plate.law.parameters)],
+                            plate.rows,
+                            memory,
+                        )
+                    )
+                    is_scale = plate.distribution.name in ("dnorm", "dlnorm", "dt")
+                    if (sizes > _ABSURD).any() or (is_scale and (sizes[1] < 1 / _ABSURD).any()):
+                        found.append(plate.cells)
+        return plan.graph.names.listing(np.unique(join(found)))
 
     def glimpse(self, watch: Watch) -> Verdict | None:
         """A look, now and then, at the draws that are being made. It decides nothing."""

@@ -14,6 +14,7 @@ from minibugs.diagnostics import Diagnostics, diagnose
 RHAT_GOAL = 1.01
 ESS_GOAL = 1000
 _NO_MEAN = 0.8
+_VALUES_IN_A_HURRY = 2_000_000
 STUCK = 50
 """A bulk ESS below this is mostly a count of the chains."""
 
@@ -27,6 +28,8 @@ class Watch:
     must_vary: Mask
     """The columns that are suspect if they never change, unless another of their family does."""
     family: np.ndarray
+    has_mean: Mask
+    """The columns whose tails need no test."""
 
 
 class Verdict(NamedTuple):
@@ -35,6 +38,8 @@ class Verdict(NamedTuple):
     rhat: float
     constant: np.ndarray
     """The suspect columns that never changed."""
+    heavy: np.ndarray
+    """The columns whose tails seem too heavy to have a mean."""
 
     @property
     def has_mixed(self) -> bool:
@@ -46,13 +51,24 @@ class Verdict(NamedTuple):
         return max(ESS_GOAL / self.ess, (self.rhat - 1) / (RHAT_GOAL - 1))
 
 
-def judge(draws: Floats, watch: Watch) -> Verdict:
+def judge(draws: Floats, watch: Watch, hurried: bool = False) -> Verdict:
+    """In a hurry, as after Ctrl-C, it looks at an evenly spaced part of the draws."""
+    if hurried:
+        draws = draws[:, :: 1 + draws[:, :, :1].size * len(watch.columns) // _VALUES_IN_A_HURRY]
     found = diagnose(draws[:, :, watch.columns])
     varies = found.sd != 0
     too_few = np.isnan(found.ess_bulk) & varies & np.isfinite(found.mean)
     ess = np.nanmin(np.where(too_few, 1, found.ess_bulk), initial=np.inf)
     constant = np.flatnonzero(watch.must_vary & ~np.isin(watch.family, watch.family[varies]))
-    return Verdict(found, float(ess), float(np.nanmax(found.rhat, initial=1)), constant)
+    with np.errstate(all="ignore"):
+        suspect = np.flatnonzero(~watch.has_mean & (found.sd > 0.6 * (found.upper - found.lower)))[
+            :200
+        ]
+        shapes = [
+            _tail_shape(draws[:, :, watch.columns[k]].ravel() - found.median[k]) for k in suspect
+        ]
+    heavy = suspect[np.array(shapes) > _NO_MEAN]
+    return Verdict(found, float(ess), float(np.nanmax(found.rhat, initial=1)), constant, heavy)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -62,10 +78,9 @@ def _listed(names: Sequence[str]) -> str:
 def mixing_problems(verdict: Verdict, draws: Floats, watch: Watch, least_ess: float) -> list[str]:
     found, problems = verdict.diagnostics, []
     if verdict.rhat >= RHAT_GOAL:
+        size = f"up to {verdict.rhat:.3f}" if verdict.rhat < 100 else "huge"
         worst = np.argsort(-np.nan_to_num(found.rhat))[: int((found.rhat >= RHAT_GOAL).sum())]
-        problems.append(
-            f"R-hat is up to {verdict.rhat:.3f} for {_listed([watch.name(k) for k in worst])}"
-        )
+        problems.append(f"R-hat is {size} for {_listed([watch.name(k) for k in worst])}")
         if verdict.ess < STUCK and draws.shape[1] >= 1000:
             problems[-1] += ": " + _why_stuck(draws[:, :, watch.columns[worst[0]]])
     elif verdict.ess < least_ess:
@@ -81,11 +96,12 @@ def mixing_problems(verdict: Verdict, draws: Floats, watch: Watch, least_ess: fl
 
 def _why_stuck(x: Floats) -> str:
     own = diagnose(x.T[None])
-    if (own.sd == 0).any() or np.nanmin(own.ess_bulk) > STUCK:
+    is_finite = bool((np.abs(own.median) < 1e15).all())
+    if is_finite and ((own.sd == 0).any() or np.nan_to_num(own.ess_bulk).min() > STUCK):
         means = ", ".join(f"{mean:.3g}" for mean in np.sort(own.mean)[:6])
         return (
             f"each chain has settled, but around different values ({means}), so the posterior has "
-            "separate modes. If they are swapped labels, order the parameters or give --inits"
+            "separate modes, or states that the updates cannot cross. If they are swapped labels, order the parameters or give --inits"
         )
     return (
         "the chains wander without settling. The data may not identify it, "
@@ -94,7 +110,7 @@ def _why_stuck(x: Floats) -> str:
 
 
 def constant_problems(verdict: Verdict, draws: Floats, watch: Watch) -> list[str]:
-    if not len(verdict.constant):
+    if not len(verdict.constant) or draws.shape[1] < STUCK:
         return []
     total = draws.shape[0] * draws.shape[1]
     return [
@@ -103,22 +119,15 @@ def constant_problems(verdict: Verdict, draws: Floats, watch: Watch) -> list[str
     ]
 
 
-def tail_problems(verdict: Verdict, draws: Floats, watch: Watch) -> list[str]:
+def tail_problems(verdict: Verdict, watch: Watch) -> list[str]:
     """Draws that are not numbers, and tails so heavy that the mean does not exist."""
     found, problems = verdict.diagnostics, []
     if len(broken := np.flatnonzero(~np.isfinite(found.mean))):
         problems.append(
             f"some draws of {_listed([watch.name(k) for k in broken])} are infinite or undefined: look "
-            "for a division by 0, the log or root of a negative number, or an invalid parameter"
+            "for a division by 0, the log or root of a negative number, an invalid parameter, or a dflat() with no data"
         )
-    with np.errstate(all="ignore"):
-        suspect = np.flatnonzero(found.sd > 0.6 * (found.upper - found.lower))[:200]
-    heavy = [
-        k
-        for k in suspect
-        if _tail_shape(draws[:, :, watch.columns[k]].ravel() - found.median[k]) > _NO_MEAN
-    ]
-    if heavy:
+    if len(heavy := verdict.heavy):
         problems.append(
             f"the tails of {_listed([watch.name(k) for k in heavy])} are so heavy that the mean and sd may "
             "not exist; rely on the median and the interval, or use a prior with lighter tails"

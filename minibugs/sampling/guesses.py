@@ -92,7 +92,11 @@ class Guesser:
         self.cells = graph.unknowns(plates)
         cuts = [plate for plate in graph.plates if plate.distribution is CUT]
         outside = store.mask(given)
-        for plate in (each.on(store) for each in (*plates, *cuts)):
+        in_cycle = [(plate, cyclic[plate.cells].any(axis=1)) for plate in (*plates, *cuts)]
+        parts = [
+            part for plate, rows in in_cycle for side in (rows, ~rows) for part in plate.where(side)
+        ]
+        for plate in (each.on(store) for each in parts):
             if plate.distribution is CUT:
                 value: Value = plate.law.draw()
             elif plate.shape:

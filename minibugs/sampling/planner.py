@@ -312,7 +312,10 @@ class _Stage:
             return
         self.plan.has_jumps |= bool(jumps[self.target.unknowns(priors)].any())
         self.target, chart = unconstrain(
-            self.target, priors, True, store.mask(join([*pinned, self.special]))
+            self.target,
+            priors,
+            self.strategy is not Strategy.CENTRED,
+            store.mask(join([*pinned, self.special])),
         )
         self.plan.charts.append(chart)
         if len(chart.coordinates):

@@ -54,7 +54,6 @@ class Sampler:
             unit.export(self._write_density),
         )
         self.code = unit.compile()
-        self.blank = plan.graph.memory(store)
         self._to_natural = schedule(store, plan.state)
 
     def _define(self, update: Update, stream: int = Header.GENERATOR) -> Value:
@@ -96,7 +95,7 @@ class Sampler:
         return done.now
 
     def chain(self, seed: np.random.SeedSequence) -> Memory:
-        return Memory(self.code, self.blank, seed)
+        return Memory(self.code, self.plan.graph.memory(self.plan.store), seed)
 
     def set_state(self, memory: Memory, values: Floats) -> float:
         """Takes the unknowns from memory of the graph's cells. Gives the log density there."""

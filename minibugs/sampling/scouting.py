@@ -6,7 +6,6 @@ are dropped, and the chains go on from the most different of the rest.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -20,7 +19,7 @@ from minibugs.sampling.starts import Starter
 
 _SWEEPS, _BETWEEN_LOOKS = 120, 4
 _WORK = 1.5e8
-_MOST_SCOUTS = 12
+_MOST_SCOUTS, _MOST_ROUNDS = 12, 5
 _SPREADS = (3.0, 10.0, 30.0, 300.0)
 _NEGLIGIBLE = 6.0
 """The log of how many times smaller a mode's mass must be, beyond the error of estimating that."""
@@ -31,27 +30,35 @@ def scout_count(chains: Chains) -> int:
 
 
 def choose_starts(
-    chains: Chains, starter: Starter, seeds: Sequence[np.random.SeedSequence], watch: Watch
+    chains: Chains, starter: Starter, seed: np.random.SeedSequence | None, watch: Watch
 ) -> None:
-    count = len(chains.memories)
+    """With no seed, the user has given the starts, and no scouts are sent."""
+    count, scouts = len(chains.memories), scout_count(chains) if seed else 0
     if chains.sampler.sweep_cost * _SWEEPS > 20 * _WORK:
         return
-    for k, seed in enumerate(seeds):
-        with suppress(ModelError):
-            chains.add(starter, NOTHING_GIVEN, seed, _SPREADS[k % len(_SPREADS)])
-    chains.burn_in(_SWEEPS)
-    _keep_viable(chains, watch, count, looks=8, doubt=2.0)
+    for _ in range(_MOST_ROUNDS if scouts else 1):
+        for k, own in enumerate(seed.spawn(scouts) if seed else ()):
+            with suppress(ModelError):
+                chains.add(starter, NOTHING_GIVEN, own, _SPREADS[k % len(_SPREADS)])
+        chains.burn_in(_SWEEPS)
+        if _keep_viable(chains, watch, count, 8, doubt=2.0, least=2 if seed else 1):
+            return
 
 
-def drop_negligible(chains: Chains, watch: Watch) -> bool:
+def drop_negligible(chains: Chains, watch: Watch, least: int) -> bool:
     """The same test on well-adapted chains, which allows a finer one. Tells if any was moved."""
-    return _keep_viable(chains, watch, len(chains.memories), looks=50, doubt=0.7) < len(
-        chains.memories
-    )
+    count = len(chains.memories)
+    return 0 < _keep_viable(chains, watch, count, 50, doubt=0.7, least=least) < count
 
 
-def _keep_viable(chains: Chains, watch: Watch, count: int, looks: int, doubt: float) -> int:
-    """Leaves so many chains, with copies in place of any that are lacking. Gives the viable ones' number."""
+def _keep_viable(
+    chains: Chains, watch: Watch, count: int, looks: int, doubt: float, least: int
+) -> int:
+    """Leaves so many chains, with copies in place of any that are lacking. Gives the viable ones.
+
+    A mode that fewer than `least` runs have found may not be the best, so then nothing is copied,
+    the answer is 0, and R-hat is left to object.
+    """
     memories = chains.memories
     try:
         draws, mass, noise = _survey(chains, watch, looks)
@@ -61,6 +68,9 @@ def _keep_viable(chains: Chains, watch: Watch, count: int, looks: int, doubt: fl
         return count
     margin = _NEGLIGIBLE + doubt * (np.sqrt(len(chains.sampler.plan.state)) + noise)
     viable = np.flatnonzero(mass >= mass.max() - margin)
+    if len(viable) < least:
+        chains.memories = [memories[k] for k in np.argsort(-mass)[:count]]
+        return 0
     chosen = _most_different(draws, viable, int(mass.argmax()), count)
     chains.memories = [memories[k] for k in chosen]
     spares = [memory for k, memory in enumerate(memories) if k not in chosen]

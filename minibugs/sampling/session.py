@@ -13,7 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, join
+from minibugs.algebra.indexing import Floats, Mask, join
+from minibugs.algebra.schedule import schedule
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.sampling import pilot, scouting
 from minibugs.sampling.chains import Chains
@@ -29,7 +30,7 @@ _PATIENT_WORK = 2e10
 _SUMMARY_COST = 800
 _FEW_DIVERGENCES = 0.002
 _SWEEPS_TO_BE_STUCK = 4000
-_SWEEPS_TO_GIVE_UP = 500_000
+_SWEEPS_TO_GIVE_UP = 200_000
 
 
 class Session:
@@ -42,15 +43,14 @@ class Session:
         progress: Callable[[Progress], None] | None = None,
     ) -> None:
         self.compiler, self.watch, self.settings, self._seed = compiler, watch, settings, seed
-        self.crew, self._progress = Crew(self._tick, settings.threaded), progress
+        self.crew, self._progress = Crew(self._tick, threaded=settings.thorough), progress
         self.notes: list[str] = []
         self.seconds = 0.0
         """Spent on the posterior, which writing machine code and finding a first start are not."""
         self.trace = self._new_trace(0)
+        self.runaways = ""
         self._verdict: Verdict | None = None
         self._is_judged = False
-        self._work = 0.0
-        """The instructions that the present trace has cost."""
         self._tried: set[Strategy] = set()
         self._goal: tuple[str, Chains, float, float, float] | None = None
 
@@ -80,29 +80,47 @@ class Session:
 
     def judged(self) -> Verdict:
         if self._verdict is None or not self._is_judged:
-            self._verdict, self._is_judged = judge(self.draws, self.watch), True
+            try:
+                self._verdict = judge(self.draws, self.watch, hurried=self.crew.interrupted)
+            except KeyboardInterrupt:
+                self.crew.interrupted = True
+                self._verdict = judge(self.draws, self.watch, hurried=True)
+            self._is_judged = True
         return self._verdict
 
     def run(self, inits: Sequence[Given]) -> None:
         count = self.settings.chains
         givens = [inits[k % len(inits)] if inits else NOTHING_GIVEN for k in range(count)]
         self.chains = self._started(self.settings.strategy, givens)
-        forced = np.isin(
-            self.compiler.shown[self.watch.columns], join(self.chains.sampler.plan.forced)
-        )
-        self.watch = replace(self.watch, must_vary=self.watch.must_vary & ~forced)
+        self.watch = replace(self.watch, must_vary=self.watch.must_vary & self._are_free())
         if self.runs_to_convergence:
             self.crew.deadline = time.perf_counter() + self.settings.max_time
         with self._working():
-            if self.runs_to_convergence and count > 1 and not self.is_independent:
+            if (
+                self.runs_to_convergence
+                and count > 1
+                and self.settings.thorough
+                and not self.is_independent
+            ):
                 self._aim("finding starts", self.chains, 0)
-                seeds = self._seed.spawn(0 if inits else scouting.scout_count(self.chains))
-                scouting.choose_starts(self.chains, self._starter, seeds, self.watch)
+                scouting.choose_starts(
+                    self.chains, self._starter, None if inits else self._seed, self.watch
+                )
             self._warm_up()
             if self.settings.draws is None:
-                self._converge()
+                self._converge(least_finds=1 if inits else 2)
             else:
                 self._extend(self.settings.draws)
+            self.runaways = self.chains.runaways()
+
+    def _are_free(self) -> Mask:
+        """Which watched cells depend on anything but discrete unknowns with one possible value."""
+        graph, forced = self.compiler.graph, join(self.chains.sampler.plan.forced)
+        cells = self.compiler.shown[self.watch.columns]
+        if not len(forced):
+            return np.ones(len(cells), bool)
+        free = graph.store.mask(np.setdiff1d(graph.unknowns(), forced))
+        return schedule(graph.store, cells).downstream(free)[cells]
 
     def resume(self, sweeps: int) -> None:
         self.crew.interrupted, self.crew.deadline = False, float("inf")
@@ -130,13 +148,12 @@ class Session:
 
     def _new_trace(self, burnin: int) -> Trace:
         width = len(self.compiler.shown) + len(self.compiler.hidden)
-        self._work = 0.0
         return Trace(self.settings.chains, width, self.settings.thin, burnin)
 
     def _burn_in(self, chains: Chains, less: int = 0) -> None:
         sweeps = self.settings.burnin
         if sweeps is None:
-            usual = np.clip(2e9 / chains.sampler.sweep_cost, 300, 1000)
+            usual = np.clip(2e9 * self.settings.thorough / chains.sampler.sweep_cost, 300, 1000)
             sweeps = int(usual) if chains.sampler.plan.sweep else 0
         self._aim("burn-in", chains, sweeps)
         chains.burn_in(sweeps - less)
@@ -174,36 +191,47 @@ class Session:
         fresh = chains.draw(count, trace.thin)
         tally = chains.take_tally(fresh.shape[1] * trace.thin)
         trace.add(fresh, tally.divergences)
-        self._work += len(fresh) * count * (trace.thin * tally.cost + chains.sampler.report_cost)
+        trace.work += len(fresh) * count * (trace.thin * tally.cost + chains.sampler.report_cost)
         self._is_judged = False
 
-    def _converge(self) -> None:
-        culled = False
-        while True:
-            self._extend(self._first_round())
-            while len(self.trace) and not self.crew.must_stop:
-                verdict = self.judged()
-                is_stuck = verdict.ess < STUCK and self._has_had_its_chance()
-                if is_stuck and not culled:
-                    culled = True
-                    if scouting.drop_negligible(self.chains, self.watch):
-                        self.notes.append(
-                            "a chain was stuck in a mode of negligible probability, and was restarted"
-                        )
-                        self._burn_in(self.chains)
-                        break
-                is_slow = verdict.ess < 4 * STUCK and self._has_had_its_chance()
-                if (is_slow or self.has_divergences) and (remedy := self._remedy()):
-                    self.chains = self._successor(remedy)
-                    break
-                if not self._go_on(verdict):
-                    return
-            else:
+    def _converge(self, least_finds: int) -> None:
+        """Draws in rounds. Where that goes badly, tries each remedy once and keeps what is best."""
+        may_cull = True
+        self._extend(self._first_round())
+        while len(self.trace) and not self.crew.must_stop:
+            verdict, trace = self.judged(), self.trace
+            had_its_chance = trace.sweeps >= (
+                1000 if trace.work > _PATIENT_WORK / 4 else _SWEEPS_TO_BE_STUCK
+            )
+            is_stuck = had_its_chance and verdict.ess < STUCK
+            is_slow = had_its_chance and trace.work * verdict.shortfall > _PATIENT_WORK / 4
+            if is_stuck and may_cull:
+                may_cull = False
+                if scouting.drop_negligible(self.chains, self.watch, least_finds):
+                    self.notes.append(
+                        "a chain was stuck in a mode of negligible probability, and was restarted"
+                    )
+                    self._burn_in(self.chains)
+                    self._extend(self._first_round())
+            elif (self.has_divergences or (not verdict.has_mixed and (is_stuck or is_slow))) and (
+                remedy := self._remedy()
+            ):
+                self._try(remedy)
+            elif not self._go_on(verdict):
                 return
 
-    def _has_had_its_chance(self) -> bool:
-        sweeps = self.trace.sweeps
-        return sweeps >= _SWEEPS_TO_BE_STUCK or (sweeps >= 1000 and self._work > _PATIENT_WORK / 4)
+    def _try(self, strategy: Strategy) -> None:
+        before, score = (self.chains, self.trace, self.judged()), self._score()
+        self.chains = self._successor(strategy)
+        self._extend(max(self._first_round(), min(before[1].sweeps, _SWEEPS_TO_BE_STUCK)))
+        if len(self.trace) < 100 or self._score() < score:
+            self.chains, self.trace, self._verdict = before
+            self._is_judged = True
+
+    def _score(self) -> tuple[bool, float]:
+        return not self.has_divergences, max(
+            0, self.judged().ess - 2 * self.settings.chains
+        ) / self.trace.work
 
     def _first_round(self) -> int:
         sampler, count, thin = self.chains.sampler, self.settings.chains, self.settings.thin
@@ -212,33 +240,40 @@ class Session:
             + sampler.report_cost
             + _SUMMARY_COST * len(self.watch.columns)
         )
-        total = np.clip(_QUICK_WORK / cost, 1600, 20_000)
+        total = np.clip(_QUICK_WORK * self.settings.thorough / cost, 1600, 20_000)
         return thin * max(100, int(total / count))
 
     def _go_on(self, verdict: Verdict) -> bool:
         """Samples as much more as seems needed, unless that is nothing or there is no hope."""
         sweeps = self.trace.sweeps
-        is_tired = sweeps >= _SWEEPS_TO_GIVE_UP or self._work > _PATIENT_WORK
+        work = self.trace.work + _SUMMARY_COST * self.draws[
+            :, :, self.watch.columns[:1]
+        ].size * len(self.watch.columns)
+        is_tired = sweeps >= _SWEEPS_TO_GIVE_UP or work > _PATIENT_WORK / (
+            8 if verdict.has_mixed else 1
+        )
         if verdict.has_mixed:
-            if not len(verdict.constant) or is_tired:
+            if not (len(verdict.constant) or len(verdict.heavy)) or is_tired:
                 return False
-            more = 3 * sweeps  # a rare event may yet show
+            more = 3 * sweeps  # a rare event, or the end of a long tail, may yet show
         elif verdict.ess < STUCK and is_tired and sweeps >= _SWEEPS_TO_BE_STUCK:
             return False
         else:
             more = int(sweeps * np.clip(1.2 * verdict.shortfall - 1, 0.25, 3))
         if verdict.rhat > 1.1:
             self.trace.forget_first_half()  # the starts may not be forgotten yet
-        self._extend(more, 4 * max(5000, 10 * verdict.ess) if not verdict.has_mixed else np.inf)
+        self._extend(more, np.inf if verdict.has_mixed else 4 * max(5000, 10 * verdict.ess))
         return True
 
     def _remedy(self) -> Strategy | None:
         if self.settings.strategy is Strategy.SLICE or self.is_independent:
             return None
         if self.chains.nuts:
-            return Strategy.CAREFUL if Strategy.CAREFUL not in self._tried else None
-        fresh = self.settings.strategy is None and Strategy.GRADIENT not in self._tried
-        return Strategy.GRADIENT if fresh else None
+            has_centring = any(update.centrings for update in self.chains.nuts)
+            remedies = [Strategy.CAREFUL, Strategy.CENTRED][: 1 + has_centring]
+        else:
+            remedies = [Strategy.GRADIENT] * (self.settings.strategy is None)
+        return next((remedy for remedy in remedies if remedy not in self._tried), None)
 
     def _aim(self, phase: str, chains: Chains, sweeps: float) -> None:
         self._goal = phase, chains, chains.sweeps, sweeps, time.perf_counter()

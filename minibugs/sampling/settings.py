@@ -14,6 +14,8 @@ class Strategy(StrEnum):
     """Sums and integrates out what it can, and moves the rest by NUTS."""
     GUARDED = "guarded"
     """The same, but unknowns that pass through step() or the like are slice sampled."""
+    CENTRED = "centred"
+    """The same as GRADIENT, with every unknown in the form that the model gives it."""
     CAREFUL = "careful"
     """NUTS with short steps, and a slice sweep after each trajectory."""
     SLICE = "slice"
@@ -28,7 +30,8 @@ class Settings:
     thin: int = 1
     max_time: float = 600.0
     strategy: Strategy | None = None
-    threaded: bool = True
+    thorough: bool = True
+    """If not, as for one of many fits: no threads, no scouts, and no more draws than are needed."""
 
 
 class Progress(NamedTuple):

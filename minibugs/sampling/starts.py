@@ -109,19 +109,19 @@ class Starter:
             if not p.shape
             for part in p.where(cyclic[p.cells[:, 0]])
         ]
-        for _ in range(_UNTANGLING_ROUNDS):
-            is_ordered = True
-            for plate in plates:
-                low, high = values_at(store, plate.law.bounds(), plate.rows, state)
-                x = state[0, plate.cells[:, 0]]
-                is_ordered &= bool(((low < x) & (x < high)).all())
-                low, high = (
-                    np.where(low > -np.inf, low, np.minimum(x, high) - 1),
-                    np.where(high < np.inf, high, np.maximum(x, low) + 1),
-                )
-                state[0, plate.cells[:, 0]] = low + (high - low) * rng.uniform(0.4, 0.6, plate.rows)
-            if is_ordered:
+        least = rng.integers(_UNTANGLING_ROUNDS // 5)  # from crowded to evenly spread
+        for round_ in range(_UNTANGLING_ROUNDS if plates else 0):
+            ends = [values_at(store, plate.law.bounds(), plate.rows, state) for plate in plates]
+            cells, (low, high) = join(plate.cells for plate in plates), np.concatenate(ends, axis=1)
+            x = state[0, cells]
+            is_ordered = ((low < x) & (x < high)).all()
+            if is_ordered and round_ > least:
                 break
+            low, high = (
+                np.where(low > -np.inf, low, np.minimum(x, high) - 1),
+                np.where(high < np.inf, high, np.maximum(x, low) + 1),
+            )
+            state[0, cells] = (x + low + (high - low) * rng.uniform(0.4, 0.6, len(x))) / 2
         cells, others = np.flatnonzero(cyclic), ~cyclic[given.cells]
         return Given(
             join([cells, given.cells[others]]), np.append(state[0, cells], given.values[others])

@@ -14,6 +14,8 @@ class Trace:
     def __init__(self, chains: int, width: int, thin: int, burnin: int) -> None:
         self.draws: Floats = np.zeros((chains, 0, width))
         self.thin, self.burnin = thin, burnin
+        self.work = 0.0
+        """The instructions that the draws have cost."""
         self.divergences = 0.0
         """For each sweep."""
 

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr
+from minibugs.algebra.facts import POSITIVE, REAL
 from minibugs.algebra.indexing import Ints
+from minibugs.algebra.ops import log
+from minibugs.algebra.store import Store
 from minibugs.catalog.multivariate import inverse
 from minibugs.graph.model import Plate
 
@@ -32,22 +35,41 @@ class Centring:
 
 
 class Effects(NamedTuple):
-    """Cells with the location and precision of each, or of its log, given what comes before it."""
+    """Cells, with the rough location and precision of each one's unbounded coordinate."""
 
     cells: Ints
     mean: Expr
     precision: Expr
-    in_logs: bool = False
+
+
+def centring_of(store: Store, coordinates: Ints, effects: Effects) -> Centring:
+    rows = len(coordinates)
+    learned = store.variables(rows, POSITIVE), store.variables(rows, REAL)
+    return Centring(
+        coordinates,
+        *learned,
+        store.define(effects.mean, rows),
+        store.define(effects.precision, rows),
+    )
 
 
 def effects_of(plate: Plate) -> list[Effects]:
-    """Nothing, unless the plate is of a location-scale family."""
+    """Nothing, unless the plate is of a family with a location and a spread."""
     law, name = plate.law, plate.distribution.name
-    if law.is_bounded or plate.absorbed or plate.is_partly_given:
+    if (
+        plate.absorbed
+        or plate.is_partly_given
+        or (law.is_bounded and name not in ("dbeta", "dgamma"))
+    ):
         return []
     if name in _PRECISION_POWER:
-        precision = law.scalar(1) ** _PRECISION_POWER[name]
-        return [Effects(plate.cells[:, 0], law.scalar(0), precision, name == "dlnorm")]
+        return [Effects(plate.cells[:, 0], law.scalar(0), law.scalar(1) ** _PRECISION_POWER[name])]
+    if name in ("dbeta", "dgamma") and law.bounds()[0].equals(0) and law.bounds()[1].is_constant:
+        shapes = law.scalars()[: 1 + (name == "dbeta")]
+        variance = add_up(
+            [(1 + 1 / shape) / shape for shape in shapes]
+        )  # near the trigamma function
+        return [Effects(plate.cells[:, 0], log(law.scalar(0)) - log(law.scalar(1)), 1 / variance)]
     if name in ("dmnorm", "dmt", "dmnorm.vcov") and plate.cells.shape[1] <= LARGEST_VECTOR:
         return _one_by_one(plate)
     return []

@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.expr import TINY, ZERO, Expr, as_expr, const
-from minibugs.algebra.facts import POSITIVE, REAL
+from minibugs.algebra.facts import REAL
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows, join, split_rows
 from minibugs.algebra.nodes import Computed, Link, Map, Term, links_of, touching
@@ -23,7 +23,7 @@ from minibugs.catalog.multivariate import square
 from minibugs.catalog.spatial import FIELDS
 from minibugs.graph.forward import assignment, redefine
 from minibugs.graph.model import Plate
-from minibugs.structure.centring import Centring, Effects, effects_of
+from minibugs.structure.centring import Centring, Effects, centring_of, effects_of
 from minibugs.structure.target import Target
 
 _FARTHEST = 700.0
@@ -113,7 +113,9 @@ class _Builder:
             plate = plate.take(np.argsort(plate.cells[:, 0]))
             effects = effects_of(plate)
             if effects and self._may_follow(plate, plate.links):
-                return [self._centred(each) for each in effects]
+                return [
+                    part for each in effects for part in self._bounded_in_place(each.cells, each)
+                ]
             in_place = np.sort(plate.cells[store.kind[plate.cells] == Kind.UNKNOWN])
             return self._bounded_in_place(in_place) if plate.shape else self._scalars(plate)
         groups = split_rows(unknown.sum(axis=1))
@@ -147,22 +149,27 @@ class _Builder:
         groups = [plate.take(rows) for rows in split_rows(group_rows(is_open, plate.rows)[1])]
         return [self._bounded(group.cells[:, 0], *group.law.bounds()) for group in groups]
 
-    def _bounded_in_place(self, cells: Ints) -> list[Part]:
+    def _bounded_in_place(self, cells: Ints, effects: Effects | None = None) -> list[Part]:
         """Only the bounds that always hold go into the coordinates. The density sees to the rest."""
         low, high = self.store.low[cells], self.store.high[cells]
         low = np.where(low == TINY, 0, low)
-        kinds = 2 * np.isinf(low) + np.isinf(high)
+        groups = split_rows(2 * np.isinf(low) + np.isinf(high))
+        effects = effects if len(groups) == 1 else None
         return [
-            self._bounded(cells[rows], const(low[rows]), const(high[rows]))
-            for rows in split_rows(kinds)
+            self._bounded(cells[rows], const(low[rows]), const(high[rows]), effects)
+            for rows in groups
         ]
 
-    def _node(self, cells: Ints, value: Expr, stored: bool = False) -> Map:
-        return Map(cells, planes_of(value, self.store.facts(cells).logs), stored)
-
-    def _bounded(self, cells: Ints, low: Expr, high: Expr) -> Part:
-        coordinates, x = self._take(len(cells)), self.store.read(cells)
-        u = self.store.read(coordinates)
+    def _bounded(self, cells: Ints, low: Expr, high: Expr, effects: Effects | None = None) -> Part:
+        store, rows = self.store, len(cells)
+        coordinates, x, centring = self._take(rows), store.read(cells), None
+        u, centre, total = store.read(coordinates), as_expr(0), as_expr(1)
+        if effects:
+            centring = centring_of(store, coordinates, effects)
+            total = effects.precision + store.read(centring.weight)
+            centre = (effects.precision * effects.mean + store.read(centring.pull)) * (1 / total)
+            u = store.read(store.define(centre + u * sqrt(1 / total), rows, stored=True))
+            self.parents += [effects.mean, effects.precision]
         if low.equals(-np.inf) and high.equals(np.inf):
             value, jacobian, inverse = u, as_expr(0), x
         elif high.equals(np.inf):
@@ -172,37 +179,12 @@ class _Builder:
         else:
             value, inverse = low + (high - low) * ilogit(u), log(x - low) - log(high - x)
             jacobian = log(high - low) - softplus(u) - softplus(-u)
+        inverse = (inverse - centre) * sqrt(total)
         return Part(
             cells,
             coordinates,
-            [self._node(cells, value)],
-            [Term(len(cells), jacobian)],
-            lambda memory: evaluate([inverse], memory, len(cells))[0],
-        )
-
-    def _centred(self, effects: Effects) -> Part:
-        store, (cells, mean, tau, in_logs), rows = self.store, effects, len(effects.cells)
-        centring = Centring(
-            self._take(rows),
-            store.variables(rows, POSITIVE),
-            store.variables(rows, REAL),
-            store.define(mean, rows),
-            store.define(tau, rows),
-        )
-        total = tau + store.read(centring.weight)
-        spread = sqrt(1 / total)
-        centre = (tau * mean + store.read(centring.pull)) * (1 / total)
-        value, x = centre + store.read(centring.coordinates) * spread, store.read(cells)
-        if in_logs:
-            value, x = exp(value), log(x)
-        jacobian = -0.5 * log(total) + (x if in_logs else 0)
-        self.parents += [mean, tau]
-        inverse = (x - centre) / spread
-        return Part(
-            cells,
-            centring.coordinates,
-            [self._node(cells, value, stored=True)],
-            [Term(rows, jacobian)],
+            [Map(cells, planes_of(value, store.facts(cells).logs))],
+            [Term(rows, jacobian - 0.5 * log(total))],
             lambda memory: evaluate([inverse], memory, rows)[0],
             centring,
         )

@@ -99,6 +99,12 @@ class Target:
         return connected_labels(count, join(ends), join(other_ends))[: store.size]
 
 
+def has_parents(plate: Plate) -> bool:
+    """Whether its law reads anything but fixed cells."""
+    kind = plate.law.store.kind
+    return any((kind[link.cells()] != Kind.FIXED).any() for link in plate.links)
+
+
 def inlined_terms(store: Store, term: Term) -> list[Term]:
     return [Term(len(rows), value) for rows, (value,) in inline(store, [term.value], term.rows)]
 

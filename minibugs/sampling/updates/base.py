@@ -35,7 +35,7 @@ class Update(ABC):
 
     @abstractmethod
     def write(self, frame: Frame) -> None:
-        """Writes one update of all its cells."""
+        """Writes one update of all its cells, as the body of a function."""
 
     def start(self, code: Compiled, memory: Memory) -> None:
         """Prepares a chain whose unknowns have been set."""

@@ -15,17 +15,17 @@ from minibugs.codegen.kernels import Clear, Kernel, Program, Write, cost_of_prog
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Frame
 from minibugs.jit import random
-from minibugs.jit.control import loop, when
+from minibugs.jit.control import give, loop, when
 from minibugs.jit.linear_algebra import add_multiple
 from minibugs.jit.maths import sqrt
-from minibugs.jit.values import Var, maximum
+from minibugs.jit.values import Var
 from minibugs.sampling.updates.base import Update
 from minibugs.sampling.updates.elimination import Elimination, plan_elimination
 from minibugs.structure.gaussian import GaussianBlock, Products
 
 _MOST_WORK = 5e6
 _SHORT_RUN = 8
-_LEAST_PIVOT = 1e-14
+_LEAST_PIVOT = 1e-13
 """Relative to the diagonal entry. Below it, a pivot is rounding error."""
 
 
@@ -60,7 +60,9 @@ class GaussianDraw(Update):
         with loop(size) as j:
             x[j] = _LEAST_PIVOT * entries[starts[j]]
         with loop(size) as j:
-            entries[starts[j]] = inverse = 1 / maximum(entries[starts[j]], x[j])
+            with when(~(entries[starts[j]] > x[j])):
+                give()  # the cells stay as they are, and so the chains show that they are stuck
+            entries[starts[j]] = inverse = 1 / entries[starts[j]]
             with loop(operation_starts[j], operation_starts[j + 1]) as k:
                 target, factor, source, length = (operations[4 * k + field] for field in range(4))
                 multiple = -entries[factor] * inverse

@@ -12,6 +12,9 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats
 
+_DISTRUST = 2.0
+"""How much less than its noise suggests the estimate from unsettled draws is worth."""
+
 
 class Correction(NamedTuple):
     directions: Floats
@@ -50,13 +53,22 @@ def low_rank_correction(draws: Floats, slopes: Floats, most: int) -> Correction:
     return Correction(found if basis is None else found @ basis, variances[chosen])
 
 
-def likelihood_shape(x: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-    """The precision, and precision times centre, of the normal that fits each column's slopes."""
-    centre, spread = x.mean(axis=0), x.std(axis=0)
-    mean_slope = slopes.mean(axis=0)
-    with np.errstate(all="ignore"):
-        weight = -((x - centre) * (slopes - mean_slope)).mean(axis=0) / spread**2
-    weight = np.where(weight > 0, weight, 0)
+def likelihood_shape(x: Floats, slopes: Floats, restoring: Floats) -> tuple[Floats, Floats]:
+    """The precision, and precision times centre, of a normal that fits each effect's likelihood.
+
+    `slopes` are the likelihood's, and `restoring` is minus the prior's. A regression on the slopes
+    is exact for a normal likelihood, but noisy where effects are confounded. Stein's identities
+    give the same from the prior's side. Each estimate counts by its precision.
+    """
+    centred = x - x.mean(axis=0)
+    variance = (centred**2).mean(axis=0)
+    direct = -(centred * slopes).mean(axis=0) / variance
+    indirect = (1 - (centred * restoring).mean(axis=0)) / variance
+    noise, prior_noise = (slopes + direct * centred).var(axis=0), restoring.var(axis=0)
+    trust = 1 / (1 + noise / (_DISTRUST * (prior_noise + 1 / variance)))
+    weight = np.maximum(trust * direct + (1 - trust) * indirect, 0)
+    pull = trust * slopes.mean(axis=0) + (1 - trust) * restoring.mean(axis=0)
     # With little weight, a large pull would throw the effect far off when its prior widens.
-    pull = np.clip(mean_slope, -3 * np.sqrt(weight), 3 * np.sqrt(weight))
-    return weight, weight * centre + pull
+    return weight, weight * x.mean(axis=0) + np.clip(
+        pull, -3 * np.sqrt(weight), 3 * np.sqrt(weight)
+    )

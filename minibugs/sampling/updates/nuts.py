@@ -212,9 +212,9 @@ class Nuts(Update):
         mean, tau = np.split(tape[:, 2 * self.width :][:, : len(self.watched)], 2, axis=1)
         total = tau + memory.words[weights]
         x = (tau * mean + memory.words[pulls]) / total + tape[:, places] / np.sqrt(total)
-        weight, pull = metric.likelihood_shape(
-            x, tape[:, self.width + places] * np.sqrt(total) + tau * (x - mean)
-        )
+        restoring = tau * (x - mean)
+        slopes = tape[:, self.width + places] * np.sqrt(total) + restoring
+        weight, pull = metric.likelihood_shape(x, slopes, restoring)
         learned = np.isfinite(weight) & (x.std(axis=0) > 0)
         memory.words[weights[learned]], memory.words[pulls[learned]] = (
             weight[learned],

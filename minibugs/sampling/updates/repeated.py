@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from minibugs.algebra.indexing import join
 from minibugs.codegen.unit import Frame
 from minibugs.jit.control import loop
+from minibugs.jit.values import Value
 from minibugs.sampling.updates.base import Update
 
 TIMES = 30
@@ -21,6 +23,11 @@ class Repeated(Update):
         self.cost = TIMES * sum(update.cost for update in updates)
 
     def write(self, frame: Frame) -> None:
+        written = [frame.unit.define(partial(_write, update)) for update in self.parts]
         with loop(TIMES):
-            for update in self.parts:
-                update.write(frame)
+            for function in written:
+                frame.call(function)
+
+
+def _write(update: Update, frame: Frame, _: Value) -> None:
+    update.write(frame)

@@ -1,0 +1,171 @@
+"""Fits of one model to many data sets, in batches that any worker can run.
+
+Data sets that differ only in values which shape nothing share one graph, in which those values
+are inputs. A worker compiles that graph once, and then only writes new inputs into it.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minibugs.api.fitting import RunOptions, fit
+from minibugs.api.problem import Problem, Reading
+from minibugs.errors import MinibugsError
+from minibugs.exact.solve import solve
+from minibugs.graph.inputs import Inputs
+from minibugs.results.result import Result
+from minibugs.syntax.tree import Call, Expression, Program, Range, Variable, walk
+
+_WORTH_SHARING = 3
+_MOST_KEPT = 8
+_worker = threading.local()
+
+
+class Task(NamedTuple):
+    number: int
+    inputs: Inputs
+    seed: int
+    extra: Any = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    program: Program
+    reading: Reading
+    options: RunOptions
+    finish: Callable[[Result, Any], Any]
+    """Makes what is sent back, from a result and its task's `extra`."""
+    tasks: Sequence[Task]
+    varying: frozenset[str]
+    key: str
+    """Equal for batches that can share a graph."""
+
+    def __call__(self) -> list[Any]:
+        """An outcome for each task. A failure is returned, so that it spoils no other."""
+        outcomes = []
+        for task in self.tasks:
+            try:
+                started = time.perf_counter()
+                result = fit(self._problem(task), self.options, task.seed, started, thorough=False)
+                if result.interrupted:
+                    raise KeyboardInterrupt
+                outcomes.append(self.finish(result, task.extra))
+            except Exception as error:
+                outcomes.append(error)
+        return outcomes
+
+    def _problem(self, task: Task) -> Problem:
+        own = Problem(self.program, task.inputs, self.reading, task.seed)
+        if not self.varying:
+            return own
+        kept: dict[str, Problem] = _worker.__dict__.setdefault("problems", {})
+        if self.key not in kept:
+            if len(kept) >= _MOST_KEPT:
+                del kept[next(iter(kept))]
+            kept[self.key] = own.with_evidence(inputs=self.varying)
+        shared = kept[self.key]
+        shared.inputs.codings, shared.inputs.notes = task.inputs.codings, task.inputs.notes
+        for name, old in shared.graph.inputs.items():
+            shared.graph.inputs[name] = task.inputs.evidence.values[name].reshape(old.shape)
+        return shared
+
+
+def _structural_names(program: Program) -> set[str]:
+    """The arrays whose values decide loops, subscripts or bounds, and whatever those come from."""
+    relations = [*program.relations, *program.data_relations, *program.constants]
+    roots: list[Expression | None] = [
+        *program.declarations,
+        *(r.value for r in program.data_relations),
+    ]
+    for relation in relations:
+        roots += [loop.over for loop in relation.loops]
+        for part in (relation.target, *relation.expressions()):
+            roots += (
+                (part.subscripts or ())
+                if isinstance(part, Variable)
+                else [part] * isinstance(part, Range)
+            )
+    parts = [part for root in roots if root is not None for part in walk(root)]
+    sizes = {
+        id(p.arguments[0])
+        for p in parts
+        if isinstance(p, Call) and p.name in ("length", "dim") and p.arguments
+    }
+    sizes |= set(map(id, program.declarations))
+    names = {part.name for part in parts if isinstance(part, Variable) and id(part) not in sizes}
+    while (
+        more := {
+            n
+            for r in relations
+            if not r.stochastic and r.target.name in names
+            for n in r.names_read()
+        }
+        - names
+    ):
+        names |= more
+    return names
+
+
+def _varying(
+    program: Program, reading: Reading, options: RunOptions, tasks: Sequence[Task]
+) -> frozenset[str]:
+    """The inputs of a shared graph, or none if each data set is better off with its own."""
+    first = tasks[0].inputs.evidence.values
+    names = frozenset(
+        name
+        for name, values in first.items()
+        if any(
+            not np.array_equal(values, task.inputs.evidence.values[name], equal_nan=True)
+            for task in tasks
+        )
+    )
+    is_random = any(relation.stochastic for relation in program.data_relations)
+    if len(tasks) >= _WORTH_SHARING and not is_random and not options.get("prior"):
+        for task in tasks[:_WORTH_SHARING]:  # the first may be faulty
+            with suppress(MinibugsError):
+                problem = Problem(program, task.inputs, reading)
+                unknowns = problem.with_evidence(inputs=names).graph.unknowns()
+                wants_exact = options.get("method", "auto") in ("auto", "exact")
+                return (
+                    frozenset()
+                    if wants_exact and len(solve(problem.graph, unknowns[:0]).solved)
+                    else names
+                )
+    return frozenset()
+
+
+def batches_of(
+    program: Program,
+    reading: Reading,
+    options: RunOptions,
+    finish: Callable[[Result, Any], Any],
+    tasks: Sequence[Task],
+    size: int,
+) -> Iterator[Batch]:
+    structural = _structural_names(program)
+
+    def signature(values: Mapping[str, np.ndarray]) -> tuple[Any, ...]:
+        return tuple(
+            (n, x.shape, (x if n in structural else np.isnan(x)).tobytes())
+            for n, x in values.items()
+        )
+
+    groups: dict[tuple[Any, ...], list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(
+            (task.inputs.evidence.dialect, signature(task.inputs.evidence.values)), []
+        ).append(task)
+    for group in groups.values():
+        varying, key = _varying(program, reading, options, group), uuid.uuid4().hex
+        for start in range(0, len(group), size):
+            yield Batch(
+                program, reading, options, finish, group[start : start + size], varying, key
+            )
