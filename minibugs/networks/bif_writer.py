@@ -18,12 +18,20 @@ _PORTABLE = re.compile(
 
 def _portable(text: str) -> str:
     name = text if _PORTABLE.fullmatch(text) else re.sub(r"\W", "_", text, flags=re.ASCII)
+    name = re.sub(r"(table|default)(?=[-.\deE])", r"\1_", name)  # pgmpy would see numbers
     return name if _PORTABLE.fullmatch(name) else f"_{name}"
 
 
+def _portable_name(text: str) -> str:
+    """Only a state may be a number."""
+    return re.sub(r"^-?(\d+)$", r"_\1", _portable(text))
+
+
 def spelling_notes(nodes: Nodes) -> list[str]:
-    texts = dict.fromkeys(text for name, node in nodes.items() for text in (name, *node.states))
-    changes = [f"{text!r} as {_portable(text)}" for text in texts if _portable(text) != text]
+    spellings = [*respelled(nodes, _portable_name).items()]
+    for node in nodes.values():
+        spellings += respelled(node.states, _portable).items()
+    changes = [f"{text!r} as {name}" for text, name in dict.fromkeys(spellings) if name != text]
     note = (
         f"so that other programs can read the BIF file, it spells {listed(changes, most=3)}; "
         "minibugs reads the original spellings back from its properties"
@@ -32,7 +40,7 @@ def spelling_notes(nodes: Nodes) -> list[str]:
 
 
 def bif_lines(nodes: Nodes) -> Iterator[str]:
-    tables, names = tables_of(nodes), respelled(nodes, _portable)
+    tables, names = tables_of(nodes), respelled(nodes, _portable_name)
     states = {name: [*respelled(node.states, _portable).values()] for name, node in nodes.items()}
     yield "network unknown {\n}\n"
     for name, node in nodes.items():

@@ -103,6 +103,11 @@ def test_any_label_survives_a_bif_file_and_a_case_file(awkward, file):
         assert "'=1+1" in text and not any(f"{mark}=" in f"\n{text}" for mark in '\n,"')
 
 
+def test_names_that_other_readers_would_take_for_numbers():
+    text = learn("[1][stable2|1]", {"1": [1, 2], "stable2": [1, 2]}).network.to_bif()
+    assert "probability ( stable_2 | _1 ) {\n  (1) " in text
+
+
 def test_pyagrum_reads_what_is_written(awkward, file):
     pyagrum = pytest.importorskip("pyagrum")
     theirs = pyagrum.loadBN(file(awkward.to_bif(), "net.bif"))
