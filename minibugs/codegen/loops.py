@@ -172,6 +172,8 @@ class _KernelWriter:
         else:
             with loop(first, stop) as index:
                 self._write_body(index, stores)
+        for write in self.kernel.writes:
+            self._forget(write.target)
         for _, finish in stores:
             finish(value(first), value(1) if stop is None else stop)
 
@@ -263,19 +265,20 @@ class _KernelWriter:
             self.frame.memory[Header.FAULT_SITE] = select(faulty, site, -math.inf).max()
             self.frame.memory[Header.FAULT_VALUE] = select(faulty, culprit, -math.inf).max()
 
+    def _forget(self, target: Expr) -> None:
+        """Drops the remembered scalars that a store by rows may have changed."""
+        for plane, cell in list(self.scalars) if target.varies else ():
+            if plane == target.plane and (target.data == cell).any():
+                del self.scalars[plane, cell]
+
     def _prepared(self, write: Write) -> _Store:
         """How to store a tile's values, and what to do after the tiles."""
         target, frame = write.target, self.frame
         if not target.varies:
             return self._prepared_scalar(write)
 
-        def forget(*_: Value) -> None:
-            for key in [key for key in self.scalars if key[0] == target.plane]:
-                if (target.data == key[1]).any():
-                    del self.scalars[key]
-
         if not self._is_deferred(target):
-            return partial(self._store_directly, write), forget
+            return partial(self._store_directly, write), lambda *_: None
         size = self.tiling.rows.size
         buffer = frame.scratch(size)
         if target.op == "pick":
@@ -292,7 +295,7 @@ class _KernelWriter:
         def finish(first: Value, stop: Value) -> None:
             scatter = _scatter_add if write.add else _scatter
             scatter(frame.memory, addresses, buffer, first * self.lanes, stop * self.lanes)
-            forget()
+            self._forget(target)
 
         return store, finish
 

@@ -117,6 +117,8 @@ def make_plan(graph: Graph, wanted: Ints, strategy: Strategy | None) -> Plan:
         plan.sweep += copies
     if len(plan.sweep) == 1 and isinstance(plan.sweep[0], Nuts):
         plan.sweep[0].is_alone = True
+    moved = store.mask(join(each.cells for each in (*plan.updates, *plan.unneeded)))
+    assert moved[full.unknowns()].all(), "an unknown has no update"
     for plate in graph.unknown_plates:
         first = plate.targets[:, 0]
         plan.forward += plate.where(needed[plate.targets].any(axis=1) & ~informed_cells[first])

@@ -99,7 +99,7 @@ class Sampler:
 
     def set_state(self, memory: Memory, values: Floats) -> float:
         """Takes the unknowns from memory of the graph's cells. Gives the log density there."""
-        cells = self.plan.graph.unknowns(self.plan.full.priors)
+        cells = self.plan.graph.unknowns()
         memory.planes[:PLANES, cells] = values[:, cells]
         for chart in self.plan.charts:
             chart.enter(memory.planes)

@@ -106,6 +106,9 @@ def find_gaussian(target: Target, excluded: Mask) -> tuple[Ints, list[Quadratic]
     residuals = [residual for quadratic in quadratics for _, residual in quadratic.residuals]
     while len(wrong := join(_not_linear(residual, member) for residual in residuals)):
         member[wrong] = False
+    for plate in (plate for plate in priors if plate.shape):  # a vector has one update
+        left_out = (store.kind[plate.cells] == Kind.UNKNOWN) & ~member[plate.cells]
+        member[plate.cells[left_out.any(axis=1)]] = False
     return np.flatnonzero(member), quadratics
 
 
