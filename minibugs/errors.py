@@ -89,6 +89,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
+    close = close or [each for each in by_lower_case if sorted(each) == sorted(word.lower())]
     return by_lower_case[close[0]] if close else None
 
 

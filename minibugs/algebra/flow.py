@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -93,12 +94,16 @@ class Stage(Generic[N]):
                         count += len(link.menus)
         return count, join(parents), join(children)
 
-    def neighbours(self, forward: bool) -> tuple[list[int], list[int]]:
+    def neighbours(self, forward: bool) -> tuple[Sequence[int], Sequence[int]]:
+        """Those of vertex v are from place `starts[v]` to `starts[v + 1]` of the second result.
+
+        A memoryview is as quick to index as a list, and takes a fifth of the room.
+        """
         count, source, target = self.edges
         if not forward:
             source, target = target, source
         starts = offsets(np.bincount(source, minlength=count))
-        return starts.tolist(), target[np.argsort(source, kind="stable")].tolist()
+        return starts.data, target[np.argsort(source, kind="stable")].data
 
     @cached_property
     def levels(self) -> Ints:
@@ -108,10 +113,10 @@ class Stage(Generic[N]):
             return np.zeros(rows, np.int64)
         count, _, child = self.edges
         starts, children = self.neighbours(forward=True)
-        waiting_array = np.bincount(child, minlength=count)
-        ready, waiting = np.flatnonzero(waiting_array == 0).tolist(), waiting_array.tolist()
-        level = [0] * count
-        for vertex in ready:
+        waits, depths = np.bincount(child, minlength=count), np.zeros(count, np.int64)
+        ready, waiting, level = deque(np.flatnonzero(waits == 0).data), waits.data, depths.data
+        while ready:
+            vertex = ready.popleft()
             depth = level[vertex] + (vertex < rows)
             for other in children[starts[vertex] : starts[vertex + 1]]:
                 if level[other] < depth:
@@ -119,7 +124,7 @@ class Stage(Generic[N]):
                 waiting[other] -= 1
                 if not waiting[other]:
                     ready.append(other)
-        return np.where(np.array(waiting[:rows]) > 0, -1, level[:rows])
+        return np.where(waits[:rows] > 0, -1, depths[:rows])
 
     def spread(self, flagged: list[Mask], forward: bool) -> list[Mask]:
         """Extends flags on rows to all their descendants, or ancestors, within the stage."""
@@ -128,8 +133,9 @@ class Stage(Generic[N]):
             return flagged
         starts, neighbours = self.neighbours(forward)
         reached = seeds.tolist() + [False] * (self.edges[0] - len(seeds))
-        queue = np.flatnonzero(seeds).tolist()
-        for vertex in queue:
+        queue = deque(np.flatnonzero(seeds).data)
+        while queue:
+            vertex = queue.popleft()
             for other in neighbours[starts[vertex] : starts[vertex + 1]]:
                 if not reached[other]:
                     reached[other] = True
@@ -181,9 +187,7 @@ class Flow(Generic[N]):
 
 def _numbers(definers: Ints) -> list[int]:
     low, high = int(definers.min()), int(definers.max())
-    found = (
-        [low]
-        if low == high
-        else (np.flatnonzero(np.bincount(definers.ravel() - low)) + low).tolist()
-    )
+    if low == high:
+        return [low] if low else []
+    found = (np.flatnonzero(np.bincount(definers.ravel() - low)) + low).tolist()
     return [number for number in found if number]

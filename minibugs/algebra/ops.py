@@ -54,6 +54,11 @@ def log_one_minus_exp(x: Operand) -> Expr:
     return apply("log1mexp", x)
 
 
+def log_complement(p: Expr) -> Expr:
+    """log(1 - p), in the form that the rewrites know, unless a tiny constant would be lost."""
+    return log1p(-p) if p.is_constant else log(1 - p)
+
+
 def special(name: str) -> Callable[..., Any]:
     """A function of scipy.special, which is slow to import and often not needed."""
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 
 import numpy as np
 
 from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.expr import Expr, reads_in
 from minibugs.algebra.flow import Flow, Stage
-from minibugs.algebra.indexing import Floats, Ints, Mask, join, split_rows
+from minibugs.algebra.indexing import Floats, Ints, Mask, join
 from minibugs.algebra.nodes import Computed, Map
 from minibugs.algebra.store import Store, apply_routine, set_values
 
@@ -58,7 +59,11 @@ def steps(stage: Stage[Computed]) -> Iterator[tuple[Computed, Ints]]:
         yield stage.nodes[0], np.arange(len(stage.nodes[0].targets))
         return
     owner = np.repeat(np.arange(len(stage.nodes)), np.diff(stage.starts))
-    for rows in split_rows(stage.levels * len(stage.nodes) + owner):
+    keys = stage.levels * len(stage.nodes) + owner
+    order = np.argsort(keys, kind="stable")
+    ends = np.flatnonzero(np.diff(keys[order])) + 1
+    for first, stop in pairwise(chain([0], ends, [len(keys)])):
+        rows = order[first:stop]
         yield stage.nodes[owner[rows[0]]], rows - stage.starts[owner[rows[0]]]
 
 

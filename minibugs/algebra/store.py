@@ -29,7 +29,7 @@ from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
 from minibugs.algebra.nodes import Call, Computed, Link, Map
 from minibugs.algebra.ops import log
 from minibugs.algebra.routines import Routine
-from minibugs.limits import MAX_ELEMENTS, require_within
+from minibugs.limits import MAX_ELEMENTS, require_room
 
 _WHOLE, _FINITE, _LOG, _LOG_COMPLEMENT = 1, 2, 4, 8
 _COLUMNS = {
@@ -85,13 +85,13 @@ class Store:
 
     def _make_room(self, size: int) -> None:
         for name, dtype in _COLUMNS.items():
-            column = np.zeros(size + size // 4 + 1024, dtype)
+            column = np.zeros(size + size // 16 + 4096, dtype)
             column[: self.size] = getattr(self, name)[: self.size]
             setattr(self, name, column)
 
     def allocate(self, count: int) -> Ints:
-        require_within(MAX_ELEMENTS, self.size + count, "the model needs {} elements or more")
         if self.size + count > len(self.kind):
+            require_room(MAX_ELEMENTS, self.size + count, "the model needs {} elements or more")
             self._make_room(self.size + count)
         self.size += count
         return np.arange(self.size - count, self.size, dtype=np.int32)
@@ -267,8 +267,12 @@ class Store:
     def memory(self, planes: int = PLANES) -> Floats:
         """Fresh memory of shape (planes, cells), holding the fixed values."""
         memory = np.zeros((planes, self.size))
-        memory[0] = np.where(self.kind[: self.size] == Kind.FIXED, self.low[: self.size], np.nan)
-        set_values(memory, slice(None), memory[0])
+        memory[Plane.VALUE] = np.nan
+        fixed, (value, logs, complements) = self.of_kind(Kind.FIXED), memory[:PLANES]
+        np.copyto(value, self.low[: self.size], where=fixed)
+        with np.errstate(all="ignore"):  # in place, since these may be most of the memory in use
+            np.log(value, out=logs)
+            np.log1p(np.negative(value, out=complements), out=complements)
         return memory
 
 

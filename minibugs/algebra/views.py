@@ -16,7 +16,7 @@ from minibugs.algebra.nodes import Link, links_of
 from minibugs.algebra.ops import equal, maximum, minimum, select
 from minibugs.algebra.routines import Routine
 from minibugs.algebra.store import Kind, Store
-from minibugs.limits import MAX_ELEMENTS, require_within
+from minibugs.limits import MAX_ELEMENTS, require_room
 
 UNROLL = 32
 """The longest reduction that is written out as one expression."""
@@ -213,13 +213,14 @@ def elementwise(
     scalars = [x if isinstance(x, Expr) else x.choice for x in operands]
     keys = [view.which for view in views] + columns_in(x for x in scalars if x is not None)
     first, which = group_rows([np.arange(lead.rows)] if each_row else keys, lead.rows)
-    require_within(MAX_ELEMENTS, len(first) * lead.size, "this has {} terms")
+    require_room(MAX_ELEMENTS, len(first) * lead.size, "this has {} terms")
     lengths = lead.length.column(lead.rows)[first].astype(np.int64)
     positions, menu = np.nonzero(np.arange(lead.size)[:, None] < lengths)
     rows = first[menu]
-    value = function(*_spread(operands, rows, positions))
     menus = np.full((len(first), 1, lead.size), ZERO, np.int32)
-    menus[menu, 0, positions] = store.define(value, len(rows), logs)
+    if len(rows):
+        value = function(*_spread(operands, rows, positions))
+        menus[menu, 0, positions] = store.define(value, len(rows), logs)
     return View(store, menus, which, lead.shape, None, None if lead.lengths is None else lengths)
 
 
@@ -280,7 +281,7 @@ def concatenate(views: Sequence[View]) -> View:
 def matrix_product(a: View, b: View) -> View:
     """The product of two matrices."""
     (height, inner), width = a.shape, b.shape[1]
-    require_within(MAX_ELEMENTS, height * width * inner, "this matrix product has {} terms")
+    require_room(MAX_ELEMENTS, height * width * inner, "this matrix product has {} terms")
     i, j, k = np.indices((height, width, inner))
     terms = elementwise(lambda x, y: x * y, a.select(i * inner + k), b.select(k * width + j))
     lengths = np.full(len(terms.menus) * height * width, inner)

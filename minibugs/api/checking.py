@@ -73,13 +73,14 @@ def check(
 
 
 def _log_density_of(target: Target) -> Callable[[Floats], float]:
-    store = target.store.copy()
-    terms = target.on(store).all_terms()
+    store, terms = target.store, target.all_terms()
     runner = Runner(store, cells_read([term.value for term in terms]))
 
     def log_density(state: Floats) -> float:
-        memory = extended(store, state)
-        runner.run(memory, np.random.default_rng(0))
+        memory = state
+        if runner.flow.stages or state.shape[1] < store.size:
+            memory = extended(store, state)
+            runner.run(memory, np.random.default_rng(0))
         with np.errstate(all="ignore"):
             total = sum(float(evaluate([t.value], memory, t.rows)[0].sum()) for t in terms)
         return total if math.isfinite(total) else -math.inf

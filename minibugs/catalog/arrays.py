@@ -21,7 +21,7 @@ from minibugs.catalog.distribution import (
     squeezed,
 )
 from minibugs.catalog.multivariate import inverse, square
-from minibugs.limits import MAX_ROUNDS, require_within
+from minibugs.limits import MAX_ROUNDS, require_room
 
 
 def lifted(function: Callable[..., Any], values: Sequence[Value]) -> Value:
@@ -54,7 +54,7 @@ def sd(v: View) -> Expr:
 
 
 def _require_within_limit(count: float) -> None:
-    require_within(MAX_ROUNDS, count, "this has {} terms")
+    require_room(MAX_ROUNDS, count, "this has {} terms")
 
 
 def _cannot_multiply(a: View, b: View) -> Mismatch:

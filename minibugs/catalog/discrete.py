@@ -15,6 +15,7 @@ from minibugs.algebra.ops import (
     ilogit,
     log,
     log1p,
+    log_complement,
     log_one_minus_exp,
     maximum,
     minimum,
@@ -68,13 +69,13 @@ BERNOULLI = _discrete(
     lambda x, p: log(either(x, p)),
     support=lambda p: (0, 1),
     draw=lambda p: uniform() <= p,
-    tails=lambda x, p: (log(1 - p), log(p)),
+    tails=lambda x, p: (log_complement(p), log(p)),
 )
 BINOMIAL = _discrete(
     ("dbin", "dbinom"),
     (probability("p"), count("n")),
     "successes in n trials",
-    lambda x, p, n: log_choose(n, x) + times(x, log(p)) + times(n - x, log(1 - p)),
+    lambda x, p, n: log_choose(n, x) + times(x, log(p)) + times(n - x, log_complement(p)),
     support=lambda p, n: (0, n),
     draw=lambda p, n: apply("binomial", p, n),
     tails=lambda x, p, n: beta_tails(x + 1, n - x, logit(p))[::-1],
@@ -116,7 +117,7 @@ POISSON = _discrete(
 def _negative_binomial_log_density(x: Expr, p: Expr, r: Expr) -> Expr:
     ways = log_rising(r, x) - log_factorial(x)
     ways = ways if r.facts.low > 0 else select(r > 0, ways, require(~x))
-    return ways + times(r, log(p)) + times(x, log(1 - p))
+    return ways + times(r, log(p)) + times(x, log_complement(p))
 
 
 NEGATIVE_BINOMIAL = _discrete(
@@ -142,10 +143,10 @@ def _geometric(names: tuple[str, ...], least: int, about: str) -> Distribution:
         names,
         (_success,),
         about,
-        lambda x, p: log(p) + times(x - least, log(1 - p)),
+        lambda x, p: log(p) + times(x - least, log_complement(p)),
         support=lambda p: (least, INF),
-        draw=lambda p: least + floor(log(uniform()) / log(1 - p)),
-        tails=lambda x, p: from_upper((x - least + 1) * log(1 - p)),
+        draw=lambda p: least + floor(log(uniform()) / log_complement(p)),
+        tails=lambda x, p: from_upper((x - least + 1) * log_complement(p)),
     )
 
 

@@ -9,7 +9,17 @@ from functools import partial
 
 from minibugs.algebra import ops
 from minibugs.algebra.expr import Expr, apply
-from minibugs.algebra.ops import exp, floor, log, log1p, minimum, select, sqrt
+from minibugs.algebra.ops import (
+    exp,
+    floor,
+    log,
+    log1p,
+    log_complement,
+    maximum,
+    minimum,
+    select,
+    sqrt,
+)
 from minibugs.algebra.routines import EIGENVALUES, EXPONENTIAL
 from minibugs.algebra.views import Value, total
 from minibugs.catalog import arrays
@@ -60,7 +70,7 @@ def _define(
 def _equals(a: Expr, b: Expr) -> Expr:
     if a.facts.whole and b.facts.whole:
         return ops.equal(a, b)
-    return ops.equal(a, b) | (abs(a - b) <= 2.0**-48 * minimum(abs(a), abs(b)))
+    return ops.equal(a, b) | (abs(a - b) <= 2.0**-48 * maximum(minimum(abs(a), abs(b)), 1))
 
 
 def _towards_zero(x: Expr) -> Expr:
@@ -96,10 +106,10 @@ _define("sqrt x", "square root", sqrt)
 _define("pow x y", "x to the power y", operator.pow)
 _define("logit p", "log(p / (1 - p))", logit)
 _define("ilogit|expit x", "inverse of logit", ops.ilogit)
-_define("cloglog p", "log(-log(1 - p))", lambda p: log(-log(1 - p)))
+_define("cloglog p", "log(-log(1 - p))", lambda p: log(-log_complement(p)))
 _define("icloglog x", "inverse of cloglog", lambda x: -ops.expm1(-exp(x)))
 _define("phi x", "standard normal cdf", ops.phi)
-_define("probit p", "inverse of phi", lambda p: normal_quantile(log(p), log(1 - p)))
+_define("probit p", "inverse of phi", lambda p: normal_quantile(log(p), log_complement(p)))
 _define("softplus x", "log(1 + exp(x))", ops.softplus)
 _define("loggam x", "log of the gamma function", ops.lgamma)
 _define("logfact x", "loggam(x + 1)", log_factorial)
@@ -109,7 +119,7 @@ _define(
     lambda a, x: exp(gamma_tails(a, log(x))[0]),
 )
 _define("step x", "1 if x >= 0, else 0", lambda x: x >= 0)
-_define("equals a b", "1 if equal within rounding, else 0", _equals)
+_define("equals a b", "1 if equal within rounding (about 4e-15), else 0", _equals)
 _define("round x", "floor(x + 0.5)", lambda x: floor(x + 0.5))
 _define("floor x", "round down", floor)
 _define("ceiling x", "round up", lambda x: -floor(-x))

@@ -171,7 +171,8 @@ class Law:
         """Refuses a discrete law that has no formula for its tails, and too many values to add."""
         if self.space is Space.WHOLE and self.distribution.tails is None:
             low, high = self.support()
-            if not (high.facts.high - low.facts.low + 1) * self.rows <= MAX_TABLE_ENTRIES:
+            width = high.facts.high - low.facts.low + 1
+            if not (width * self.rows <= MAX_TABLE_ENTRIES and abs(low.facts.low) < 2**52):
                 raise Mismatch(
                     "the possible values must be summed over, so they need a fixed upper limit, "
                     f"and there may be at most {MAX_TABLE_ENTRIES:,} of them in the whole statement"
@@ -275,7 +276,10 @@ class Law:
         (p0, q0), (p1, q1) = self._tails_around(low, high)
         lp = log_sum_exp(p0 + log(1 - u), p1 + log(u))
         lq = log_sum_exp(q0 + log(1 - u), q1 + log(u))
-        return minimum(maximum(self.quantile(lp, lq), low), high)
+        # Only the smaller of the two has kept its digits.
+        is_lower, larger = lp < lq, log_one_minus_exp(minimum(lp, lq))
+        x = self.quantile(select(is_lower, lp, larger), select(is_lower, larger, lq))
+        return minimum(maximum(x, low), high)
 
     @property
     def can_draw(self) -> bool:

@@ -95,11 +95,11 @@ NONCENTRAL_CHI_SQUARED = half_line(
     (positive("k"), non_negative("d")),
     "noncentral chi-squared with mean k + d",
     lambda x, k, d: select(
-        d > 0,
+        d * x > 0,
         (k / 4 - 0.5) * log(x / d)
         - (sqrt(x) - sqrt(d)) ** 2 / 2
         + log(apply("ive", k / 2 - 1, sqrt(d * x)) / 2),
-        CHI_SQUARED.log_density(x, k),
+        CHI_SQUARED.log_density(x, k) - d / 2,
     ),
     draw=lambda k, d: 2 * gamma_variate(k / 2 + apply("poisson", d / 2)),
     tails=lambda x, k, d: from_lower(log(apply("chndtr", x, k, d))),

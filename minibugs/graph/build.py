@@ -166,9 +166,7 @@ class _Reading:
 def _simplify(graph: Graph) -> None:
     store = graph.store
     find_mutual_parents(graph)
-    for _ in range(2):  # the second round sees the bounds of the bounds
-        for plate in graph.unknown_plates:
-            simplify.declare_support(plate.on(store))
+    simplify.declare_supports(graph)
     flow = Flow(graph.computed_nodes(), store.size)
     require_acyclic(graph, flow)
     simplify.inline_nodes(store, flow)

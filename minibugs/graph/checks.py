@@ -30,6 +30,7 @@ _HINTS = {
     (discrete.BERNOULLI, "p"): "a link such as logit(p) <- ... keeps a probability in range",
     (discrete.POISSON, "lambda"): "a link such as log(lambda) <- ... keeps a mean positive",
     (discrete.CATEGORICAL, None): "the states of dcat are numbered from 1; for 0 and 1 use dbern",
+    (discrete.INTERVAL, None): "dinterval counts the cut points below t; a censored t must be NA",
     (discrete.BERNOULLI, None): "code the outcomes as 0 and 1, or use dcat or dbin",
 }
 
@@ -146,10 +147,14 @@ class PlateCheck:
             return show(self.evaluator(value, self.plate.rows)[row])
         length = int(value.length.column(value.rows)[row])
         items = [self._shown(value.item(k), row) for k in range(min(length, 9))]
-        return f"({', '.join(items)}{', ...' * (length > 9)})"
+        return f"c({', '.join(items)}{', ...' * (length > 9)})" if length != 1 else items[0]
 
     def _is(self, row: int) -> str:
-        return f"{self._name(row)} is {self._shown(self.plate.value(), row)}"
+        return f"{self._name(row)} is {self._described(self.plate.value(), row)}"
+
+    def _described(self, value: Value, row: int) -> str:
+        shown = self._shown(value, row)
+        return "not a number" if shown == "NA" else shown
 
     def _call(self, row: int) -> str:
         call = self._statement(row)
@@ -218,8 +223,7 @@ class PlateCheck:
 
     def _bad_parameter(self, position: int, wording: str, row: int) -> str:
         text = self._argument(position, row).span.text
-        shown = self._shown(self.law.parameters[position], row)
-        shown = "not a number" if shown == "NA" else shown
+        shown = self._described(self.law.parameters[position], row)
         return (
             f"for {self._name(row)}, argument {self.plate.distribution.parameters[position].name} "
             f"of {self._statement(row).name} must be {wording}, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -86,7 +87,7 @@ def _parent_pairs(graph: Graph, plates: list[Plate]) -> tuple[Ints, Ints, Mask]:
     return join(child), join(parent), np.concatenate(as_bound)
 
 
-def _first_in_cycle(parents: dict[int, list[int]]) -> int | None:
+def _first_in_cycle(parents: Mapping[int, Sequence[int]]) -> int | None:
     groups = strong_components(parents)
     return next((min(g) for g in groups if len(g) > 1 or g[0] in parents[g[0]]), None)
 
@@ -122,7 +123,7 @@ def _cycle_error(
     )
 
 
-def _loop_from(origin: int, starts: list[int], parents: list[int]) -> list[int]:
+def _loop_from(origin: int, starts: Sequence[int], parents: Sequence[int]) -> list[int]:
     """The shortest way from a vertex through its ancestors back to it, if there is one."""
     came_from = {origin: origin}
     queue = [origin]

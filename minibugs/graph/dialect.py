@@ -70,11 +70,8 @@ def _is_range(span: Span) -> bool:
 def ambiguity(span: Span) -> ModelError:
     hint = "choose with --dialect bugs or --dialect jags"
     if _is_range(span):
-        first, _, last = span.text.partition(":")
-        readings = (
-            f"WinBUGS reads ({first.strip()}):({last.strip()}), and JAGS binds the colon first"
-        )
-        hint = f"put brackets around each end, or {hint}"
+        readings = "WinBUGS reads 1:N+1 as 1:(N+1), and JAGS as (1:N)+1"
+        hint = f"add the brackets, or {hint}"
     elif span.text.startswith("trunc"):
         readings = "WinBUGS rounds a negative number down, and JAGS towards zero"
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from minibugs.graph.build import Evidence, declared_shape
 from minibugs.graph.pasted import pasted_blocks
 from minibugs.graph.roles import Roles
 from minibugs.syntax.tree import FileReference, Program
+from minibugs.text import read_source
 
 ArrayOrder = Literal["row", "column"]
 
@@ -102,10 +104,19 @@ class _Reader:
         if isinstance(source, str | os.PathLike):
             self.files.append(Path(source))
             replaced[:0] = [r for r in references if Path(r.path).name == Path(source).name]
-        names = replaced[0].names if replaced else ()
-        if not names and len(self.roles.childless) == 1:
-            names = tuple(self.roles.childless)  # a bare column can mean nothing else
-        self.datasets.append(self._read(source, names))
+        self.datasets.append(
+            self._read(source, replaced[0].names) if replaced else self._unannounced(source)
+        )
+
+    def _unannounced(self, source: Any) -> Dataset:
+        """Values without any of the model's names can only mean its one childless array."""
+        if len(self.roles.childless) != 1 or not isinstance(source, str | os.PathLike):
+            return self._read(source)
+        text = read_source(Path(source))
+        with suppress(DataError):
+            if (dataset := self._read(text)).variables.keys() & self.roles.known:
+                return dataset
+        return self._read(text, [*self.roles.childless])
 
     def add_named(self, reference: FileReference) -> None:
         """The file supplies those of its names that nothing before it has."""
@@ -118,6 +129,14 @@ class _Reader:
             hint = did_you_mean(name, dataset.variables)
             raise DataError(f"{reference.path} does not give {name}", reference.span, hint)
 
+    def _is_data(self, dataset: Dataset, by_caption: bool | None) -> bool:
+        """Initial values are all for names that the model defines, and mostly for parents."""
+        names = dataset.variables.keys() & self.roles.known
+        if names - self.roles.defined or by_caption is not None:
+            return bool(names - self.roles.defined or by_caption)
+        childless = names & self.roles.childless
+        return bool(childless) and (childless == names or not self.datasets)
+
     def _clashes(self, dataset: Dataset) -> bool:
         """Whether it would replace a variable, rather than add to it."""
         pieces = [Dataset(each.variables) for each in (*self.datasets, dataset)]
@@ -126,13 +145,14 @@ class _Reader:
     def add_pasted(self) -> None:
         """Takes what is data by its caption or its names, but not a second set of data."""
         for block in pasted_blocks(self.program):
-            if block.is_data is False:
-                continue
-            dataset = self._read(block.source())
-            names = dataset.variables.keys() & self.roles.known
-            observable = set() if self.datasets else self.roles.childless
-            if not (block.is_data or names - self.roles.random.keys() or names & observable):
-                self.notes.append(f"{block.span}: this looks like initial values, and is not read")
+            try:
+                dataset = self._read(block.source())
+            except DataError:
+                if block.is_data is False:
+                    continue
+                raise
+            if not self._is_data(dataset, block.is_data):
+                self.notes.append(f"{block.span}: this is taken for initial values, and not used")
             elif self._clashes(dataset):
                 self.notes.append(f"{block.span}: this repeats names from above, and is not read")
             else:
@@ -173,13 +193,13 @@ def _unmatched(roles: Roles, dataset: Dataset) -> list[str]:
         if twin is None:
             continue
         same_letters = twin.lower() == name.lower()
-        if not observed or (same_letters and name in roles.childless):
+        if name in roles.childless and (same_letters or not observed):
             raise DataError(
                 f"the data give {twin}, but the model has {name}, which is left unobserved",
                 relation.target.span,
                 "letter case matters in names; " * same_letters + "change one of the two",
             )
-        if same_letters or name in roles.childless:
+        if same_letters or name in roles.childless or not observed:
             notes.append(f"{name} is unobserved; if {twin} in the data is meant for it, rename one")
     listed = ", ".join(unused[:6]) + f" and {len(unused) - 6} more" * (len(unused) > 6)
     if unused and len(unused) == len(variables):

@@ -19,9 +19,10 @@ from minibugs.catalog.distribution import describe_shape, squeezed
 from minibugs.catalog.distributions import BY_NAME
 from minibugs.errors import ModelError
 from minibugs.graph.context import Context, located
+from minibugs.graph.lookup import NotLaidOut
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.scope import Run, Scope
-from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_within
+from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_room
 from minibugs.syntax.tree import Call, Expression, Loop, Relation, Variable, walk
 
 T = TypeVar("T")
@@ -57,6 +58,8 @@ class Layout:
         self.context, self.graph = context, context.graph
         self.declarations, self.data, self.inputs = declarations, data, inputs
         self._flat_fills_by_row = flat_fills_by_row
+        self.assumes_scalars = False
+        """Whether a node whose size depends on itself is taken to be a single number."""
         self.claimed: set[Relation] = set()
         self._scopes: dict[tuple[int, ...], Scope] = {(): Scope()}
 
@@ -107,7 +110,7 @@ class Layout:
             extents.append(size)
         limit = MAX_ELEMENTS if declaration.name in self.data else MAX_ROUNDS
         count = math.prod(max(extent, 1) for extent in extents)
-        require_within(limit, count, f"{declaration.name} has {{}} elements", declaration.span)
+        require_room(limit, count, f"{declaration.name} has {{}} elements", declaration.span)
         return tuple(map(int, extents))
 
     def _reshaped(self, name: str, values: Floats, shape: tuple[int, ...]) -> Floats:
@@ -136,7 +139,7 @@ class Layout:
                 )
         extents = [max(sizes) for sizes in zip(*(shape for _, shape in shapes), strict=True)]
         target = max(shapes, key=lambda pair: math.prod(pair[1]))[0].target
-        require_within(
+        require_room(
             MAX_ROUNDS, math.prod(extents), f"{target.name} has {{}} elements", target.span
         )
         return tuple(map(int, extents))
@@ -182,7 +185,12 @@ class Layout:
         if not needs_value_for_shape(relation):
             return ()
         if not relation.stochastic:
-            value = lowering.value(relation.value)
+            try:
+                value = lowering.value(relation.value)
+            except NotLaidOut:
+                if self.assumes_scalars:
+                    return ()
+                raise
             return value.shape if isinstance(value, View) else ()
         assert isinstance(relation.value, Call)
         with located(relation.value.span, relation.value.name):
@@ -192,7 +200,7 @@ class Layout:
         lowering, variable = Lowering(self.context, scope), relation.target
         slots = [s and self._fixed_slot(lowering, variable, s) for s in variable.subscripts or ()]
         menus, which, shape, _, lengths = lowering.selection(variable, slots)
-        require_within(MAX_ELEMENTS, scope.rows * menus.shape[2], "this defines {} elements")
+        require_room(MAX_ELEMENTS, scope.rows * menus.shape[2], "this defines {} elements")
         sizes = np.broadcast_to(menus.shape[2], which.shape) if lengths is None else lengths[which]
         return Target(menus[which, 0], shape, sizes)
 
@@ -237,7 +245,9 @@ class Layout:
             raise ModelError(
                 f"{element} is defined twice, here and on line {first.span.line}",
                 others[0].target.span,
-                "statements are not run in order, so nothing can be updated; use a new name",
+                "a node has one distribution; remove one of the two"
+                if first.stochastic
+                else "statements are not run in order, so nothing can be updated; use a new name",
             )
         used = {part.name for part in walk(target) if isinstance(part, Variable)}
         counters = [loop.counter for loop in first.loops if loop.counter]

@@ -50,16 +50,15 @@ _FUNCTIONS_ELSEWHERE = {
     "if": "ifelse(test, a, b)",
 }
 _CONSTANTS_ELSEWHERE = {
-    "pi": "there are no built-in constants; define pi <- 3.141592653589793",
-    "true false": "write 1 for true and 0 for false",
-    "na": "NA can stand only in the data; leave the element undefined",
-    "inf": "to leave a bound open, leave its slot empty, as in T(0,)",
+    "pi PI": "there are no built-in constants; define pi <- 3.141592653589793",
+    "TRUE FALSE true false": "write 1 for true and 0 for false",
+    "NA": "NA can stand only in the data; leave the element undefined",
+    "Inf inf": "to leave a bound open, leave its slot empty, as in T(0,)",
 }
 
 
 def _advice(table: dict[str, str], *words: str) -> str:
-    wanted = {word.lower() for word in words}
-    return next((text for names, text in table.items() if wanted & set(names.split())), "")
+    return next((text for names, text in table.items() if set(words) & set(names.split())), "")
 
 
 def function_of(call: Call, context: Context) -> Function:
@@ -94,12 +93,12 @@ def _function_hint(name: str, context: Context) -> str:
         return f"a random node is written with ~, as in x ~ d{name[1:]}(...)"
     if name in BY_NAME:
         return f"{name} is a distribution: write ~ in place of <-"
-    advice = _advice(_FUNCTIONS_ELSEWHERE, name)
+    advice = _advice(_FUNCTIONS_ELSEWHERE, name.lower())
     return f"write {advice}" if advice else did_you_mean(name, FUNCTIONS)
 
 
 def _distribution_hint(name: str) -> str:
-    if advice := _advice(_DISTRIBUTIONS_ELSEWHERE, name, name.removeprefix("d")):
+    if advice := _advice(_DISTRIBUTIONS_ELSEWHERE, name.lower(), name.lower().removeprefix("d")):
         return f"write {advice}"
     if name in FUNCTIONS:
         return f"{name} is a function: write <- in place of ~"
@@ -131,9 +130,9 @@ class NotLaidOut(ModelError):
     @staticmethod
     def of(variable: Variable) -> NotLaidOut:
         return NotLaidOut(
-            f"{variable.name} has no elements, or its size depends on itself",
+            f"{variable.name} is not in the data, and the model gives it no elements",
             variable.span,
-            "check the loops that define it (ranges never count down), or give it in the data",
+            "give it in the data, or check that its loops run and do not depend on its own size",
         )
 
 

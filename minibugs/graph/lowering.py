@@ -19,6 +19,13 @@ from minibugs.syntax.builder import GROUP
 from minibugs.syntax.tree import Call, Expression, Number, Range, Variable
 
 
+def _is_finite_data(value: Value) -> bool | None:
+    """None if it is not data."""
+    if isinstance(value, Expr):
+        return value.facts.finite if value.is_constant else None
+    return bool(np.isfinite(value.store.low[value.menus]).all()) if value.is_fixed else None
+
+
 class Lowering(Subscripts):
     def value(self, expression: Expression) -> Value:
         match expression:
@@ -51,18 +58,21 @@ class Lowering(Subscripts):
                     call.span, as_view(self.store, values[0], self.scope.rows)
                 )
             result = lifted(function.build, values)
-        if isinstance(result, Expr) and result.is_constant and not result.facts.finite:
-            self._note_origin(call, values, result)
+        self._note_if_not_finite(call, values, result)
         return result
 
-    def _note_origin(self, call: Call, values: Sequence[Value], result: Expr) -> None:
+    def _note_if_not_finite(self, call: Call, values: Sequence[Value], result: Value) -> None:
         """Records where NaN or infinity arises. That is a fault only if it reaches a density."""
-        if all(isinstance(value, Expr) and value.facts.finite for value in values):
-            column = result.column(self.scope.rows)
-            row = int(np.isfinite(column).argmin())
-            outcome = show(column[row], nan="not a number")
-            words = f"{call.span.text} on line {call.span.line} is {outcome}{self.scope.at(row)}"
-            self.context.graph.non_finite.setdefault(call.span, words)
+        if _is_finite_data(result) is not False or not all(map(_is_finite_data, values)):
+            return
+        if isinstance(result, Expr):
+            numbers = result.column(self.scope.rows)[:, None]
+        else:
+            numbers = self.store.low[result.cells()]
+        row, position = np.argwhere(~np.isfinite(numbers))[0]
+        outcome = show(numbers[row, position], nan="not a number")
+        words = f"{call.span.text} on line {call.span.line} is {outcome}{self.scope.at(row)}"
+        self.context.graph.non_finite.setdefault(call.span, words)
 
     def _arrays(self, function: Function, call: Call) -> list[Value]:
         if function.arguments == ("...",) and function.ragged:

@@ -11,9 +11,8 @@ from minibugs.errors import ModelError
 from minibugs.graph.cycles import require_acyclic
 from minibugs.graph.layout import Layout, needs_value_for_shape
 from minibugs.graph.lookup import NotLaidOut
-from minibugs.graph.model import Graph
 from minibugs.graph.simplify import fold_constants
-from minibugs.graph.statements import add_deterministic
+from minibugs.graph.statements import add_deterministic, require_known_link
 from minibugs.syntax.tree import Relation, children, names_in
 
 Task = Callable[[], object]
@@ -22,6 +21,7 @@ Task = Callable[[], object]
 def define_arrays(layout: Layout, relations: list[Relation], ignore_observations: bool) -> None:
     definers: dict[str, list[Relation]] = {}
     for relation in relations:
+        require_known_link(relation)
         definers.setdefault(relation.target.name, []).append(relation)
     needs: dict[str, list[str]] = {}
     pending = [*definers, *sorted(layout.context.used)]
@@ -38,7 +38,7 @@ def define_arrays(layout: Layout, relations: list[Relation], ignore_observations
         computed = [r for name in names for r in definers.get(name, []) if not r.stochastic]
         tasks += [partial(_add_computed, layout, relation) for relation in computed]
         if len(names) > 1 or names[0] in needs[names[0]]:
-            _run_in_some_order(layout.graph, tasks)
+            _run_in_some_order(layout, tasks)
         else:
             for task in tasks:
                 task()
@@ -61,9 +61,10 @@ def _add_computed(layout: Layout, relation: Relation) -> None:
     layout.each_part(partial(add_deterministic, layout), relation)
 
 
-def _run_in_some_order(graph: Graph, tasks: list[Task]) -> None:
+def _run_in_some_order(layout: Layout, tasks: list[Task]) -> None:
     """Arrays that need one another: a step that fails is tried again while others succeed."""
-    store, first_node = graph.store, len(graph.store.nodes)
+    graph, store = layout.graph, layout.graph.store
+    first_node = len(store.nodes)
     while tasks:
         faults: dict[Task, ModelError] = {}
         for task in tasks:
@@ -72,7 +73,10 @@ def _run_in_some_order(graph: Graph, tasks: list[Task]) -> None:
             except ModelError as fault:
                 faults[task] = fault
         if len(faults) == len(tasks):
-            raise min(faults.values(), key=lambda fault: isinstance(fault, NotLaidOut))
+            cause = min(faults.values(), key=lambda fault: isinstance(fault, NotLaidOut))
+            if layout.assumes_scalars or not isinstance(cause, NotLaidOut):
+                raise cause
+            layout.assumes_scalars = True  # so that x <- x + 1 is reported as the cycle that it is
         nodes = [node for k in range(first_node, len(store.nodes)) for node in current(store, k)]
         flow = Flow(nodes, store.size)
         require_acyclic(graph, flow)

@@ -10,10 +10,12 @@ from minibugs.errors import Source, Span
 from minibugs.syntax.tree import Program
 
 _START = re.compile(
-    r"#.*|(?P<list>\blist\s*\()|^[ \t]*(?P<table>([\w.]+\[[\d, ]*\][ \t]*)+$)", re.M
+    r"#.*|(?P<list>\blist\s*+\((?=(\s|#.*)*+[\w.]++\s*+=))"
+    r"|^[ \t]*+(?P<table>([\w.]++\[[\d, ]*+\][ \t]*+)++(#.*)?$)",
+    re.M,
 )
 _TABLE_END = re.compile(r"\bEND\b|^(?![ \t]*([-+.\d#]|NA\b|END\b|$))", re.M)
-_CAPTION = re.compile(r"\b(?P<inits>init|start)|\bdata\b", re.I)
+_CAPTION = re.compile(r"\b(?P<inits>init|starting)|\bdata\b", re.I)
 
 
 class Pasted(NamedTuple):

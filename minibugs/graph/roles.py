@@ -15,6 +15,7 @@ class Roles:
     def __init__(self, program: Program) -> None:
         self.relations = [*program.relations, *program.data_relations]
         self.known = program.names()
+        self.defined = {relation.target.name for relation in self.relations}
         self.random: dict[str, Relation] = {
             r.target.name: r for r in reversed(program.relations) if r.stochastic
         }
@@ -25,14 +26,19 @@ class Roles:
 
     @cached_property
     def childless(self) -> set[str]:
-        """The random arrays on which no other node's value depends."""
-        read: set[str] = set()
+        """The random arrays that no other random array depends on."""
+        parents: dict[str, set[str]] = {}
         for relation in self.relations:
-            parts = list(relation.expressions())
-            sized = {id(part.arguments[0]) for part in parts if _is_size(part)}
-            valued = [p for p in parts if isinstance(p, Variable) and id(p) not in sized]
-            read |= {part.name for part in valued} - {relation.target.name}
-        return self.random.keys() - read
+            parents.setdefault(relation.target.name, set()).update(_values_read(relation))
+        # Each name's random descendants. Two are enough to show that one is not itself.
+        below: dict[str, set[str]] = {}
+        pending = [(parent, name) for name in self.random for parent in parents[name]]
+        for name, descendant in pending:
+            found = below.setdefault(name, set())
+            if descendant not in found and len(found) < 2:
+                found.add(descendant)
+                pending += [(parent, descendant) for parent in parents.get(name, ())]
+        return {name for name in self.random if below.get(name, set()) <= {name}}
 
     def observed_among(self, given: set[str]) -> set[str]:
         """The random arrays that have values, if the data give these names."""
@@ -60,6 +66,13 @@ def _is_likelihood(relation: Relation) -> bool:
     return relation.value.span.text.startswith("dloglik") or any(
         b.kind == "C" for b in relation.bounds
     )
+
+
+def _values_read(relation: Relation) -> set[str]:
+    """The names that it reads, other than only to measure them."""
+    parts = list(relation.expressions())
+    measured = {id(part.arguments[0]) for part in parts if _is_size(part)}
+    return {p.name for p in parts if isinstance(p, Variable) and id(p) not in measured}
 
 
 def _is_size(part: object) -> TypeGuard[Call]:

@@ -13,7 +13,7 @@ from minibugs.algebra.expr import ZERO, Expr
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
 from minibugs.algebra.views import Split
 from minibugs.errors import Span
-from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_within
+from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_room, require_within
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def run_between(first: Floats, last: Floats, span: Span) -> Run:
     rows, which = group_rows([first, last], len(first))
     lengths = np.maximum(last[rows] - first[rows] + 1, 0)
     require_within(MAX_ROUNDS, lengths.max(), "this range has {} elements", span)
-    require_within(MAX_ELEMENTS, lengths.sum(), "this range has {} elements in all", span)
+    require_room(MAX_ELEMENTS, lengths.sum(), "this range has {} elements in all", span)
     if lengths.max() * len(rows) > 4 * lengths.sum() + 10_000:
         raise Split(np.log2(lengths + 1).astype(int)[which] // 2)
     values = first[rows, None] + np.arange(max(lengths.max(), 1))
@@ -110,7 +110,7 @@ def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> S
         return _nothing(rows)
     first, which = group_rows([base, *(run.which for run, _ in runs)], rows)
     count = len(first) * len(choices) * math.prod(shape)
-    require_within(MAX_ELEMENTS, count, "this selects {} elements in all", span)
+    require_room(MAX_ELEMENTS, count, "this selects {} elements in all", span)
     menus = (base[first, None] + choices)[:, :, None]
     for run, stride in runs:
         steps = (np.where(run.used, run.values, 1).astype(np.int32) - 1) * stride

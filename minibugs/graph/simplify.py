@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.expr import TINY, Expr, Facts
+from minibugs.algebra.expr import TINY, Expr, Facts, reads_in
 from minibugs.algebra.flow import Flow, Stage
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.inline import inline
@@ -15,8 +15,10 @@ from minibugs.algebra.schedule import only_rows, steps
 from minibugs.algebra.store import Kind, Store, apply_routine
 from minibugs.algebra.views import View
 from minibugs.catalog.distribution import Space
-from minibugs.graph.model import CUT, Plate
+from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.statements import can_be_censored
+
+_BOUND_ROUNDS = 4
 
 
 def fold_recursion(store: Store, stage: Stage[Computed]) -> None:
@@ -78,6 +80,16 @@ def _find_twins(store: Store, cells: Ints, value: Expr) -> None:
 def _per_row(store: Store, bound: Expr, rows: int, otherwise: float) -> Floats:
     (known,) = store.known([bound], rows)
     return np.where(np.isnan(known), otherwise, known)
+
+
+def declare_supports(graph: Graph) -> None:
+    """Bounds that are themselves unknown pass their own bounds on, for a few rounds."""
+    plates = graph.unknown_plates
+    for _ in range(_BOUND_ROUNDS):
+        plates = [plate.on(graph.store) for plate in plates]
+        for plate in plates:
+            declare_support(plate)
+        plates = [p for p in plates if p.distribution is CUT or reads_in(p.law.bounds())]
 
 
 def declare_support(plate: Plate) -> None:

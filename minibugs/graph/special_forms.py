@@ -80,8 +80,10 @@ def _of_distribution(quantity: Quantity, name: str, lowering: Subscripts, call: 
     """dnorm(x, mu, tau) and its kin."""
     signatures = [["x", *entry.signature] for entry in BY_NAME[name]]
     if len(call.arguments) not in map(len, signatures):
-        advice = {name: f"; a random node takes ~ {name}(...)", "pnorm": ", or phi(x)"}
-        raise wrong_arity(call, signatures, advice.get(call.name, ""))
+        if call.name == name and len(call.arguments) + 1 in map(len, signatures):
+            hint = f"write ~ in place of <-, or {name}({', '.join(signatures[0])}) for the density"
+            raise ModelError(f"{name} is a distribution, not a value", call.span, hint)
+        raise wrong_arity(call, signatures, ", or phi(x)" * (call.name == "pnorm"))
     x, inner = call.arguments[0], call._replace(name=name, arguments=call.arguments[1:])
     entry = distribution_of(inner, lowering.context)
     if any(parameter.rank for parameter in entry.parameters):

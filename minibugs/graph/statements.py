@@ -55,16 +55,19 @@ def _require_same_shape(
     )
 
 
+def require_known_link(relation: Relation) -> None:
+    if (link := relation.link) and link.name not in LINKS:
+        raise ModelError(
+            f"{link.name}() cannot stand on the left",
+            link.span,
+            f"subscripts go in square brackets, and the only links are {', '.join(LINKS)}",
+        )
+
+
 def add_deterministic(layout: Layout, relation: Relation, scope: Scope) -> None:
     lowering, store = Lowering(layout.context, scope), layout.graph.store
     target, value = layout.target(relation, scope), lowering.value(relation.value)
     if link := relation.link:
-        if link.name not in LINKS:
-            raise ModelError(
-                f"{link.name}() cannot stand on the left",
-                link.span,
-                f"subscripts go in square brackets, and the only links are {', '.join(LINKS)}",
-            )
         value = lifted(FUNCTIONS[LINKS[link.name]][0].build, [value])
     if isinstance(value, View):
         _require_same_shape(relation, target, value.shape, value.length.column(scope.rows))

@@ -16,7 +16,7 @@ from minibugs.graph.lookup import unknown_name
 from minibugs.graph.model import Site, show
 from minibugs.graph.operands import Operands
 from minibugs.graph.scope import Random, Run, Scope, Selection, Slot, run_between, select_cells
-from minibugs.limits import MAX_ROUNDS, require_within
+from minibugs.limits import MAX_ROUNDS, require_room
 from minibugs.syntax.builder import GROUP
 from minibugs.syntax.tree import Call, Expression, Loop, Range, Variable
 
@@ -74,14 +74,14 @@ class Subscripts(Operands):
         except Split as split:
             parts = [(rows, *self.in_rows(rows)._rounds(loop)) for rows in split_rows(split.keys)]
         parent = np.concatenate([rows[inner] for rows, inner, _ in parts])
-        require_within(MAX_ROUNDS, len(parent), "this loop has {} rounds", loop.span)
+        require_room(MAX_ROUNDS, len(parent), "this loop has {} rounds", loop.span)
         order = np.argsort(parent, kind="stable")
         return parent[order], np.concatenate([values for *_, values in parts])[order]
 
     def _rounds_together(self, loop: Loop) -> tuple[Ints, Floats]:
         def expanded(lengths: Floats | Ints) -> tuple[Ints, Ints]:
             what = "these loops have" if self.scope.counters else "this loop has"
-            require_within(MAX_ROUNDS, float(lengths.sum()), what + " {} rounds", loop.span)
+            require_room(MAX_ROUNDS, float(lengths.sum()), what + " {} rounds", loop.span)
             return expand(lengths.astype(np.int64))
 
         over, graph = loop.over, self.context.graph
@@ -189,6 +189,8 @@ class Subscripts(Operands):
         origins = self.context.origins
         if value < 1 and isinstance(subscript, Variable) and subscript.name in origins:
             return "subscripts start at 1; add 1 to codes that start at 0"
+        if value < 0 and subscript.span.text.startswith("-"):
+            return "a negative subscript does not drop an element, as in R; write the ranges out"
         if value < 1:
             return "subscripts start at 1; check where the loop or the range starts"
         size = describe_shape(self.context.graph.names.cells[name].shape)

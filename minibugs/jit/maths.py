@@ -175,7 +175,7 @@ def lgamma(x: Value) -> Value:
     w = 1 / z
     series = w * polynomial(w * w, [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)])
     result = (z - 0.5) * (log(z) - 1) + (0.5 * math.log(2 * math.pi) - 0.5) + series - log(product)
-    return select(x < 0.0, math.nan, result)
+    return select(x < 0.0, math.nan, select(abs(x - 1.5).equals(0.5), 0.0, result))  # exact roots
 
 
 def digamma(x: Value) -> Value:

@@ -10,6 +10,7 @@ from minibugs.errors import ModelError, Source, Span
 from minibugs.syntax.builder import require_depth
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_ARITHMETIC = ("PLUS", "MINUS", "TIMES", "OVER")
 _EXAMPLE = "a model looks like: model { theta ~ dbeta(1, 1) }"
 _LOOP = "a loop looks like: for (i in 1:N) { ... }"
 _STATEMENT = "a statement looks like: x ~ dnorm(0, 1) or y <- 2 * x"
@@ -77,7 +78,8 @@ class Trail:
             return ModelError(unexpected, self._span(token), other_kind or _EXAMPLE)
         opener = self.tokens[self._open[-1]]
         on_later_line = (token.line or 0) > (self.tokens[-1].line or 0)
-        if token.type == "$END" or (opener != "{" and on_later_line and "TIMES" in expected):
+        goes_on = on_later_line and token.type in ("NAME", "FOR", "RBRACE")
+        if token.type == "$END" or (opener != "{" and goes_on):
             opener = self._unclosed_brace() if opener == "{" else opener
             hint = f"add the missing {_CLOSERS[opener]}"
             return ModelError(f"this {opener} is never closed", self._span(opener), hint)
@@ -149,15 +151,15 @@ class Trail:
         if "TILDE" in expected:
             return "a node is followed by ~ and its distribution, or by <- and its value"
         if opener != "{":
-            return self._hint_in_brackets(token, expected, opener)
-        if previous == ")" and token.type in ("PLUS", "MINUS", "TIMES", "OVER"):
+            return self._hint_in_brackets(token, opener)
+        if previous == ")" and token.type in _ARITHMETIC:
             return "a distribution cannot be part of a formula; give it a node of its own"
         if token == "(" and "TIMES" in expected:
             return "an operator such as * is missing before it"
         return _STATEMENT
 
-    def _hint_in_brackets(self, token: Token, expected: set[str], opener: Token) -> str:
-        if "TIMES" not in expected:
+    def _hint_in_brackets(self, token: Token, opener: Token) -> str:
+        if token.type in _ARITHMETIC:
             return "the left side is one node, with at most a link such as logit(p[i]) around it"
         if token == "=":
             return "arguments go by position, without names; a test for equality is =="

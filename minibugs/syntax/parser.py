@@ -57,7 +57,7 @@ def parse(source: Source) -> Program:
     except UnexpectedCharacters as error:
         raise trail.bad_character(error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
-        raise trail.bad_token(error.token, set(error.accepts or error.expected)) from None
+        raise trail.bad_token(error.token, parser.accepts()) from None
     program.appendix = trail.tokens[-1].end_pos or 0
     _check_appendix(program)
     return program
