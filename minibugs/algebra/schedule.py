@@ -14,8 +14,6 @@ from minibugs.algebra.indexing import Floats, Ints, Mask, join
 from minibugs.algebra.nodes import Computed, Map
 from minibugs.algebra.store import Store, apply_routine, set_values
 
-Schedule = list[Stage[Computed]]
-
 
 def cells_read(exprs: Sequence[Expr]) -> Ints:
     return join(read.data for read in reads_in(exprs))

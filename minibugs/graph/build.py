@@ -54,22 +54,20 @@ def build_graph(
     """Where the dialects differ, the option decides, then the model's text, then the data's."""
     likely = dialect or dialect_of_text(program) or evidence.dialect
     reading = partial(_Reading, program, evidence, likely == "bugs", seed)
-    first = reading(Dialect(likely or "bugs"))
-    graph = first.attempt()
-    if not dialect and first.dialect.consulted and (isinstance(graph, ModelError) or not likely):
-        second = reading(Dialect("jags" if first.dialect.name == "bugs" else "bugs"))
-        if isinstance(other := second.attempt(), Graph):
-            if isinstance(graph, ModelError):
-                span, title = first.dialect.consulted[0], TITLES[second.dialect.name]
-                other.note(
-                    span, f"{span.text} is read as in {title}, since the other reading is not valid"
-                )
-                return other
-            if difference := first.dialect.first_difference(second.dialect):
-                raise ambiguity(difference)
+    first = Dialect(likely or "bugs")
+    graph = reading(first).attempt()
+    is_settled = dialect or not first.consulted or (likely and isinstance(graph, Graph))
+    second = Dialect("jags" if first.name == "bugs" else "bugs")
+    rival = None if is_settled else reading(second).attempt()
     if isinstance(graph, ModelError):
-        raise graph
-    for span in first.dialect.colons_read_tightly() if not dialect else ():
+        if not isinstance(rival, Graph):
+            raise graph
+        span, title = first.consulted[0], TITLES[second.name]
+        rival.note(span, f"{span.text} is read as in {title}, since the other reading is not valid")
+        return rival
+    if isinstance(rival, Graph) and (difference := first.first_difference(second)):
+        raise ambiguity(difference)
+    for span in () if dialect else first.colons_read_tightly():
         graph.note(span, f"{span.text} is read as in JAGS, where the colon binds first")
     return graph
 

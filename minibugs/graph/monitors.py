@@ -31,7 +31,6 @@ class Monitors:
     cells: Ints
     """Elements of the model's arrays, in the order in which they are shown."""
     left_out: list[str] = field(default_factory=list)
-    is_default: bool = False
 
 
 def _lowering(graph: Graph) -> Lowering:
@@ -55,7 +54,7 @@ def default_monitors(graph: Graph) -> Monitors:
     huge = [name for name, cells in shown.items() if len(cells) > HUGE]
     if len(huge) == len(shown) and huge:
         huge.remove(min(huge, key=lambda name: len(shown[name])))
-    return Monitors(join(cells for name, cells in shown.items() if name not in huge), huge, True)
+    return Monitors(join(cells for name, cells in shown.items() if name not in huge), huge)
 
 
 def resolve_monitors(graph: Graph, texts: Sequence[str]) -> Monitors:

@@ -57,11 +57,10 @@ def _require_same_shape(
 
 def require_known_link(relation: Relation) -> None:
     if (link := relation.link) and link.name not in LINKS:
-        raise ModelError(
-            f"{link.name}() cannot stand on the left",
-            link.span,
-            f"subscripts go in square brackets, and the only links are {', '.join(LINKS)}",
-        )
+        hint = f"subscripts go in square brackets, and the only links are {', '.join(LINKS)}"
+        if link.name == "F":
+            hint = "OpenBUGS's integral and solution, which take an F(x), are not supported"
+        raise ModelError(f"{link.name}() cannot stand on the left", link.span, hint)
 
 
 def add_deterministic(layout: Layout, relation: Relation, scope: Scope) -> None:

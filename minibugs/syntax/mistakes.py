@@ -132,6 +132,8 @@ class Trail:
             return _CHARACTER_HINTS['"']
         if owner.lower() in ("for", "while") and opener == "(":
             return _LOOP
+        if owner == "D" and token == ",":
+            return "differential equations are not supported"
         if owner.type == "BOUND":
             return f"write both slots, and leave one empty if need be, as in {owner}(0,)"
         if "~" in (previous, self._back(2)):

@@ -10,8 +10,8 @@ from minibugs.syntax import parse
 from minibugs.syntax.tree import Program
 from minibugs.text import source_from_text
 
-WORDS = """model data var const inits in for if else T C I x y i dnorm log c 0 1 2.5 1e9 "f" ' # /* */
-    { } ( ) [ ] , ; : ~ <- = + - * / ^ %*% ! < == && \\ $ \u2212 \u00e9"""
+WORDS = """model data var const inits in for if else T C I x y i dnorm log c 0 1 2.5 1e9 "f" '
+    # /* */ { } ( ) [ ] , ; : ~ <- = + - * / ^ %*% ! < == && \\ $ \u2212 \u00e9"""
 TOKENS = st.sampled_from([*WORDS.split(), "\n", " "])
 repeatable = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 

@@ -52,7 +52,7 @@ def test_only_one_reading_is_valid_or_they_agree(text, expected):
 
 
 def test_trunc_is_ambiguous_only_below_zero():
-    assert computed("data { n <- 1 }\nmodel { y <- trunc(x) + n }", {"x": -1.5}) == 0
+    assert computed("data { n <- trunc(-x) }\nmodel { y <- trunc(x) + n }", {"x": -1.5}) == 0
     assert computed("y <- trunc(x)", {"x": 1.5}) == 1
     assert len(graph_of("x ~ dexp(1)\ny <- trunc(x)").plates) == 1
     with pytest.raises(ModelError, match="towards zero"):

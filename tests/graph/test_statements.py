@@ -82,7 +82,8 @@ def test_an_area_without_neighbours_is_pinned():
 
 
 def test_functions_of_a_node_follow_its_distribution():
-    text = "m ~ dflat()\ns ~ dnorm(m, 4) T(0, )\ny <- c(density(s, 1), cumulative(s, 1), deviance(s, s))"
+    text = """m ~ dflat(); s ~ dnorm(m, 4) T(0, )
+        y <- c(density(s, 1), cumulative(s, 1), deviance(s, s))"""
     graph = graph_of(text, {"s": 0.3})
     bench, oracle = Bench(graph.store), stats.truncnorm(-1, np.inf, 0.5, 0.5)
     bench.set(graph.names.cells["m"], 0.5)
@@ -91,7 +92,8 @@ def test_functions_of_a_node_follow_its_distribution():
 
 
 def test_a_data_block_draws_once():
-    text = "data { for (i in 1:50) { y[i] ~ dpois(3) } }\nmodel { m ~ dexp(1)\nfor (i in 1:50) { y[i] ~ dpois(m) } }"
+    text = """data { for (i in 1:50) { y[i] ~ dpois(3) } }
+        model { m ~ dexp(1); for (i in 1:50) { y[i] ~ dpois(m) } }"""
     graph = graph_of(text)
     assert graph.names.elements(graph.unknowns()) == ["m"]
     assert len(set(computed(text))) > 2

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from oracles import assert_posterior, moments
 from scipy import special, stats
+from scipy.stats import norm, poisson
 
 import minibugs
 
@@ -23,11 +24,11 @@ def posterior(statements, data=None, monitor=None, **options):
 
 def of_mean(log_likelihood):
     """The posterior of a mean with a standard normal prior."""
-    return moments(lambda m: stats.norm.logpdf(m) + log_likelihood(m), -8, 8)
+    return moments(lambda m: norm.logpdf(m) + log_likelihood(m), -8, 8)
 
 
 def between(low, high):
-    return lambda m: np.log(stats.norm.cdf(high, m) - stats.norm.cdf(low, m))
+    return lambda m: np.log(norm.cdf(high, m) - norm.cdf(low, m))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,8 @@ def test_ways_to_write_one_likelihood(likelihood):
 
 
 def test_data_block():
-    text = "data { n <- length(y)\nz <- log(y) }\nmodel { m ~ dnorm(0, 1)\nfor (i in 1:n) { z[i] ~ dnorm(m, 1) } }"
+    text = """data { n <- length(y); z <- log(y) }
+        model { m ~ dnorm(0, 1); for (i in 1:n) { z[i] ~ dnorm(m, 1) } }"""
     assert_posterior(posterior(text, {"y": np.exp(Y)}), "m", *NORMAL_MEAN)
 
 
@@ -66,29 +68,65 @@ def test_classic_files(tmp_path):
 @pytest.mark.parametrize(
     ("text", "data", "log_likelihood"),
     [
-        ("x ~ dnorm(m, 1) T(1, )", {"x": 1.5}, lambda m: stats.norm.logpdf(1.5, m) - stats.norm.logsf(1, m)),
+        ("x ~ dnorm(m, 1) T(1, )", {"x": 1.5}, lambda m: norm.logpdf(1.5, m) - norm.logsf(1, m)),
         ("x ~ dnorm(m, 1) T(1, )", None, lambda m: 0),
-        ("x ~ dnorm(m, 1) C(1, )", None, lambda m: stats.norm.logsf(1, m)),
+        ("x ~ dnorm(m, 1) C(1, )", None, lambda m: norm.logsf(1, m)),
         ("x ~ dnorm(m, 1) I(1, 2)", {"x": NA}, between(1, 2)),
-        ("x ~ dnorm(m, 1) T(0, ) C(1, )", None, lambda m: stats.norm.logsf(1, m) - stats.norm.logsf(0, m)),
+        ("x ~ dnorm(m, 1) T(0, ) C(1, )", None, lambda m: norm.logsf(1, m) - norm.logsf(0, m)),
         ("x ~ dnorm(m, 1)\ny ~ dinterval(x, c(0, 1, 2))", {"y": 2}, between(1, 2)),
         ("x ~ dnorm(m, 1)\ny ~ dinterval(2 * x, c(2, 4))", {"y": 1}, between(1, 2)),
         ("x ~ dnorm(m, 1)\ny ~ dround(x, 0)", {"y": 2}, between(1.5, 2.5)),
-        ("x ~ dpois(exp(m)) C(2, 4)", None, lambda m: np.log(sum(stats.poisson.pmf(k, np.exp(m)) for k in (2, 3, 4)) + 1e-300)),
-        ("x ~ dpois(exp(m))\ny ~ dinterval(x, 2)", {"y": 1}, lambda m: stats.poisson.logsf(2, np.exp(m))),
-        ("x ~ dpois(exp(m)) T(1, )", {"x": 2}, lambda m: stats.poisson.logpmf(2, np.exp(m)) - np.log(-np.expm1(-np.exp(m)))),
-        ("a ~ dnorm(m, 1)\nb ~ dnorm(0, 1)\ny ~ dsum(a, b)", {"y": 3}, lambda m: stats.norm.logpdf(3, m, 2**0.5)),
-        ("a ~ dpois(exp(m))\nb ~ dpois(2)\ny ~ sum(a, b)", {"y": 7}, lambda m: stats.poisson.logpmf(7, np.exp(m) + 2)),
-        ("x[1:2] ~ dmnorm(c(m, 0), inverse(S))", {"x": [2, NA], "S": [[1, 0.5], [0.5, 1]]}, lambda m: stats.norm.logpdf(2, m)),
-        ("x[1:2] ~ dmt(c(m, 0), S, 4)", {"x": [2, NA], "S": np.eye(2)}, lambda m: stats.t.logpdf(2, 4, m)),
-        ("x[1:2] ~ dmnorm(c(m, m), S) C(c(1, 1), )", {"S": np.eye(2)}, lambda m: 2 * stats.norm.logsf(1, m)),
-        ("x[1:3] ~ dmulti(c(exp(m), 1, 1), 9)", {"x": [6, NA, NA]}, lambda m: stats.binom.logpmf(6, 9, special.expit(m - math.log(2)))),
-        ("x ~ dpick(0.3, 0.5, -40)\ny ~ dnorm(m + x, 1)", {"y": 2}, lambda m: stats.norm.logpdf(1.5, m)),
-        ("y ~ dpick(phi(m), 0.5, 7)", {"y": 0.5}, stats.norm.logcdf),
-        ("k ~ dcat(c(1, 1))\nv[1] <- m\nv[2] <- 0\ny ~ dnorm(v[k], 1)", {"y": 2}, lambda m: np.log(stats.norm.pdf(2, m) + stats.norm.pdf(2))),
+        (
+            "x ~ dpois(exp(m)) C(2, 4)",
+            None,
+            lambda m: np.log(sum(poisson.pmf(k, np.exp(m)) for k in (2, 3, 4)) + 1e-300),
+        ),
+        ("x ~ dpois(exp(m))\ny ~ dinterval(x, 2)", {"y": 1}, lambda m: poisson.logsf(2, np.exp(m))),
+        (
+            "x ~ dpois(exp(m)) T(1, )",
+            {"x": 2},
+            lambda m: poisson.logpmf(2, np.exp(m)) - np.log(-np.expm1(-np.exp(m))),
+        ),
+        (
+            "a ~ dnorm(m, 1)\nb ~ dnorm(0, 1)\ny ~ dsum(a, b)",
+            {"y": 3},
+            lambda m: norm.logpdf(3, m, 2**0.5),
+        ),
+        (
+            "a ~ dpois(exp(m))\nb ~ dpois(2)\ny ~ sum(a, b)",
+            {"y": 7},
+            lambda m: poisson.logpmf(7, np.exp(m) + 2),
+        ),
+        (
+            "x[1:2] ~ dmnorm(c(m, 0), inverse(S))",
+            {"x": [2, NA], "S": [[1, 0.5], [0.5, 1]]},
+            lambda m: norm.logpdf(2, m),
+        ),
+        (
+            "x[1:2] ~ dmt(c(m, 0), S, 4)",
+            {"x": [2, NA], "S": np.eye(2)},
+            lambda m: stats.t.logpdf(2, 4, m),
+        ),
+        (
+            "x[1:2] ~ dmnorm(c(m, m), S) C(c(1, 1), )",
+            {"S": np.eye(2)},
+            lambda m: 2 * norm.logsf(1, m),
+        ),
+        (
+            "x[1:3] ~ dmulti(c(exp(m), 1, 1), 9)",
+            {"x": [6, NA, NA]},
+            lambda m: stats.binom.logpmf(6, 9, special.expit(m - math.log(2))),
+        ),
+        ("x ~ dpick(0.3, 0.5, -40)\ny ~ dnorm(m + x, 1)", {"y": 2}, lambda m: norm.logpdf(1.5, m)),
+        ("y ~ dpick(phi(m), 0.5, 7)", {"y": 0.5}, norm.logcdf),
+        (
+            "k ~ dcat(c(1, 1))\nv[1] <- m\nv[2] <- 0\ny ~ dnorm(v[k], 1)",
+            {"y": 2},
+            lambda m: np.log(norm.pdf(2, m) + norm.pdf(2)),
+        ),
         ("y ~ dbern(m)", {"y": 1}, lambda m: np.log(np.where((m > 0) & (m < 1), m, 0))),
     ],
-)  # fmt: skip
+)
 def test_evidence_about_a_mean(text, data, log_likelihood):
     result = posterior(f"m ~ dnorm(0, 1)\n{text}", data, "m")
     assert_posterior(result, "m", *of_mean(log_likelihood))
@@ -115,19 +153,23 @@ def test_the_gap_in_a_vector_is_predicted():
 def test_no_likelihood_flows_back_through_cut():
     result = posterior("m ~ dnorm(0, 1)\nb ~ dnorm(0, 1)\ny ~ dnorm(b + cut(m), 1)", {"y": 3})
     assert_posterior(result, "m", 0, 1)
-    assert result["b"].mean() == pytest.approx(1.5, abs=6.8 * result.summary["b"].mcse)
+    assert_posterior(result, "b", 1.5, 0.75**0.5)
 
 
 @pytest.mark.parametrize(
     ("text", "mean", "sd"),
     [
-        ("a ~ dnorm(0, 1) I(, b)\nb ~ dnorm(0, 1) I(a, )", -(math.pi**-0.5), (1 - 1 / math.pi) ** 0.5),
+        (
+            "a ~ dnorm(0, 1) I(, b)\nb ~ dnorm(0, 1) I(a, )",
+            -(math.pi**-0.5),
+            (1 - 1 / math.pi) ** 0.5,
+        ),
         ("a ~ dflat() T(0, b)\nb ~ dflat() T(a, 1)", 1 / 3, 18**-0.5),
         ("a ~ dunif(0, b)\nb ~ dunif(a, 1)", 1 / 3, 18**-0.5),
         ("for (i in 1:2) { x[i] ~ dnorm(x[3 - i] / 2, 1) }\na <- x[1]", 0, (4 / 3) ** 0.5),
         ("for (i in 1:2) { u[i] ~ dunif(0, 1) }\nv <- sort(u)\na <- v[1]", 1 / 3, 18**-0.5),
     ],
-)  # fmt: skip
+)
 def test_ordered_and_mutual_priors(text, mean, sd):
     assert_posterior(posterior(text, monitor="a"), "a", mean, sd)
 
@@ -143,8 +185,8 @@ def test_replicates_and_p_values():
         p <- post.p.value(y[1])\nq <- prior.p.value(y[1])"""
     result = posterior(text, {"y": Y})
     for copy, test, law in (
-        ("after", "p", stats.norm(NORMAL_MEAN[0], 1.25**0.5)),
-        ("before", "q", stats.norm(0, 2**0.5)),
+        ("after", "p", norm(NORMAL_MEAN[0], 1.25**0.5)),
+        ("before", "q", norm(0, 2**0.5)),
     ):
         assert_posterior(result, copy, law.mean(), law.std())
         assert_posterior(result, test, law.cdf(Y[0]), (law.cdf(Y[0]) * law.sf(Y[0])) ** 0.5)
