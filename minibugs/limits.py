@@ -24,6 +24,8 @@ MAX_ELEMENTS = 100_000_000
 MAX_TABLE_ENTRIES = 10_000_000
 """Entries of one probability table, given or made during elimination."""
 
+MAX_CHAINS = 1000
+
 MAX_STORED_VALUES = 50_000_000
 """Draws kept in memory, over all chains and quantities."""
 

@@ -116,7 +116,7 @@ def log_beta_tail(m: Arithmetic, a: Any, b: Any, u: Any) -> Any:
         return _far_tail(m, _beta(m, a, b), u, 1.0)
 
     plain = m.call("betainc", a, b, m.call("ilogit", u))
-    plain = m.call("log", m.patched(plain, u > 9.0, near_one, a, b, u))
+    plain = m.call("log", m.patched(plain, u > 16.0, near_one, a, b, u))
     return m.patched(plain, _tail_is_far(plain, u), far, a, b, u)
 
 

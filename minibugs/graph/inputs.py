@@ -12,7 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
-from minibugs.data import Dataset, code_labels, merge, read_data
+from minibugs.data import Dataset, Variable, code_labels, merge, read_data
+from minibugs.data.labels import pairs_with
 from minibugs.errors import DataError, UsageError, closest, did_you_mean
 from minibugs.graph.build import Evidence, declared_shape
 from minibugs.graph.pasted import pasted_blocks
@@ -58,7 +59,7 @@ def gather(
     for source in sources:
         reader.add_given(source)
     for reference in program.data_files:
-        if set(reference.names) - reader.names() if reference.names else not sources:
+        if not sources or set(reference.names) - reader.names():
             reader.add_named(reference)
     if not reader.datasets:
         reader.add_pasted()
@@ -114,9 +115,16 @@ class _Reader:
             return self._read(source)
         text = read_source(Path(source))
         with suppress(DataError):
-            if (dataset := self._read(text)).variables.keys() & self.roles.known:
+            dataset = self._read(text)
+            if any(self._is_heading(*item) for item in dataset.variables.items()):
                 return dataset
         return self._read(text, [*self.roles.childless])
+
+    def _is_heading(self, word: str, below: Variable) -> bool:
+        """Whether the first word of a column is its name, rather than one more label."""
+        if below.labels is None:
+            return True
+        return word in self.roles.known and not pairs_with([word, *below.labels])
 
     def add_named(self, reference: FileReference) -> None:
         """The file supplies those of its names that nothing before it has."""

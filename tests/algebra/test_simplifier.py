@@ -187,7 +187,7 @@ def test_linear_forms_and_varying_parts(seed):
         if (form := linear_form(expr, lambda read: read is variable)) and form.slopes:
             offset, slope = evaluate([form.offset, form.slopes[variable]], memory, ROWS)
             finite = np.isfinite(offset) & np.isfinite(slope)
-            assert_same((offset + slope * values)[finite], plain[finite], expr)
+            assert_same(offset[finite] + slope[finite] * values[finite], plain[finite], expr)
             forms += 1
         parts = [expr, varying_part(expr, lambda read: read is variable)]
         before, after = (np.array(evaluate(parts, each, ROWS)) for each in (memory, moved))

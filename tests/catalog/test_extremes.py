@@ -80,3 +80,12 @@ def test_certain_successes_beside_an_unknown_probability():
 def test_a_count_that_was_computed_in_reals():
     graph = graph_of("p ~ dunif(0, 1)\ny ~ dbin(p, 0.29 * 100)", {"y": 29})
     assert log_joint(graph, p=0.9) == pytest.approx(29 * math.log(0.9))
+
+
+def test_lower_tail_of_a_beta_just_below_one():
+    """The F distribution's x is the beta's odds, so that it can come closer than 1 - 1e-16."""
+    graph = graph_of("x ~ dexp(1)\ny <- pf(x, 2, 0.002)")
+    bench = Bench(graph.store)
+    bench.set(graph.names.cells["x"], 1e30)
+    for (found,) in bench.both_ways(graph.names.cells["y"]):
+        assert found == pytest.approx(1 - 1e33**-0.001, rel=1e-10)

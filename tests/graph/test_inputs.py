@@ -138,3 +138,13 @@ def test_initial_values_as_published_files_have_them():
     inits = {"theta": 0.5, "toss": [np.nan, 1], "seed": 3, ".RNG.seed": 1, "spare": 0}
     notes = minibugs.check(PIN, {"N": 2, "toss": [0, np.nan]}, inits=inits).notes
     assert len(notes) == 1 and "gives spare" in notes[0]
+
+
+def test_a_first_label_is_not_taken_for_the_name_that_it_spells(load):
+    values, _ = load(PIN.replace("N", "t"), given1="t <- 3", given2="t\nh\nt\n")
+    assert values == {"t": 3, "toss": [0, 1, 0]}
+
+
+def test_a_table_of_other_names_is_refused_as_such(load):
+    with pytest.raises(DataError, match="uses nothing of the data, which give height, age"):
+        load(PIN.replace("N", "2"), given="height,age\n1,0\n0,1\n")
