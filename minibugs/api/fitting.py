@@ -21,6 +21,7 @@ from minibugs.graph.initial_values import Given
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import Monitors, resolve_monitors, statement
+from minibugs.limits import MAX_CHAINS
 from minibugs.results.posterior import Posterior
 from minibugs.results.result import Result
 from minibugs.sampling.settings import Progress, Settings, Strategy
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "exact", "gibbs", "slice")
 PLANS = ("auto", *(str(strategy) for strategy in Strategy if strategy is not Strategy.SLICE))
-MOST_CHAINS = 1000
 _FEW_UNKNOWNS = 2000
 
 
@@ -65,7 +65,7 @@ def settings_of(options: RunOptions, thorough: bool = True) -> Settings:
     method, plan = options.get("method", "auto"), options.get("plan", "auto")
     require_choice("the method", method, METHODS)
     require_choice("the plan", plan, PLANS)
-    require_count("the number of chains", options.get("chains"), 1, MOST_CHAINS)
+    require_count("the number of chains", options.get("chains"), 1, MAX_CHAINS)
     require_count("the burn-in", options.get("burnin"), 0)
     require_count("the number of draws", options.get("draws"), 1)
     require_count("the thinning", options.get("thin"), 1, options.get("draws") or 1e9)

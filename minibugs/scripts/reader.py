@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from minibugs.errors import DataError, MinibugsError, Source, Span, did_you_mean
+from minibugs.limits import MAX_CHAINS
 from minibugs.text import read_source
 
 _QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
@@ -17,7 +18,6 @@ _COUNT = r"[0-9]{1,15}"
 _NODE = r"[^\W\d_][\w.]*(?:\s*\[[^\[\]]*\])?"
 _MOST_COMMANDS = 100_000
 _DEEPEST_RUN = 20
-_MOST_CHAINS = 1000
 
 
 class _Form(NamedTuple):
@@ -100,8 +100,8 @@ def read_script(source: Source) -> list[Command]:
             raise command.error(f"the limits are {limits}", "does a script run itself?")
         if command.name == "exit":
             break
-        if command.name == "compile" and (chains := command.count("nchains")) > _MOST_CHAINS:
-            raise command.error(f"the limit is {_MOST_CHAINS:,} chains")
+        if command.name == "compile" and (chains := command.count("nchains")) > MAX_CHAINS:
+            raise command.error(f"the limit is {MAX_CHAINS:,} chains")
         if 0 < chains < command.count("chain"):
             raise command.error(f"there is no such chain: the model has nchains({chains})")
         if command.name == "cd" and not os.path.isdir(folder := command.path):
