@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minibugs.api.fitting import RunOptions, fit
+from minibugs.api.fitting import RunOptions, fit, settings_of
 from minibugs.api.problem import Problem, Reading
 from minibugs.errors import MinibugsError
 from minibugs.exact.solve import solve
@@ -131,15 +131,20 @@ def _varying(
     if len(tasks) >= _WORTH_SHARING and not is_random and not options.get("prior"):
         for task in tasks[:_WORTH_SHARING]:  # the first may be faulty
             with suppress(MinibugsError):
-                problem = Problem(program, task.inputs, reading)
-                unknowns = problem.with_evidence(inputs=names).graph.unknowns()
-                wants_exact = options.get("method", "auto") in ("auto", "exact")
-                return (
-                    frozenset()
-                    if wants_exact and len(solve(problem.graph, unknowns[:0]).solved)
-                    else names
-                )
+                own = Problem(program, task.inputs, reading)
+                return names if _loses_nothing(own, names, options) else frozenset()
     return frozenset()
+
+
+def _loses_nothing(own: Problem, inputs: frozenset[str], options: RunOptions) -> bool:
+    """Closed forms, and some ways of summing out, need to know the data's values."""
+    from minibugs.sampling.planner import make_plan
+
+    graphs, nothing = (own.graph, own.with_evidence(inputs=inputs).graph), own.graph.unknowns()[:0]
+    if options.get("method", "auto") in ("auto", "exact") and len(solve(own.graph, nothing).solved):
+        return False
+    plans = [make_plan(graph, nothing, settings_of(options).strategy) for graph in graphs]
+    return plans[0].strategy is plans[1].strategy and len(plans[0].state) >= len(plans[1].state)
 
 
 def batches_of(

@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     cases.add_argument(
         "--levels",
         metavar="NAME=A,B,C",
-        type=shared._levels,
+        type=shared.levels_of,
         action="append",
         help="the states of a variable in a structure (default: those in the cases)",
     )

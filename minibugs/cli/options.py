@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from minibugs.api.model import Model
 
 
-def _levels(text: str) -> tuple[str, list[str]]:
+def levels_of(text: str) -> tuple[str, list[str]]:
     name, _, labels = text.partition("=")
     if not name or not labels:
         raise argparse.ArgumentTypeError(f"write it as name=a,b,c, not {text!r}")
@@ -32,7 +32,7 @@ def add_model(parser: argparse.ArgumentParser, count: str | None = None) -> None
     group.add_argument(
         "--levels",
         metavar="NAME=A,B,C",
-        type=_levels,
+        type=levels_of,
         action="append",
         help="the order in which a variable's labels are coded",
     )

@@ -196,10 +196,7 @@ def _search(
         (np.abs(slopes @ best.flat) > 1e-6 * (np.abs(slopes) @ np.abs(best.flat))).any(axis=1)
     ] = UNIDENTIFIED
     status[np.abs(far - values) > 1] = INFINITE
-    status[
-        (at_low | at_high)
-        & (np.abs(slopes) @ np.abs(best.runaway) + (far == values) * best.runaway.any() > 0)
-    ] = BOUNDARY
+    status[(at_low | at_high) & best.runaway.any()] = BOUNDARY
     estimate = np.where(
         status == BOUNDARY,
         np.where(at_low, low, high),

@@ -26,8 +26,12 @@ def _host() -> tuple[str, str, str]:
     )
 
 
+def host_lanes() -> int:
+    return 8 if "+avx512f" in _host()[2] else 4
+
+
 def new_module() -> Module:
-    return Module(lanes=8 if "+avx512f" in _host()[2] else 4)
+    return Module(lanes=host_lanes())
 
 
 def _machine(triple: str, cpu: str = "", features: str = "") -> Any:

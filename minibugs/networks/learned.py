@@ -53,9 +53,7 @@ class Learned(Report):
         self.notes = [*cases.notes, *(run.notes if run else ()), *estimates.notes]
         self.swappable = estimates.swappable
         """The hidden variables whose states could swap their names."""
-        # A probability has a mean, however skewed its draws are.
-        doubts = [text for text in (run.problems if run else ()) if "the tails of" not in text]
-        self.problems = [*map(self._with_labels, doubts)]
+        self.problems = [*map(self._with_labels, run.problems if run else ())]
         """Reasons not to trust the tables."""
         if self.swappable:
             self.problems.insert(0, _SWAP_WARNING.format(listed(self.swappable)))

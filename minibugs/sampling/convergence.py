@@ -97,7 +97,8 @@ def mixing_problems(verdict: Verdict, draws: Floats, watch: Watch, least_ess: fl
 def _why_stuck(x: Floats) -> str:
     own = diagnose(x.T[None])
     is_finite = bool((np.abs(own.median) < 1e15).all())
-    if is_finite and ((own.sd == 0).any() or np.nan_to_num(own.ess_bulk).min() > STUCK):
+    is_frozen = (own.sd == 0) & (own.median % 1 == 0)
+    if is_finite and (is_frozen.any() or np.nan_to_num(own.ess_bulk).min() > STUCK):
         means = ", ".join(f"{mean:.3g}" for mean in np.sort(own.mean)[:6])
         return (
             f"each chain has settled, but around different values ({means}), so the posterior has "

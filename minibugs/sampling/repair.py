@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import PLANES, Expr, as_expr, postorder
-from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.ops import log1p, maximum, minimum, select
 from minibugs.catalog.distribution import INF, Space
@@ -21,6 +22,8 @@ from minibugs.jit.control import loop, when
 from minibugs.jit.values import Value, Var
 from minibugs.sampling.updates.conditional import Conditional, Factor
 from minibugs.sampling.updates.slice import store_natural
+from minibugs.sampling.updates.walk import Walk
+from minibugs.structure.summing_out import sum_out
 from minibugs.structure.target import Target
 
 _TRIES = 12
@@ -63,7 +66,10 @@ class Repairer:
                     Factor(_penalty(term), None) for term in target.split(cells)[0].all_terms()
                 ]
                 self.groups.append((cells, Conditional(store, factors, cells)))
+        summed = sum_out(target, store.mask(join([held, graph.mutual])))
+        walks = [Walk(store, summed.paths, "")] if summed else []
         self.store, unit = store, Unit(store.size)
+        self._walks = [unit.export(partial(_write_walk, walk)) for walk in walks]
         self._sweep = unit.export(self._write_sweep)
         self.code = unit.compile()
         self.cost = _TRIES * sum(conditional.cost for _, conditional in self.groups) + 1
@@ -101,14 +107,21 @@ class Repairer:
                     frame.call(score, element)
         return troubled.now
 
-    def repaired(self, values: Floats, rng: np.random.Generator) -> Floats:
+    def repaired(self, values: Floats, rng: np.random.Generator, redraw: bool = False) -> Floats:
+        """With `redraw`, linked discrete unknowns are first drawn jointly, given the rest."""
         blank = self.graph.memory(self.store)
         blank[:, : values.shape[1]] = values
         memory = Memory(self.code, blank, np.random.SeedSequence(int(rng.integers(2**63))))
+        for walk in self._walks * redraw:
+            self.code.call(walk, memory)
         for _ in range(int(min(_MOST_SWEEPS, 20 + _MOST_WORK / self.cost))):
             if not self.code.call(self._sweep, memory):
                 break
         return memory.planes[:PLANES, : values.shape[1]].copy()
+
+
+def _write_walk(walk: Walk, frame: Frame, _: Value) -> None:
+    walk.write(frame)
 
 
 def _proposal(frame: Frame, x: Value, low: Value, high: Value, whole: bool) -> Value:

@@ -18,15 +18,16 @@ from minibugs.sampling.convergence import Watch
 from minibugs.sampling.starts import Starter
 
 _SWEEPS, _BETWEEN_LOOKS = 120, 4
-_WORK = 1.5e8
-_MOST_SCOUTS, _MOST_ROUNDS = 12, 5
+_WORK, _OVERHEAD = 2e8, 4e6
+_MOST_SCOUTS, _MOST_ROUNDS = 32, 5
 _SPREADS = (3.0, 10.0, 30.0, 300.0)
 _NEGLIGIBLE = 6.0
 """The log of how many times smaller a mode's mass must be, beyond the error of estimating that."""
 
 
 def scout_count(chains: Chains) -> int:
-    return int(min(_MOST_SCOUTS, _WORK / (chains.sampler.sweep_cost * _SWEEPS)))
+    work = chains.sampler.sweep_cost * _SWEEPS + _OVERHEAD
+    return int(min(_MOST_SCOUTS, _WORK / work))
 
 
 def choose_starts(

@@ -92,7 +92,7 @@ class Starter:
             return states[0]
         for attempt in range(_REPAIRS):
             start = self._untangled(given, rng) if attempt and len(self.graph.mutual) else given
-            state = self._mended(self.guess(start, _SPREADS[attempt % 2], rng), rng)
+            state = self._mended(self.guess(start, _SPREADS[attempt % 2], rng), rng, attempt > 0)
             if log_density(state) > -math.inf:
                 if (state[0, given.cells] != given.values).any():
                     self._note(given, "have probability zero, so they were repaired")
@@ -127,12 +127,12 @@ class Starter:
             join([cells, given.cells[others]]), np.append(state[0, cells], given.values[others])
         )
 
-    def _mended(self, state: Floats, rng: np.random.Generator) -> Floats:
+    def _mended(self, state: Floats, rng: np.random.Generator, redraw: bool = False) -> Floats:
         if self._repairer is None:
             self._repairer = Repairer(
                 self.graph, self.target, join(each.lines for each in self.sums)
             )
-        return self._repairer.repaired(state, rng)
+        return self._repairer.repaired(state, rng, redraw)
 
     def _failure(self, state: Floats) -> ModelError:
         fault = fault_at(self.graph, state)
