@@ -1,4 +1,4 @@
-"""An interpreter for the BUGS modelling language: exact where it can be, compiled MCMC elsewhere."""
+"""An interpreter for the BUGS language: exact where it can be, compiled MCMC elsewhere."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -70,9 +70,11 @@ def _diagnose(batch: Floats) -> Diagnostics:
         scores = _normal_scores(ranked, order).reshape(halves.shape)
         distance = np.abs(ranked - _quantile(ranked, 0.5)[:, None])
         refold = np.argsort(distance, axis=1, kind="stable")  # two sorted runs, so a mere merge
-        folded = _normal_scores(*(np.take_along_axis(a, refold, axis=1) for a in (distance, order)))
+        folded = _normal_scores(
+            np.take_along_axis(distance, refold, 1), np.take_along_axis(order, refold, 1)
+        )
         rhat = np.fmax(_rhat(scores), _rhat(folded.reshape(halves.shape)))
-        tails = [effective_size((halves <= q[:, None, None]) * 1.0) for q in (low, high)]
+        tails = [effective_size((halves <= q[:, None, None]).astype(float)) for q in (low, high)]
         estimates = (
             sd / np.sqrt(effective_size(halves)),
             effective_size(scores),
@@ -133,7 +135,7 @@ def effective_size(x: Floats) -> Floats:
     if open_ended.any() and length > _FIRST_LAGS:
         time[open_ended] = _correlation_time(centred[open_ended], between[open_ended], length)[0]
     total = chains * length
-    return np.where(np.isnan(time), total, total / np.maximum(time, 1 / np.log10(total)))
+    return np.asarray(total / np.where(np.isnan(time), 1, np.maximum(time, 1 / np.log10(total))))
 
 
 def _correlation_time(centred: Floats, between: Floats, lags: int) -> tuple[Floats, np.ndarray]:

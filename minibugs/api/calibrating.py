@@ -1,7 +1,7 @@
 """Simulation-based calibration (Talts et al. 2018).
 
 If parameters come from the prior and data from them, then the true value's rank among exact
-posterior draws is uniform. The deviance is ranked too, or a sampler that ignored the data would pass.
+posterior draws is uniform. The deviance is ranked too, to catch a sampler that ignores the data.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _BARS = " .:-=+*#%@"
 @dataclass(repr=False)
 class Calibration(Report):
     nodes: Records
-    """For each: the histogram of ranks, its p_value, coverage of the 95% interval, and is_uniform."""
+    """For each: histogram (of ranks), p_value, coverage (of the 95% interval) and is_uniform."""
     fits: int
     unconverged: int
     failures: dict[str, int]
@@ -70,7 +70,10 @@ class Calibration(Report):
             if self.is_calibrated
             else "Some ranks are not uniform, so those posteriors are not to be trusted."
         )
-        counts = f"{self.fits:,} fits, of which {self.unconverged:,} had warnings; {sum(self.failures.values()):,} more failed; seed {self.seed}"
+        counts = (
+            f"{self.fits:,} fits, of which {self.unconverged:,} had warnings; "
+            f"{sum(self.failures.values()):,} more failed; seed {self.seed}"
+        )
         return "\n\n".join(
             [
                 table(["node", "ranks", "in 95%", "p-value", "verdict"], rows, left=2),
@@ -142,8 +145,10 @@ def calibrate(
     done = [each for each in outcomes if not isinstance(each, Exception)]
     if len(done) < 0.9 * count:
         raise ModelError(
-            f"{count - len(done)} of {count} data sets could not be drawn or fitted, most often because {failures.most_common(1)[0][0]}",
-            hint="calibration draws from the priors, so they must be narrow enough to give realistic data",
+            f"{count - len(done)} of {count} data sets could not be drawn or fitted, "
+            f"most often because {failures.most_common(1)[0][0]}",
+            hint="calibration draws from the priors, "
+            "so they must be narrow enough to give realistic data",
         )
     nodes, names = Records(), list(done[0][0])
     for name in names:

@@ -24,7 +24,7 @@ from minibugs.structure.target import informed, target_of
 @dataclass(repr=False)
 class Evidences(Report):
     models: list[Record]
-    """For each: model, log_marginal_likelihood, and probability if all were equally likely before."""
+    """For each: model, log_marginal_likelihood, and probability from equal prior odds."""
     notes: list[str]
 
     @property
@@ -75,7 +75,8 @@ def evidence(
     for name, own in zip(names, seen, strict=True):
         if own != seen[0]:
             raise ModelError(
-                f"{names[0]} and {name} observe {seen[0]} and {own} values, so their marginal likelihoods cannot be compared",
+                f"{names[0]} and {name} observe {seen[0]} and {own} values, "
+                "so their marginal likelihoods cannot be compared",
                 hint="let both models give a distribution to the same data",
             )
     chances = np.exp(logs - np.logaddexp.reduce(logs))
@@ -100,7 +101,8 @@ def _log_evidence(graph: Graph, name: str) -> float:
     hint = "compare such models by `minibugs run --dic`"
     for cells, words in obstacles(graph, target, np.setdiff1d(target.unknowns(), solution.solved)):
         raise ModelError(
-            f"the marginal likelihood of {name} is not exact: {graph.names.listing(cells)} has no closed form, because {words}",
+            f"the marginal likelihood of {name} is not exact: "
+            f"{graph.names.listing(cells)} has no closed form, because {words}",
             graph.span(int(cells[0])),
             hint,
         )

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
 
@@ -72,11 +72,11 @@ def settings_of(options: RunOptions, thorough: bool = True) -> Settings:
     if not options.get("max_time", 1) > 0:
         raise UsageError(f"the time limit must be above 0 seconds, not {options['max_time']}")
     strategy = Strategy.SLICE if method == "slice" else None if plan == "auto" else Strategy(plan)
-    chosen = {
-        key: options[key]
+    chosen: dict[str, Any] = {
+        key: options.get(key)
         for key in ("chains", "burnin", "draws", "thin", "max_time")
         if key in options
-    }  # type: ignore[literal-required]
+    }
     return Settings(**chosen, strategy=strategy, thorough=thorough)
 
 
@@ -167,7 +167,8 @@ def _sample(
     progress: Callable[[Progress], None] | None,
     posterior: Posterior,
 ) -> Session:
-    from minibugs.sampling.session import Compiler, Session
+    from minibugs.sampling.compiler import Compiler
+    from minibugs.sampling.session import Session
 
     hidden = (
         posterior.shown[:0]

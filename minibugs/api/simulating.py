@@ -74,7 +74,7 @@ class Simulator:
         self._runner = Runner(store, self.wanted)
 
     def _observables(self) -> list[str]:
-        """The random arrays in the data, but for parameters given there; or those with no children."""
+        """The random arrays in the data, except parameters; or else those with no children."""
         program, graph = self.problem.program, self.graph
         read = {
             name
@@ -109,7 +109,8 @@ class Simulator:
         low, high = graph.store.low[given.cells], graph.store.high[given.cells]
         for k in np.flatnonzero((given.values < low - 1e-300) | (given.values > high))[:1]:
             raise DataError(
-                f"{graph.names.element(int(given.cells[k]))} cannot be {given.values[k]:g}: its prior runs from {low[k] + 1 - 1:g} to {high[k]:g}"
+                f"{graph.names.element(int(given.cells[k]))} cannot be {given.values[k]:g}: "
+                f"its prior runs from {round(float(low[k]), 299):g} to {high[k]:g}"
             )
         return given
 

@@ -205,7 +205,7 @@ def merged(store: Store, blocks: Sequence[Block]) -> Program:
 
 
 def cost_of_program(program: Program) -> float:
-    """Roughly its instructions, where one vector serves several rows. It is the same on any machine."""
+    """Roughly its instructions, where a vector serves several rows. The same on any machine."""
     total = 0.0
     for kernel in (
         kernel for step in program if isinstance(step, Block) for kernel in step.kernels

@@ -97,7 +97,7 @@ class Unit:
         self._count += 1
         name = f"f{self._count}"
         pointer = Value("null", POINTER)
-        like = [
+        like: list[Value | Array] = [
             Array(pointer, REAL),
             Array(pointer, INT32, True),
             Array(pointer, REAL, True),

@@ -1,4 +1,4 @@
-"""Maximum likelihood and MAP estimates: from sufficient statistics where possible, else by search."""
+"""Maximum likelihood and MAP estimates: from sufficient statistics, or else by search."""
 
 from __future__ import annotations
 

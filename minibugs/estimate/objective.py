@@ -58,10 +58,10 @@ class Objective:
         planes = self._memory.planes
         planes[:PLANES, self.cells] = state[:, self.cells]
         self.chart.enter(planes)
-        return planes[0, self.coordinates]
+        return np.asarray(planes[0, self.coordinates])
 
     def values(self, point: Floats) -> Floats:
         planes = self._memory.planes
         planes[0, self.coordinates] = point
         self._code.call(self._to_natural, self._memory)
-        return planes[0, self.cells]
+        return np.asarray(planes[0, self.cells])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,10 +37,10 @@ def maximise(function: Function, starts: Sequence[Floats]) -> Optimum:
         value, slope = function(point)
         return min(-value, 1e300), -slope
 
-    options = {"maxiter": 2000, "ftol": 1e-13, "gtol": 1e-8}
+    options: Any = {"maxiter": 2000, "ftol": 1e-13, "gtol": 1e-8}
     ends = [
         minimize(falling, start, jac=True, method="L-BFGS-B", options=options) for start in starts
-    ]  # type: ignore[call-overload]
+    ]
     found: list[Optimum] = []
     for end in sorted(ends, key=lambda end: end.fun):
         if found and found[-1].is_stationary and -end.fun < found[-1].value + _LEVEL:
@@ -102,7 +102,7 @@ def _polished(function: Function, point: Floats) -> Optimum:
 
 
 def _runaway(function: Function, point: Floats, value: float, move: Floats) -> Floats:
-    """Probes far outwards: along each coordinate, along Newton's step, and along the point itself."""
+    """Probes far outwards: along each coordinate, Newton's step, and the point itself."""
     found = np.zeros(len(point))
     large = np.abs(move) > 1e-3 * np.abs(point) + 1e-12
     probes = [np.where(large, 30 * move, 0), point.copy()]

@@ -100,5 +100,6 @@ def _marginal_table(store: Store, paths: Paths, chances: Floats) -> Floats:
         keys, same = np.unique(
             group[which][onward] * vertices + paths.successor[edge][onward], return_inverse=True
         )
-        (group, vertex), mass = np.divmod(keys, vertices), np.bincount(same, flow[onward])
+        group, vertex = np.divmod(keys, vertices)
+        mass = np.bincount(same, flow[onward]).astype(np.float64)
     return table

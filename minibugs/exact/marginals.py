@@ -307,10 +307,10 @@ class WishartEntry(Marginals):
         single = self.take(np.array([row]))
 
         class VarianceGamma(scipy.stats.rv_continuous):
-            def _cdf(self, x: Floats) -> Floats:
+            def _cdf(self, x: Any, *_: Any) -> Any:
                 return single.cdf(np.ravel(x)).reshape(np.shape(x))
 
-            def _stats(self) -> tuple[Any, ...]:
+            def _stats(self, *_: Any, **__: Any) -> Any:
                 return *(moment[0] for moment in single.moments()), None, None
 
         return VarianceGamma()()

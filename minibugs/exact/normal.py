@@ -1,9 +1,11 @@
-"""Jointly normal posteriors, and the normal-gamma ones in which one gamma scales every precision."""
+"""Jointly normal posteriors, and normal-gamma ones, where one gamma scales every precision."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -26,7 +28,7 @@ _MOST_CONDITION = 1e12
 
 @dataclass
 class Joint:
-    """x | tau is normal with this mean and covariance / tau, where tau is Gamma(shape, rate) or 1."""
+    """x | tau is normal with this mean and covariance / tau. tau is Gamma(shape, rate), or 1."""
 
     cells: Ints
     mean: Floats
@@ -103,9 +105,7 @@ def solve_normal(solution: Solution, target: Target, labels: Ints) -> list[Joint
         )
         if joint:
             joints.append(joint)
-            solution.derivers.append(
-                lambda value, rows, joint=joint: joint.linear(store, value, rows)
-            )  # type: ignore[misc]
+            solution.derivers.append(partial(joint.linear, store))
     return joints
 
 
@@ -138,8 +138,8 @@ def _scale_prior(target: Target, tau: int) -> tuple[Expr, Expr] | None:
             or (store.kind[means] == Kind.COMPUTED).any()
         ):
             return None
-    hyperparameters = conjugacy.GAMMA.priors[prior.distribution](*prior.law.parameters)
-    return hyperparameters  # type: ignore[return-value]
+    found = conjugacy.GAMMA.priors[prior.distribution](*prior.law.parameters)
+    return cast("tuple[Expr, Expr] | None", found)
 
 
 def _solve_group(target: Target, cells: Ints, scale: Ints, solution: Solution) -> Joint | None:

@@ -39,7 +39,7 @@ def beyond_flat(family: conjugacy.Family, hyperparameters: Sequence[Floats]) -> 
 
 
 def peak(family: conjugacy.Family, statistics: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The position and its standard error, for a line of cells in each row. NaN means no one peak."""
+    """The position and its standard error, for each line of cells. NaN means no single peak."""
     first, last = statistics[0], statistics[-1]
     with np.errstate(all="ignore"):
         if family is conjugacy.NORMAL:

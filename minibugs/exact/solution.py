@@ -43,7 +43,8 @@ class Solution:
 
     def of(self, cells: Ints) -> list[tuple[Ints, Marginals]]:
         """The marginals of those cells that have one, each with their places among the cells."""
-        found, open_places = [], np.ones(len(cells), bool)
+        found: list[tuple[Ints, Marginals]] = []
+        open_places = np.ones(len(cells), bool)
         for own, marginals in self.known:
             order = np.argsort(own)
             rows = order[np.minimum(np.searchsorted(own, cells, sorter=order), len(own) - 1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,10 +14,11 @@ from minibugs.algebra.store import Kind
 from minibugs.catalog.conjugacy import FAMILY_OF
 from minibugs.exact import pairs
 from minibugs.exact.finite import solve_finite
+from minibugs.exact.marginals import Marginals
 from minibugs.exact.normal import solve_normal
 from minibugs.exact.solution import Solution
 from minibugs.graph.checks import fault_at
-from minibugs.graph.model import CUT, Graph
+from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.structure.conjugate import find_conjugate
 from minibugs.structure.gaussian import quadratic_of
 from minibugs.structure.target import Target, has_parents, informed, target_of
@@ -62,7 +64,8 @@ def solve(graph: Graph, wanted: Ints) -> Solution:
     for plate in (
         part for each in ahead for part in each.where(~solution.covers(each.cells).all(axis=1))
     ):
-        attempts = (*(joint.predictive for joint in joints), partial(pairs.predictive, solution))
+        attempts: list[Callable[[Plate], Marginals | None]] = [joint.predictive for joint in joints]
+        attempts.append(partial(pairs.predictive, solution))
         if (
             found := next(filter(None, (attempt(plate) for attempt in attempts)), None)
         ) is not None:

@@ -64,7 +64,7 @@ def steps_of(graph: Graph, merged: Conjugate, most: int) -> list[Steps]:
                     )
                 )
     kind, place, case = (join(part[k] for part in parts) for k in range(3))
-    amount = np.concatenate([np.zeros(0), *(part[3] for part in parts)])
+    amounts = np.concatenate([np.zeros(0), *(part[3] for part in parts)])
     before, width = peaks.prior_numbers(replace(merged, prior=prior)), prior.cells.shape[1]
     entries = {
         int(place[own[0]]) // width: own for own in split_rows(np.minimum(place, size) // width)
@@ -74,7 +74,7 @@ def steps_of(graph: Graph, merged: Conjugate, most: int) -> list[Steps]:
         own = entries.get(row, np.zeros(0, int))
         observed, step = np.unique(case[own], return_inverse=True)
         added = np.zeros((len(before), len(observed) + 1, width))
-        np.add.at(added, (kind[own], step + 1, place[own] % width), amount[own])
+        np.add.at(added, (kind[own], step + 1, place[own] % width), amounts[own])
         statistics = list(np.cumsum(added, axis=1))
         after = [total + start[row] for total, start in zip(statistics, before, strict=True)]
         family = merged.family

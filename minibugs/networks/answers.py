@@ -108,7 +108,7 @@ class Answer(Report):
                 )
             drawn = np.exp(logs - logs.max(axis=-1, keepdims=True))
             drawn /= drawn.sum(axis=-1, keepdims=True)
-        return np.maximum(drawn, _LEAST_PROBABILITY * (table > 0))
+        return np.asarray(np.maximum(drawn, _LEAST_PROBABILITY * (table > 0)))
 
     @property
     def _given_text(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,8 @@ def _product(factors: Sequence[_Factor], log_scale: Floats) -> _Factor:
         old = [*range(1, len(variables) + 1), 0]
         variables = tuple(dict.fromkeys(variables + factor.variables))
         new = [*(variables.index(name) + 1 for name in factor.variables), 0]
-        values = np.einsum(values, old, factor.values, new, [*range(1, len(variables) + 1), 0])
+        operands: list[Any] = [values, old, factor.values, new]
+        values = np.einsum(*operands, [*range(1, len(variables) + 1), 0])
         total = values.reshape(-1, len(log_scale)).sum(axis=0)
         values /= np.where(total > 0, total, 1)
         with np.errstate(divide="ignore"):

@@ -46,7 +46,9 @@ def emitted_model(text: ModelText, cases: Cases) -> Emitted:
         "the states that no case has last. With other cases, compare the coding that",
         "`run` prints with this list, and use --levels NAME=FIRST,SECOND if it differs.",
     ]
-    orders = {name: np.arange(len(node.states)) for name, node in text.nodes.items()}
+    orders: dict[str, Ints] = {
+        name: np.arange(len(node.states)) for name, node in text.nodes.items()
+    }
     orders, size, copies = reading or (orders, "case.count", [])
     below = []
     if reading is None:
@@ -93,7 +95,9 @@ def _reading(text: ModelText, cases: Cases, copied: bool) -> _Reading | None:
         size = f"sum({counter})" if counter else f"length({text.names[present[0]]})"
         row = "row.of.case[i]" if counter else "i"
         copies = [f"row.of.case <- rep(1:length({counter}), {counter})"] * bool(counter)
-        orders = {name: np.arange(len(node.states)) for name, node in text.nodes.items()}
+        orders: dict[str, Ints] = {
+            name: np.arange(len(node.states)) for name, node in text.nodes.items()
+        }
         for name in present:
             own, states = text.names[name], cases.states[name][cases.case_of_line]
             states = states[sheet.first.cell_of_row]

@@ -127,14 +127,17 @@ def _rows(cases: Cases, share_gaps: bool) -> tuple[Ints, dict[str, Floats]]:
     To one variable, the complete cases that agree on its family are equal. So however many there
     are, about one for each entry of the tables is enough to carry their weight.
     """
-    complete, weights = np.flatnonzero(~cases.has_gap & (cases.counts > 0)), {}
+    complete = np.flatnonzero(~cases.has_gap & (cases.counts > 0))
+    weights: dict[str, Floats] = {}
     merged = {}
     for name in cases.nodes:
         columns = [cases.states[member][complete] for member in family(cases.nodes, name)]
         first, group = group_rows(columns, len(complete))
         merged[name] = complete[first], np.bincount(group, cases.counts[complete])
     carriers = distinct(join(rows for rows, _ in merged.values()))
-    gapped = spelled_out(cases, cases.has_gap * (cases.counts > 0 if share_gaps else cases.counts))
+    gapped = spelled_out(
+        cases, np.where(cases.has_gap, cases.counts > 0 if share_gaps else cases.counts, 0.0)
+    )
     for name, (rows, counts) in merged.items():
         carried = np.bincount(np.searchsorted(carriers, rows), counts, len(carriers))
         *above, own = (cases.states[member][gapped] == GAP for member in family(cases.nodes, name))

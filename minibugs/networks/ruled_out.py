@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def check_each_table(priors: Tables, cases: Cases) -> None:
     for name in (name for name, prior in priors.items() if not prior.all()):
         members, possible = family(cases.nodes, name), priors[name] > 0
         for axis in range(possible.ndim):  # GAP then indexes a last place that stands for any state
-            possible = np.append(possible, possible.any(axis=axis, keepdims=True), axis)
+            possible = np.append(possible, np.asarray(possible.any(axis=axis, keepdims=True)), axis)
         index = tuple(cases.states[member] for member in members)
         for case in np.flatnonzero(~possible[index] & (cases.counts > 0))[:1]:
             known = [(member, k) for member in members if (k := cases.states[member][case]) != GAP]
@@ -30,7 +31,7 @@ def check_across_gaps(priors: Tables, cases: Cases) -> None:
     """The slow check, for zeros in several tables that together leave a gap no state."""
     if all(prior.all() for prior in priors.values()):
         return
-    allowed = {name: (prior[None] > 0) * 1.0 for name, prior in priors.items()}
+    allowed: dict[str, Any] = {name: (prior[None] > 0) * 1.0 for name, prior in priors.items()}
     for case in np.flatnonzero(cases.has_gap & (cases.counts > 0)).tolist():
         given = {name: int(x[case]) for name, x in cases.states.items() if x[case] != GAP}
         gap = next(name for name in cases.nodes if name not in given)

@@ -24,7 +24,7 @@ class Agreement(NamedTuple):
     distance: float
     """Kolmogorov's: the largest gap between the two cdfs."""
     scores: list[float]
-    """Those of the tests that are near normal if all is well: the mean, and the cdf at some points."""
+    """The tests that are near normal if all is well: of the mean, and the cdf at some points."""
 
 
 def critical_score(tests: int) -> float:
@@ -73,9 +73,7 @@ def with_exact(draws: Floats, exact: Marginals) -> Agreement:
     chances = exact.cdf(points) if len(points) else points
     distance = float(np.abs(sample.cdf(grid) - exact.cdf(grid)).max())
     gaps = sample.means - np.append(mean, chances)
-    use_mean = (
-        sample.has_normal_mean and 0.5 < sample.variance / variance[0] if variance[0] > 0 else False
-    )
+    use_mean = sample.has_normal_mean and 0 < variance[0] < 2 * sample.variance
     return _judged(
         gaps, np.round(chances, 12), float(variance[0]), sample.sizes, bool(use_mean), distance
     )

@@ -56,7 +56,7 @@ class Posterior:
     def shown(self) -> Ints:
         """The cells that a draw starts with."""
         cells = join([self.monitors.cells, np.array(list(self.statements.values()), int)])
-        return cells[self.graph.store.kind[cells] != Kind.FIXED]
+        return np.compress(self.graph.store.kind[cells] != Kind.FIXED, cells)
 
     @cached_property
     def judged(self) -> Ints:
@@ -82,7 +82,7 @@ class Posterior:
         )
 
     def watch(self) -> Watch:
-        """A constant is suspect if it could well be another number, and no sibling varies either."""
+        """A constant is suspect if it could well be another number, and no sibling varies."""
         store, cells = self.graph.store, self.shown[self.judged]
         suspect = (store.is_whole(cells) & (store.low[cells] < store.high[cells])) | (
             store.kind[cells] == Kind.UNKNOWN
@@ -191,11 +191,13 @@ class Posterior:
         if session.runaways:
             problems.insert(
                 0,
-                f"the arguments of {session.runaways} ran off to infinity, so the posterior is probably improper; replace dflat() by a proper prior",
+                f"the arguments of {session.runaways} ran off to infinity, "
+                "so the posterior is probably improper; replace dflat() by a proper prior",
             )
         if session.has_divergences:
             problems.append(
-                f"{session.trace.divergences:.1%} of the trajectories diverged, so part of the posterior may be missed"
+                f"{session.trace.divergences:.1%} of the trajectories diverged, "
+                "so part of the posterior may be missed"
             )
         if (
             session.runs_to_convergence
@@ -204,7 +206,8 @@ class Posterior:
             and not session.crew.interrupted
         ):
             problems.append(
-                f"the time limit of {session.settings.max_time:g} s was reached; --max-time raises it"
+                f"the time limit of {session.settings.max_time:g} s was reached; "
+                "--max-time raises it"
             )
         return problems
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Watch:
     """The columns of the draws that are judged."""
 
     columns: np.ndarray
-    name: Callable[[int], str]
+    name: Callable[[Any], str]
     must_vary: Mask
     """The columns that are suspect if they never change, unless another of their family does."""
     family: np.ndarray
@@ -102,7 +102,8 @@ def _why_stuck(x: Floats) -> str:
         means = ", ".join(f"{mean:.3g}" for mean in np.sort(own.mean)[:6])
         return (
             f"each chain has settled, but around different values ({means}), so the posterior has "
-            "separate modes, or states that the updates cannot cross. If they are swapped labels, order the parameters or give --inits"
+            "separate modes, or states that the updates cannot cross. "
+            "If they are swapped labels, order the parameters or give --inits"
         )
     return (
         "the chains wander without settling. The data may not identify it, "
@@ -116,7 +117,8 @@ def constant_problems(verdict: Verdict, draws: Floats, watch: Watch) -> list[str
     total = draws.shape[0] * draws.shape[1]
     return [
         f"{_listed([watch.name(k) for k in verdict.constant])} never changed in {total:,} draws: "
-        f"other values have a probability below about {3 / min(total, verdict.ess):.1g}, or the chains cannot reach them"
+        f"other values have a probability below about {3 / min(total, verdict.ess):.1g}, "
+        "or the chains cannot reach them"
     ]
 
 
@@ -125,12 +127,15 @@ def tail_problems(verdict: Verdict, watch: Watch) -> list[str]:
     found, problems = verdict.diagnostics, []
     if len(broken := np.flatnonzero(~np.isfinite(found.mean))):
         problems.append(
-            f"some draws of {_listed([watch.name(k) for k in broken])} are infinite or undefined: look "
-            "for a division by 0, the log or root of a negative number, an invalid parameter, or a dflat() with no data"
+            f"some draws of {_listed([watch.name(k) for k in broken])} are infinite or undefined: "
+            "look "
+            "for a division by 0, the log or root of a negative number, an invalid parameter, "
+            "or a dflat() with no data"
         )
     if len(heavy := verdict.heavy):
         problems.append(
-            f"the tails of {_listed([watch.name(k) for k in heavy])} are so heavy that the mean and sd may "
+            f"the tails of {_listed([watch.name(k) for k in heavy])} are so heavy that the mean "
+            "and sd may "
             "not exist; rely on the median and the interval, or use a prior with lighter tails"
         )
     return problems

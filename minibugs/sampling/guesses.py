@@ -102,11 +102,11 @@ class Guesser:
             elif plate.shape:
                 value = _array_guess(plate, spread)
             elif cyclic[plate.cells].any():
-                ends = (
+                low, high = (
                     store.read(store.constant(bound[plate.cells[:, 0]]))
                     for bound in (store.low, store.high)
                 )
-                value = _moderate(*ends, spread * (3 * uniform() - 1.5))
+                value = _moderate(low, high, spread * (3 * uniform() - 1.5))
                 value = floor(value) if plate.law.space.discrete else value
             else:
                 value = _scalar_guess(plate.law, spread)

@@ -117,7 +117,7 @@ def make_plan(graph: Graph, wanted: Ints, strategy: Strategy | None) -> Plan:
         plan.sweep += copies
     if len(plan.sweep) == 1 and isinstance(plan.sweep[0], Nuts):
         plan.sweep[0].is_alone = True
-    moved = store.mask(join(each.cells for each in (*plan.updates, *plan.unneeded)))
+    moved = store.mask(join([*(u.cells for u in plan.updates), *(u.cells for u in plan.unneeded)]))
     assert moved[full.unknowns()].all(), "an unknown has no update"
     for plate in graph.unknown_plates:
         first = plate.targets[:, 0]
@@ -181,9 +181,7 @@ class _Stage:
         self.afterwards: list[Afterwards] = []
         for each in sums:
             if each.lines.shape[1] > 1:
-                self.makers.append(
-                    partial(lambda lines: [Exchange(self._conditional(lines), lines)], each.lines)
-                )
+                self.makers.append(partial(self._exchange, each.lines))
         if self.strategy is Strategy.CONJUGATE:
             self._draw_independent()
             self._walk()
@@ -199,7 +197,8 @@ class _Stage:
         """Also adds to the plan's report whatever the monitors need drawn back."""
         needed, labels = self.needed, self._labels
         wanted = np.zeros(len(labels), bool)  # of each component
-        report, unneeded = [], []
+        report: list[Afterwards] = []
+        unneeded = []
         for later in self.afterwards:
             # A draw may read whatever was removed from its component after it.
             own = later.cells[later.cells < len(needed)]
@@ -350,6 +349,9 @@ class _Stage:
         return Conditional(
             self.store, factors_of(self.target.split(elements.ravel())[0]), elements, ignored
         )
+
+    def _exchange(self, lines: Ints) -> list[Update]:
+        return [Exchange(self._conditional(lines), lines)]
 
     def _slices(self, chart: Chart) -> list[Update]:
         parts = [part for part in chart.parts if len(part.coordinates)]

@@ -28,7 +28,7 @@ class Sampler:
         """A draw holds the `shown` cells and then the `hidden` ones, which change no other draw."""
         store = plan.store
         self.plan, self.monitored = plan, join([shown, hidden])
-        monitored, is_hidden = self.monitored, store.mask(hidden)
+        is_hidden = store.mask(hidden)
         self._extra = (
             [later.make() for later in plan.unneeded]
             if is_hidden[join(u.cells for u in plan.unneeded)].any()
@@ -69,7 +69,7 @@ class Sampler:
         return total[0]
 
     def _write_run(self, frame: Frame, draws: Value) -> Value:
-        """Makes so many draws, and records them unless the output is null. Gives how many it made."""
+        """Makes draws, and records them unless the output is null. Gives how many it made."""
         memory, count, done = frame.memory, frame.integer(len(self.monitored)), Var(0.0)
         output = frame.at(self._output).viewed_as(POINTER)[0]
         thin, cells = frame.at(self._thin)[0].to(draws.kind), frame.integers(self.monitored)

@@ -82,7 +82,7 @@ def _keep_viable(
 
 
 def _survey(chains: Chains, watch: Watch, looks: int) -> tuple[Floats, Floats, float]:
-    """Some draws, the log mass of each chain's mode as height times volume, and the height's noise."""
+    """Some draws, each chain's log mass (height times volume), and the noise of the heights."""
     sampler, updates = chains.sampler, chains.sampler.plan.updates
     untuned = join(
         u.cells

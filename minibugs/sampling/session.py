@@ -120,7 +120,7 @@ class Session:
         if not len(forced):
             return np.ones(len(cells), bool)
         free = graph.store.mask(np.setdiff1d(graph.unknowns(), forced))
-        return schedule(graph.store, cells).downstream(free)[cells]
+        return np.asarray(schedule(graph.store, cells).downstream(free)[cells])
 
     def resume(self, sweeps: int) -> None:
         self.crew.interrupted, self.crew.deadline = False, float("inf")

@@ -43,7 +43,7 @@ class Starter:
         log_density: Callable[[Floats], float],
         spread: float = 1.0,
     ) -> Floats:
-        """Memory of the graph's cells. `log_density` is called last with the state that is chosen."""
+        """Memory of the graph's cells. `log_density` is called last with the chosen state."""
         if spread > 1 and log_density(state := self.guess(given, spread, rng)) > -math.inf:
             return state
         given = self._within_bounds(given)
@@ -71,7 +71,8 @@ class Starter:
         if not fits.all():
             self._note(
                 given,
-                f"are impossible for {self.graph.names.listing(cells[~fits])}, so others were found",
+                f"are impossible for {self.graph.names.listing(cells[~fits])}, "
+                "so others were found",
             )
         wanted = fits & np.isin(cells, self.target.unknowns())
         return Given(cells[wanted], x[wanted], given.origin)
@@ -142,7 +143,8 @@ class Starter:
                 hint="give some with --inits",
             )
         return ModelError(
-            f"no values of the unknowns were found that make the data possible; at the best, {fault.message}",
+            "no values of the unknowns were found that make the data possible; at the best, "
+            f"{fault.message}",
             fault.span,
             fault.hint or "check the data against the model; if both are right, give --inits",
         )

@@ -84,7 +84,9 @@ class Recording:
     def start(self, inits: Sequence[Given], burnin: int, seed: np.random.SeedSequence) -> None:
         """Makes the next so many sweeps at once, since adaptation is planned over all of them."""
         names, places = self.graph.names, np.arange(len(self.cells))
-        watch = Watch(places, lambda k: names.element(self.cells[k]), places < 0, places)
+        watch = Watch(
+            places, lambda k: names.element(self.cells[k]), places < 0, places, places >= 0
+        )
         settings = Settings(len(inits), burnin if burnin >= _LEAST_BURNIN else None, draws=1)
         self._session = Session(self._compiler, watch, settings, seed, self._progress)
         self.session.run(inits)

@@ -66,7 +66,7 @@ def _is_layer(found: Conjugate) -> bool:
         and found.prior.distribution.proper
         and all(child.observed for child in found.children)
         and all(contribution.owner.op == "ref" for contribution in found.contributions)
-        # A normal layer's sums cost as much as the layer, unless they are constant but for a factor.
+        # A normal layer's sums cost as much as the layer, unless only a factor of them varies.
         and (found.family is not NORMAL or all(c.law.scalar(0).op == "ref" for c in found.children))
     )
 

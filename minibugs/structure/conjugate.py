@@ -232,7 +232,7 @@ def _of_array(
 
 
 def _holds_whole_rows(prior: Plate, view: View, marked: Mask) -> bool:
-    """Whether each array that reads the prior is one of its rows, in order, with only zeros added."""
+    """Whether each array that reads the prior is one of its rows in order, plus any zeros."""
     store = view.store
     lines = view.menus.reshape(-1, view.size)
     lines = lines[marked[lines].any(axis=1)]

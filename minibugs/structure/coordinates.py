@@ -150,7 +150,7 @@ class _Builder:
         return [self._bounded(group.cells[:, 0], *group.law.bounds()) for group in groups]
 
     def _bounded_in_place(self, cells: Ints, effects: Effects | None = None) -> list[Part]:
-        """Only the bounds that always hold go into the coordinates. The density sees to the rest."""
+        """Only bounds that always hold go into the coordinates. The density sees to the rest."""
         low, high = self.store.low[cells], self.store.high[cells]
         low = np.where(low == TINY, 0, low)
         groups = split_rows(2 * np.isinf(low) + np.isinf(high))
@@ -230,7 +230,7 @@ class _Builder:
 
         def invert(memory: Floats) -> Floats:
             entries = CHOLESKY.evaluate(memory[0, plate.cells])[:, i * side + j]
-            return np.where(i == j, np.log(entries), entries).ravel()
+            return np.ravel(np.where(i == j, np.log(entries), entries))
 
         return Part(
             plate.cells,

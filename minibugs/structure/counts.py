@@ -79,9 +79,10 @@ def _eligible(target: Target, prior: Plate, excluded: Mask) -> Ints:
             np.add.at(successes, sizes, seen if plate.weight is None else seen * plate.weight)
             np.maximum.at(largest, sizes, seen)
         misused[join(link.cells() for link in links)] = True
-    return cells[
+    suitable: Ints = cells[
         ~misused[cells] & (largest[cells] >= 0) & (successes - largest < MOST_STATES)[cells]
     ]
+    return suitable
 
 
 def _log_coefficients(largest: Floats, owner: Ints, others: Ints) -> Floats:

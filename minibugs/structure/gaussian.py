@@ -37,7 +37,7 @@ class Products(NamedTuple):
 class Quadratic(NamedTuple):
     """Part of a log density: -1/2 the sum over pairs of weight * precision * r[left] * r[right]."""
 
-    count: int
+    size: int
     residuals: list[tuple[Ints, Expr]]
     left: Ints
     right: Ints
@@ -157,7 +157,7 @@ def gaussian_block(store: Store, cells: Ints, quadratics: list[Quadratic]) -> Ga
     precision, shift = [], []
     for quadratic in quadratics:
         slopes: list[tuple[Any, Any, Any]] = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
-        offset_cell, offset = np.full(quadratic.count, one), np.zeros(quadratic.count)
+        offset_cell, offset = np.full(quadratic.size, one), np.zeros(quadratic.size)
         for rows, residual in quadratic.residuals:
             linear = linear_form(residual, lambda read: bool(member[read.data].any()))
             assert linear is not None
@@ -172,13 +172,13 @@ def gaussian_block(store: Store, cells: Ints, quadratics: list[Quadratic]) -> Ga
                     constant += slope * store.read(np.where(inside, store.constant(0.0), column))
             offset_cell[rows], offset[rows] = _as_cells(store, constant, len(rows), one)
         values, rows, columns = map(np.concatenate, zip(*slopes, strict=True))
-        design = csr_array((values, (rows, columns)), shape=(quadratic.count, len(cells)))
+        design = csr_array((values, (rows, columns)), shape=(quadratic.size, len(cells)))
         scale_cell, scale = _as_cells(store, quadratic.precision, len(quadratic.left), one)
         left = design[quadratic.left].tocoo()
         amount = left.data * (scale * quadratic.weight)[left.row]
         first, tag = group_rows([scale_cell[left.row], left.col], left.nnz)
         tagged = csr_array(
-            (amount, (tag, quadratic.right[left.row])), shape=(len(first), quadratic.count)
+            (amount, (tag, quadratic.right[left.row])), shape=(len(first), quadratic.size)
         )
         variable, scale_of = left.col[first], scale_cell[left.row[first]]
         square = (tagged @ design).tocoo()
@@ -192,7 +192,7 @@ def gaussian_block(store: Store, cells: Ints, quadratics: list[Quadratic]) -> Ga
             )
         )
         distinct, kind = np.unique(offset_cell, return_inverse=True)
-        line = (tagged @ csr_array((-offset, (np.arange(quadratic.count), kind)))).tocoo()
+        line = (tagged @ csr_array((-offset, (np.arange(quadratic.size), kind)))).tocoo()
         shift.append(
             (
                 variable[line.row],

@@ -10,6 +10,7 @@ from minibugs.algebra.expr import Expr, take
 from minibugs.algebra.indexing import Ints, join, split_rows
 from minibugs.algebra.nodes import links_of
 from minibugs.algebra.store import Kind
+from minibugs.algebra.views import View
 from minibugs.catalog.discrete import SUM
 from minibugs.catalog.distribution import Space
 from minibugs.errors import ModelError
@@ -30,10 +31,10 @@ def fixed_sums(target: Target) -> list[FixedSum]:
         if plate.distribution is SUM:
             terms, total = plate.law.array(0), plate.value()
         elif plate.law.space is Space.COUNTS and not plate.observed:
-            terms, total = plate.value(), plate.law.scalar(1)
+            terms, total = View.of(store, plate.cells), plate.law.scalar(1)
         else:
             continue
-        assert isinstance(total, Expr) and not isinstance(terms, Expr)
+        assert isinstance(total, Expr)
         cells = terms.cells()
         read = join(link.cells() for link in links_of([total], plate.rows))
         if (store.kind[cells] == Kind.COMPUTED).any() or (store.kind[read] > Kind.INPUT).any():

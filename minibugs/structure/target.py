@@ -46,7 +46,7 @@ class Target:
 
     def unknowns(self, plates: Iterable[Plate] | None = None) -> Ints:
         cells = join(plate.cells for plate in (self.priors if plates is None else plates))
-        return cells[self.store.kind[cells] == Kind.UNKNOWN]
+        return np.compress(self.store.kind[cells] == Kind.UNKNOWN, cells)
 
     def read_indirectly(self) -> Mask:
         """The cells that are read other than by the law of a plate."""
@@ -82,7 +82,8 @@ class Target:
         groups = [(len(node.targets), [Link(node.targets), *node.links]) for node in self.nodes]
         groups += [(plate.rows, plate.all_links) for plate in self.plates]
         groups += [(term.rows, term.links) for term in self.terms]
-        count, ends, other_ends = store.size, [], []
+        ends: list[Ints] = []
+        count, other_ends = store.size, []
         for rows, links in groups:
             first_row, count = count, count + rows
             for menus, which in links:

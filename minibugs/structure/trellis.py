@@ -213,9 +213,8 @@ class _Builder:
             for collected, (edge, row, values) in zip(entries, found, strict=True):
                 live = kept[edge]
                 collected.append(Entries(number[edge[live]], row[live], values[live]))
-            source, value, state, group, constant = (
-                x[kept] for x in (source, value, state, group, constant)
-            )
+            source, state, group = source[kept], state[kept], group[kept]
+            value, constant = value[kept], constant[kept]
             onward = np.flatnonzero(self.sizes[group] > layer + 1)
             state = np.where(busy_until[group[onward]] > layer, state[onward], 0)
             first, vertex = group_rows([group[onward], *state.T], len(onward))

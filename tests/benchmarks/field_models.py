@@ -446,8 +446,23 @@ def dynamic_occupancy(rng, scale):
     return Case(model, data, ["psi", "a", "b", "phi", "gamma"], {"z": np.ones((sites, years))})
 
 
+def growth_curves(rng, scale):
+    n, ages = int(30 * scale), np.array([-14, -7, 0, 7, 14])
+    y = rng.normal(rng.normal(240, 14, (n, 1)) + rng.normal(6, 0.5, (n, 1)) * ages, 6)
+    model = """model {
+      for (i in 1:n) {
+        for (j in 1:5) { y[i, j] ~ dnorm(size[i] + growth[i] * age[j], tau[3]) }
+        size[i] ~ dnorm(mu[1], tau[1])
+        growth[i] ~ dnorm(mu[2], tau[2])
+      }
+      for (k in 1:2) { mu[k] ~ dnorm(0, 1.0E-6) }
+      for (k in 1:3) { tau[k] ~ dgamma(0.001, 0.001) }
+    }"""
+    return Case(model, {"n": n, "age": ages, "y": y}, ["mu", "tau"], burnin=1000, draws=10_000)
+
+
 CASES = [
-    multilevel_logistic, clamped_survey, multistate, jolly_seber, individual_survival,
+    growth_curves,     multilevel_logistic, clamped_survey, multistate, jolly_seber, individual_survival,
     network_meta_analysis, graded_response, latent_classes, reinforcement_learning,
     signal_detection, hidden_markov, variable_selection, random_slopes, dynamic_occupancy,
 ]  # fmt: skip

@@ -82,14 +82,14 @@ def check_model(seed, with_jags=False):
         outcome, "order and names do not matter", draws, lambda name: disguised[renamed(name)]
     )
     _check_exact(outcome, disguised, {renamed(name): x for name, x in draws.items()})
-    if with_jags and shutil.which("jags") and not NOT_IN_JAGS.search(model.text):
-        if theirs := _jags_draws(model.text, data, truth, seed):
-            _check_agreement(
-                outcome,
-                "JAGS agrees",
-                {name: runs["gradient"][name] for name in theirs},
-                theirs.__getitem__,
-            )
+    with_jags = with_jags and shutil.which("jags") and not NOT_IN_JAGS.search(model.text)
+    if with_jags and (theirs := _jags_draws(model.text, data, truth, seed)):
+        _check_agreement(
+            outcome,
+            "JAGS agrees",
+            {name: runs["gradient"][name] for name in theirs},
+            theirs.__getitem__,
+        )
     return outcome
 
 

@@ -34,7 +34,10 @@ def test_scale_of_a_hierarchy(sample):
         {"y": EFFECTS, "se": ERRORS},
         draws=40_000,
     )
-    marginal = lambda s: stats.norm.logpdf(EFFECTS, 1, np.hypot(s[:, None], ERRORS)).sum(axis=1)
+
+    def marginal(s):
+        return stats.norm.logpdf(EFFECTS, 1, np.hypot(s[:, None], ERRORS)).sum(axis=1)
+
     assert_posterior(result, "s", *moments(marginal, 0, 6))
 
 

@@ -12,11 +12,8 @@ from minibugs.algebra.expr import const
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.schedule import cells_read, interpret, schedule, values_at
 from minibugs.algebra.store import set_values
-from minibugs.catalog.conjugacy import DIRICHLET
 from minibugs.errors import ModelError
 from minibugs.exact.marginals import Marginals
-from minibugs.exact.pairs import marginals_of
-from minibugs.exact.peaks import prior_numbers
 from minibugs.exact.solution import Solution
 from minibugs.exact.solve import solve
 from minibugs.graph.model import CUT, Graph
@@ -56,8 +53,6 @@ def beliefs_of(graph: Graph, cells: Ints) -> list[Beliefs]:
     unknowns_in = np.bincount(labels[target.unknowns()], minlength=len(labels))
     is_lone = graph.store.mask(target.unknowns())[cells] & (unknowns_in[labels[cells]] == 1)
     before = solve(unobserved, proper)
-    for each in (each for each in solution.conjugates if each.family is DIRICHLET):
-        before.add(each.prior.cells.ravel(), marginals_of(DIRICHLET, prior_numbers(each)))
     posteriors, priors, found = _marginals(solution, cells), _marginals(before, proper), {}
     for cell, lone in zip(cells.tolist(), is_lone, strict=True):
         own = found[cell] = Beliefs(posteriors.get(cell))

@@ -53,7 +53,7 @@ class Conditional:
     def __init__(
         self, store: Store, factors: Sequence[Factor], elements: Ints, ignored: Ints | None = None
     ) -> None:
-        """An element is a cell or a line of cells. `ignored` has pairs of an element and a child."""
+        """An element is a cell or a line of cells. `ignored` pairs elements with children."""
         self.store, self.count = store, len(elements)
         self.total = store.variables(1, REAL)
         pieces = [

@@ -36,7 +36,8 @@ def plan_elimination(size: int, rows: Ints, columns: Ints, most_work: float) -> 
             neighbours[a].add(b)
     heap = [(len(near), vertex) for vertex, near in enumerate(neighbours)]
     heapq.heapify(heap)
-    position, order, work = np.full(size, -1), [], 0.0
+    order: list[int] = []
+    position, work = np.full(size, -1), 0.0
     while heap:
         degree, vertex = heapq.heappop(heap)
         if position[vertex] >= 0 or degree != len(neighbours[vertex]):

@@ -37,7 +37,7 @@ class GaussianDraw(Update):
         self.entries = store.variables(len(plan.row), REAL)
         position, (precision, shift) = np.argsort(plan.order), (block.precision, block.shift)
         lower = position[precision.row] >= position[precision.column]
-        precision = Products(*(field[lower] for field in precision))
+        precision = Products._make(field[lower] for field in precision)
         places = (
             plan.entry(position[precision.row], position[precision.column]),
             plan.column_starts[position[shift.row] + 1] - 1,

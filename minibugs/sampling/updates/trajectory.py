@@ -61,11 +61,11 @@ class Vector(IntEnum):
     CANDIDATE_POINT = auto()
     CANDIDATE_SLOPE = auto()
     WORK = auto()
-    ENDS = auto()
+    ENDS = 7
     START = ENDS + 6
     TRIAL = START + 3
     TRIAL_POINT = TRIAL + 3
-    STACK = auto()
+    STACK = TRIAL_POINT + 1
     STRETCHES = STACK + 2 * MOST_DOUBLINGS
     """For each low-rank direction, the standard deviation along it, less 1."""
     DIRECTIONS = auto()
@@ -85,15 +85,15 @@ class Space(NamedTuple):
     words: Array
     vectors: Array
 
-    def count(self, word: Word) -> Value:
+    def whole(self, word: Word) -> Value:
         return self.words[word].to(INT)
 
     def vector(self, number: Value | int) -> Array:
-        return self.vectors + self.count(Word.PADDED) * number
+        return self.vectors + self.whole(Word.PADDED) * number
 
     @contextmanager
     def each(self) -> Iterator[Value]:
-        with loop(0, self.count(Word.PADDED), lanes()) as k:
+        with loop(0, self.whole(Word.PADDED), lanes()) as k:
             yield k
 
     def evaluate(self) -> Value:
@@ -121,7 +121,7 @@ def copy(target: Array, source: Array, size: Value) -> None:
 
 @function
 def _correct(x: Array, directions: Array, stretches: Array, size: Value, rank: Value) -> None:
-    """Applies the low-rank correction in place. The directions are orthogonal, so go four at once."""
+    """The low-rank correction, in place. The directions are orthogonal, so four go at once."""
     with loop(0, rank, 4) as first:
         group = [directions + (first + j) * size for j in range(4)]
         sums = [_zeros() for _ in group]
@@ -139,7 +139,7 @@ def _correct(x: Array, directions: Array, stretches: Array, size: Value, rank: V
 def _apply_correction(s: Space, x: Array) -> None:
     with when(s.words[Word.RANK] > 0.0):
         directions, stretches = s.vector(Vector.DIRECTIONS), s.vector(Vector.STRETCHES)
-        _correct(x, directions, stretches, s.count(Word.PADDED), s.count(Word.RANK))
+        _correct(x, directions, stretches, s.whole(Word.PADDED), s.whole(Word.RANK))
 
 
 def _whiten_gradient(s: Space, slope: Array) -> None:
@@ -153,7 +153,7 @@ def _whiten_gradient(s: Space, slope: Array) -> None:
 def _leapfrog(*arguments: Array | Value) -> Value:
     """Moves an end one step. Gives minus its energy, and leaves its log density in the words."""
     s, (end, step) = _unpacked(arguments)
-    size = s.count(Word.PADDED)
+    size = s.whole(Word.PADDED)
     q, p, slope = end, end + size, end + 2 * size
     work, scale, origin = (s.vector(v) for v in (Vector.WORK, Vector.SCALE, Vector.ORIGIN))
     with s.each() as k:
@@ -169,7 +169,7 @@ def _leapfrog(*arguments: Array | Value) -> Value:
     with s.each() as k:
         p[k] = momentum = _at(p, k) + 0.5 * step * _at(slope, k)
         kinetic.now += momentum * momentum
-    return log_density - 0.5 * kinetic.now.sum()
+    return value(log_density - 0.5 * kinetic.now.sum())
 
 
 @function
@@ -189,12 +189,12 @@ def _turns_back(first: Array, last: Array, size: Value, direction: Value) -> Val
 def _launch(*arguments: Array | Value) -> Value:
     """Sets both ends to the origin with a fresh momentum. Gives the kinetic energy."""
     s, _ = _unpacked(arguments)
-    size, ends, kinetic = s.count(Word.PADDED), s.vector(Vector.ENDS), Var(0.0)
+    size, ends, kinetic = s.whole(Word.PADDED), s.vector(Vector.ENDS), Var(0.0)
     slope = s.vector(Vector.SLOPE)
     with s.each() as k:
         ends[k] = ends[size + k] = value(0.0).spread(lanes())
         ends[2 * size + k] = _at(slope, k)
-    with loop(s.count(Word.SIZE)) as k:
+    with loop(s.whole(Word.SIZE)) as k:
         ends[size + k] = momentum = random.normal(s.generator)
         kinetic.now += momentum * momentum
     copy(ends + 3 * size, ends, 3 * size)
@@ -205,7 +205,7 @@ def _launch(*arguments: Array | Value) -> Value:
 def _split_step(*arguments: Array | Value) -> Value:
     """Sets an end to a start, and takes 2^halvings leapfrogs that together make one step."""
     s, (end, start, step, halvings) = _unpacked(arguments)
-    copy(end, start, 3 * s.count(Word.PADDED))
+    copy(end, start, 3 * s.whole(Word.PADDED))
     level, pieces = Var(0.0), value(1) << halvings
     with loop(pieces):
         level.now = _leapfrog(*s, end, step / pieces.to(REAL))
@@ -221,7 +221,7 @@ def _guarded_step(*arguments: Array | Value) -> None:
     Gives minus the energy, or minus infinity for a step that does not stand.
     """
     s, (end, step, before) = _unpacked(arguments)
-    size, words = s.count(Word.PADDED), s.words
+    size, words = s.whole(Word.PADDED), s.words
     start, trial, point = (s.vector(v) for v in (Vector.START, Vector.TRIAL, Vector.TRIAL_POINT))
     copy(start, end, 3 * size)
     with loop(_MOST_HALVINGS + 1) as halvings:
@@ -257,7 +257,7 @@ def _find_step(s: Space, log_density: Value) -> None:
 
 class _Tree:
     def __init__(self, s: Space, log_density: Value) -> None:
-        self.s, self.size = s, s.count(Word.PADDED)
+        self.s, self.size = s, s.whole(Word.PADDED)
         self.energy = _launch(*s) - log_density
         self.step = s.words[Word.STEP] * (1 + _JITTER * (2 * random.uniform(s.generator) - 1))
         self.acceptance, self.steps = Var(0.0), Var(0.0)
@@ -318,7 +318,7 @@ class _Tree:
 def transition(*arguments: Array | Value) -> Value:
     """Moves the coordinates, and gives the mean acceptance probability along the trajectory."""
     s, _ = _unpacked(arguments)
-    size, words, ends = s.count(Word.PADDED), s.words, s.vector(Vector.ENDS)
+    size, words, ends = s.whole(Word.PADDED), s.words, s.vector(Vector.ENDS)
     copy(s.vector(Vector.ORIGIN), s.coordinates, size)
     copy(s.vector(Vector.POINT), s.coordinates, size)
     with when(words[Word.IS_CURRENT].equals(0.0)):
@@ -328,7 +328,7 @@ def transition(*arguments: Array | Value) -> Value:
     with when(words[Word.NEEDS_STEP] > 0.0):
         _find_step(s, log_density.now)
     tree, weight = _Tree(s, log_density.now), Var(1.0)
-    with loop(s.count(Word.DOUBLINGS)) as depth:
+    with loop(s.whole(Word.DOUBLINGS)) as depth:
         forward = random.uniform(s.generator) < 0.5
         added = tree.extend(
             ends + select(forward, 3 * size, 0), select(forward, 1.0, -1.0), value(1) << depth
