@@ -99,7 +99,7 @@ class Plate:
         weight = None if self.weight is None else self.weight[rows]
         return replace(self, cells=self.cells[rows], law=self.law.take(rows), weight=weight)
 
-    def where(self, wanted: Mask) -> list[Plate]:
+    def where(self, wanted: Mask | np.bool_) -> list[Plate]:
         """The plate of the wanted rows, if there are any."""
         if wanted.all():
             return [self]
