@@ -15,7 +15,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints
 
 FEWEST_DRAWS = 4
-_VALUES_AT_ONCE = 200_000
+_VALUES_AT_ONCE = 100_000
 _FIRST_LAGS = 64
 
 
@@ -74,13 +74,9 @@ def _diagnose(batch: Floats) -> Diagnostics:
             np.take_along_axis(distance, refold, 1), np.take_along_axis(order, refold, 1)
         )
         rhat = np.fmax(_rhat(scores), _rhat(folded.reshape(halves.shape)))
-        tails = [effective_size((halves <= q[:, None, None]).astype(float)) for q in (low, high)]
-        estimates = (
-            sd / np.sqrt(effective_size(halves)),
-            effective_size(scores),
-            np.minimum(*tails),
-            rhat,
-        )
+        series = [halves, scores, *(halves <= q[:, None, None] for q in (low, high))]
+        plain, bulk, *tails = effective_size(np.concatenate(series)).reshape(4, count)
+        estimates = sd / np.sqrt(plain), bulk, np.minimum(*tails), rhat
         return Diagnostics(
             mean, sd, lower, median, upper, *(np.where(varies, e, np.nan) for e in estimates)
         )

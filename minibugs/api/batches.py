@@ -44,6 +44,8 @@ class Batch:
     finish: Callable[[Result, Any], Any]
     """Makes what is sent back, from a result and its task's `extra`."""
     tasks: Sequence[Task]
+    leader: Task
+    """The data set that the shared graph is built for and tuned on, by every worker alike."""
     varying: frozenset[str]
     key: str
     """Equal for batches that can share a graph."""
@@ -63,18 +65,28 @@ class Batch:
         return outcomes
 
     def _problem(self, task: Task) -> Problem:
-        own = Problem(self.program, task.inputs, self.reading, task.seed)
         if not self.varying:
-            return own
+            return Problem(self.program, task.inputs, self.reading, task.seed)
         kept: dict[str, Problem] = _worker.__dict__.setdefault("problems", {})
         if self.key not in kept:
             if len(kept) >= _MOST_KEPT:
                 del kept[next(iter(kept))]
-            kept[self.key] = own.with_evidence(inputs=self.varying)
+            kept[self.key] = self._shared()
         shared = kept[self.key]
         shared.inputs.codings, shared.inputs.notes = task.inputs.codings, task.inputs.notes
         for name, old in shared.graph.inputs.items():
             shared.graph.inputs[name] = task.inputs.evidence.values[name].reshape(old.shape)
+        return shared
+
+    def _shared(self) -> Problem:
+        own = Problem(self.program, self.leader.inputs, self.reading)
+        shared = own.with_evidence(inputs=self.varying)
+        if all(self.options.get(name) is None for name in ("burnin", "draws", "inits")):
+            with suppress(MinibugsError):
+                result = fit(shared, self.options, self.leader.seed, time.perf_counter(), False)
+                if result.interrupted:
+                    raise KeyboardInterrupt
+                shared.precedent = result.session if result.converged else None
         return shared
 
 
@@ -116,8 +128,8 @@ def _structural_names(program: Program) -> set[str]:
 
 def _varying(
     program: Program, reading: Reading, options: RunOptions, tasks: Sequence[Task]
-) -> frozenset[str]:
-    """The inputs of a shared graph, or none if each data set is better off with its own."""
+) -> tuple[Task, frozenset[str]]:
+    """The leader and inputs of a shared graph; no inputs if each is better off with its own."""
     first = tasks[0].inputs.evidence.values
     names = frozenset(
         name
@@ -132,8 +144,8 @@ def _varying(
         for task in tasks[:_WORTH_SHARING]:  # the first may be faulty
             with suppress(MinibugsError):
                 own = Problem(program, task.inputs, reading)
-                return names if _loses_nothing(own, names, options) else frozenset()
-    return frozenset()
+                return task, names if _loses_nothing(own, names, options) else frozenset()
+    return tasks[0], frozenset()
 
 
 def _loses_nothing(own: Problem, inputs: frozenset[str], options: RunOptions) -> bool:
@@ -169,8 +181,8 @@ def batches_of(
             (task.inputs.evidence.dialect, signature(task.inputs.evidence.values)), []
         ).append(task)
     for group in groups.values():
-        varying, key = _varying(program, reading, options, group), uuid.uuid4().hex
+        shared, key = _varying(program, reading, options, group), uuid.uuid4().hex
         for start in range(0, len(group), size):
             yield Batch(
-                program, reading, options, finish, group[start : start + size], varying, key
+                program, reading, options, finish, group[start : start + size], *shared, key
             )

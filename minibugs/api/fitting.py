@@ -180,13 +180,14 @@ def _sample(
     key = posterior.shown.tobytes(), hidden.tobytes()
     if key not in problem.cache:
         problem.cache[key] = Compiler(posterior.graph, posterior.shown, hidden)
-    session = Session(
-        problem.cache[key],
-        posterior.watch(),
-        settings,
-        np.random.SeedSequence(posterior.seed),
-        progress,
-    )
+
+    def new_session() -> Session:
+        seed = np.random.SeedSequence(posterior.seed)
+        return Session(problem.cache[key], posterior.watch(), settings, seed, progress)
+
+    if problem.precedent and (session := new_session()).run_from(problem.precedent):
+        return session
+    session = new_session()
     session.run(inits)
     return session
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any, cast
 
 import numpy as np
 
-from minibugs.api.batches import Task, batches_of
+from minibugs.api.batches import Batch, Task, batches_of
 from minibugs.api.fitting import RunOptions, settings_of
 from minibugs.api.model import Model, opened
 from minibugs.api.problem import DataSource, ModelSource, Problem, seed_or_random
@@ -50,6 +51,11 @@ class Fits(list[Fit]):
         return f"{len(self):,} fits: {len(self.failures):,} failed, {unconverged:,} not converged"
 
 
+def _import_sampler() -> None:
+    for name in ("minibugs.sampling.session", "scipy.special", "scipy.fft"):
+        import_module(name)
+
+
 @contextmanager
 def _executor_for(executor: Any, count: int) -> Iterator[Executor | None]:
     if executor is not None:
@@ -60,8 +66,11 @@ def _executor_for(executor: Any, count: int) -> Iterator[Executor | None]:
         # Unlike multiprocessing, loky neither forks threads nor runs the caller's script again.
         from loky import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(usable_cores(), env={"OPENBLAS_NUM_THREADS": "1"})
+        workers = usable_cores() - 1  # this process works too
+        pool = ProcessPoolExecutor(workers, env={"OPENBLAS_NUM_THREADS": "1"})
         try:
+            for _ in range(workers):  # they start up while the data sets are read
+                pool.submit(_import_sampler)
             yield pool
         finally:
             pool.shutdown(kill_workers=True)
@@ -78,41 +87,43 @@ def run_all(
     """Each data set's seed, and its outcome: what `finish` makes of its result, or an exception."""
     settings_of(options)
     options = {"log_likelihood": False, **options, "progress": None}
-    outcomes: list[Any] = []
-    seeds, tasks = [], []
-    for number, (data, extra) in enumerate(datasets):
-        seeds.append(int(np.random.SeedSequence([seed, number]).generate_state(1)[0]))
-        outcomes.append(None)
-        try:
-            problem = Problem.load(
-                model.program, [*as_list(model.data), *as_list(data)], model.reading
-            )
-            tasks.append(Task(number, problem.inputs, seeds[-1], extra))
-        except MinibugsError as error:
-            outcomes[-1] = error
-    size = int(np.clip(len(tasks) // 32, 1, _LARGEST_BATCH))
-    batches = list(batches_of(model.program, model.reading, options, finish, tasks, size))
-    with _executor_for(executor, len(tasks)) as pool:
-        futures = [pool.submit(batch) for batch in batches] if pool else []
-        try:
-            for k, batch in enumerate(batches):
-                results: Sequence[Any] = (
-                    _outcomes(futures[k].result, len(batch.tasks)) if pool else batch()
-                )
-                for task, outcome in zip(batch.tasks, results, strict=True):
-                    outcomes[task.number] = outcome
-        finally:
-            for future in futures:
-                future.cancel()
+    pairs = list(datasets)
+    seeds = [int(np.random.SeedSequence([seed, k]).generate_state(1)[0]) for k in range(len(pairs))]
+    outcomes: list[Any] = [None] * len(pairs)
+    with _executor_for(executor, len(pairs)) as pool:
+        tasks = []
+        for number, (data, extra) in enumerate(pairs):
+            try:
+                sources = [*as_list(model.data), *as_list(data)]
+                problem = Problem.load(model.program, sources, model.reading)
+                tasks.append(Task(number, problem.inputs, seeds[number], extra))
+            except MinibugsError as error:
+                outcomes[number] = error
+        size = int(np.clip(len(tasks) // 64, 1, _LARGEST_BATCH))
+        batches = list(batches_of(model.program, model.reading, options, finish, tasks, size))
+        for batch, results in _outcomes(batches, pool, helps=executor is None):
+            for task, outcome in zip(batch.tasks, results, strict=True):
+                outcomes[task.number] = outcome
     return seeds, outcomes
 
 
-def _outcomes(wait: Callable[[], list[Any]], count: int) -> list[Any]:
-    """A worker that is lost for good fails only the data sets that it held."""
+def _outcomes(
+    batches: list[Batch], pool: Executor | None, helps: bool
+) -> Iterator[tuple[Batch, list[Any]]]:
+    """If it helps, this process takes batches from the end, until it meets the workers."""
+    futures = [pool.submit(batch) if pool else Future() for batch in batches]
     try:
-        return wait()
-    except Exception as error:
-        return [error] * count
+        while helps and futures and futures[-1].cancel():
+            futures.pop()
+            yield batches[len(futures)], batches[len(futures)]()
+        for batch, future in zip(batches, futures, strict=False):
+            try:
+                yield batch, future.result()
+            except Exception as error:  # a worker lost for good fails only what it held
+                yield batch, [error] * len(batch.tasks)
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 def _detached(keep_draws: bool, result: Result, _: object) -> Fit:

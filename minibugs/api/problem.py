@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from minibugs.data import read_data
 from minibugs.errors import ModelError, UsageError
@@ -19,6 +19,9 @@ from minibugs.graph.model import Graph
 from minibugs.syntax import parse
 from minibugs.syntax.tree import Program
 from minibugs.text import read_source, source_from_text
+
+if TYPE_CHECKING:
+    from minibugs.sampling.session import Session
 
 ModelSource = str | os.PathLike[str]
 """A path, or the text of a model."""
@@ -70,6 +73,8 @@ class Problem:
     """For a data block that draws random numbers."""
     cache: dict[Any, Any] = field(default_factory=dict)
     """What has been compiled for it."""
+    precedent: Session | None = None
+    """A converged run on other inputs, whose tuning later runs may start from."""
 
     @staticmethod
     def load(
@@ -118,7 +123,7 @@ class Problem:
         sources += [
             beside(self.program, file) for file in named if os.path.exists(folder / file.path)
         ]
-        known, order = self.program.names(), self.reading.get("array_order")
+        known, order = self.program.names, self.reading.get("array_order")
         return [
             given_values(self.graph, read_data(s, known=known, array_order=order), notes)
             for s in sources

@@ -24,6 +24,7 @@ from minibugs.structure.gaussian import quadratic_of
 from minibugs.structure.target import Target, has_parents, informed, target_of
 
 
+@np.errstate(all="ignore")
 def solve(graph: Graph, wanted: Ints) -> Solution:
     """The marginals of as many of the wanted cells as have a closed form, and the evidence."""
     solution, store = Solution(), graph.store

@@ -243,10 +243,13 @@ class Graph:
     def memory(self, store: Store, planes: int = 3) -> Floats:
         """Memory for this graph's store, or for one that grew from it, holding all the data."""
         memory = store.memory(planes)
+        self.write_inputs(memory)
+        return memory
+
+    def write_inputs(self, memory: Floats) -> None:
         for name, values in self.inputs.items():
             given = ~np.isnan(values)
             set_values(memory, self.names.cells[name][given], values[given])
-        return memory
 
 
 def show(number: float, nan: str = "NA") -> str:

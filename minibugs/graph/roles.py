@@ -14,7 +14,7 @@ _CATEGORICAL = {"dcat", "dordered.logit", "dordered.probit"}
 class Roles:
     def __init__(self, program: Program) -> None:
         self.relations = [*program.relations, *program.data_relations]
-        self.known = program.names()
+        self.known = program.names
         self.defined = {relation.target.name for relation in self.relations}
         self.random: dict[str, Relation] = {
             r.target.name: r for r in reversed(program.relations) if r.stochastic

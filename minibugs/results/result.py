@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from minibugs.results.information import Likelihood
     from minibugs.results.plots.canvas import Picture
+    from minibugs.sampling.session import Session
 
 PlotKind = Literal["posterior", "trace", "density", "rank", "forest"]
 
@@ -63,6 +64,11 @@ class Result(Report):
     @property
     def seconds(self) -> Record:
         return Record(compile=self._source.compile_seconds, sample=self._source.sample_seconds)
+
+    @property
+    def session(self) -> Session | None:
+        """The sampler's run, if there has been one."""
+        return self._source.session
 
     @property
     def _with_criteria(self) -> bool:

@@ -72,6 +72,7 @@ def fixed_row(value: float) -> Record:
     return _row(EXACT, f"Constant({value:.6g})", [value, 0.0, value, value, value], None)
 
 
+@np.errstate(all="ignore")
 def exact_rows(marginals: Marginals) -> list[Record]:
     with np.errstate(all="ignore"):
         mean, variance = marginals.moments()

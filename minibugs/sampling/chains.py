@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from minibugs.sampling.threads import Crew
 from minibugs.sampling.updates.base import Window
 from minibugs.sampling.updates.nuts import Nuts
 
+LEAST_BURNIN = 300
+_RELEARNING, _SETTLING = (Window(30, 2), Window(100, 1)), 40
 _FIRST_WINDOW = 8
 _GROWTH = 1.6
 _FEWEST_TO_GLIMPSE = 20
@@ -56,7 +59,7 @@ class Chains:
     ) -> None:
         own, for_start = seed.spawn(2)
         memory = self.sampler.chain(own)
-        if self.sampler.plan.full.priors:
+        if self.sampler.plan.needs_start:
             starter.find(
                 given,
                 np.random.default_rng(for_start),
@@ -65,6 +68,13 @@ class Chains:
             )
         self.sampler.start(memory)
         self.memories.append(memory)
+
+    def add_copy(self, other: Memory, seed: np.random.SeedSequence) -> bool:
+        """A chain with another's state and tuning. Tells if the present inputs allow that state."""
+        memory = self.sampler.copy_of(other, seed)
+        self.memories.append(memory)
+        is_possible = math.isfinite(self.sampler.log_density(memory))
+        return is_possible and not memory.header[Header.FAULT_SITE]
 
     @property
     def sweeps(self) -> float:
@@ -83,6 +93,19 @@ class Chains:
         self._output = None
         self.crew.each(self.memories, work, self._work(sweeps))
         self.take_tally(sweeps)
+
+    def retune(self) -> int:
+        """A short burn-in for copied chains, where the first learns for all. Gives its sweeps."""
+        first = self.memories[0]
+        for window in _RELEARNING if self.nuts else ():
+            self.sampler.adapt(first, window)
+        last = Window(_SETTLING if self.nuts else LEAST_BURNIN, 0)
+        for memory in reversed(self.memories):
+            for update in self.nuts:
+                update.borrow_tuning(memory, first)
+            self.sampler.adapt(memory, last)
+        self.take_tally(last.sweeps)
+        return last.sweeps
 
     def _work(self, sweeps: int) -> float:
         return sweeps * len(self.memories) * (self.sampler.sweep_cost + self.sampler.report_cost)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minibugs.algebra.indexing import Ints, Mask, join, matches
-from minibugs.algebra.store import Store
+from minibugs.algebra.store import Kind, Store
 from minibugs.catalog.conjugacy import WISHART
 from minibugs.catalog.discrete import CATEGORICAL
 from minibugs.catalog.distribution import Space
@@ -71,7 +71,7 @@ class Plan:
     charts: list[Chart] = field(default_factory=list)
     sums: list[FixedSum] = field(default_factory=list)
     forced: list[Ints] = field(default_factory=list)
-    """Discrete unknowns that have only one possible value."""
+    """Unknowns that have only one possible value."""
     has_jumps: bool = False
 
     @property
@@ -84,6 +84,21 @@ class Plan:
         if self.strategy is Strategy.CONJUGATE and self.sweep:
             return Strategy.GRADIENT
         return Strategy.GUARDED if self.strategy is Strategy.GRADIENT and self.has_jumps else None
+
+    @property
+    def needs_start(self) -> bool:
+        """Finding one also shows whether the data are possible."""
+        return bool(self.full.priors) and any(t.plates or t.terms for t in self.targets)
+
+    @property
+    def unread(self) -> Mask:
+        """Observations that were merged into others, and that nothing else reads."""
+        store, observed = self.store, [plate for plate in self.graph.plates if plate.observed]
+        mask = store.mask(join(plate.cells for plate in observed)) & store.of_kind(Kind.FIXED)
+        links = [link for owner in (*store.nodes, *self.graph.plates) for link in owner.links]
+        for cells in (*(link.cells() for link in links), *(p.cells for p in self.full.plates)):
+            mask[cells] = False
+        return mask
 
     @property
     def state(self) -> Ints:
@@ -118,6 +133,7 @@ def make_plan(graph: Graph, wanted: Ints, strategy: Strategy | None) -> Plan:
     if len(plan.sweep) == 1 and isinstance(plan.sweep[0], Nuts):
         plan.sweep[0].is_alone = True
     moved = store.mask(join([*(u.cells for u in plan.updates), *(u.cells for u in plan.unneeded)]))
+    moved[join(plan.forced)] = True
     assert moved[full.unknowns()].all(), "an unknown has no update"
     for plate in graph.unknown_plates:
         first = plate.targets[:, 0]
@@ -182,6 +198,8 @@ class _Stage:
         for each in sums:
             if each.lines.shape[1] > 1:
                 self.makers.append(partial(self._exchange, each.lines))
+            else:
+                plan.forced.append(each.lines.ravel())
         if self.strategy is Strategy.CONJUGATE:
             self._draw_independent()
             self._walk()

@@ -54,6 +54,7 @@ class Sampler:
             unit.export(self._write_density),
         )
         self.code = unit.compile()
+        self._is_read = ~plan.unread | store.mask(self.monitored)
         self._to_natural = schedule(store, plan.state)
 
     def _define(self, update: Update, stream: int = Header.GENERATOR) -> Value:
@@ -95,7 +96,17 @@ class Sampler:
         return done.now
 
     def chain(self, seed: np.random.SeedSequence) -> Memory:
-        return Memory(self.code, self.plan.graph.memory(self.plan.store), seed)
+        cells = self.plan.graph.memory(self.plan.store)
+        memory = Memory(self.code, cells[:0], seed)
+        # Pages that are never written take no room, which counts with millions of observations.
+        np.copyto(memory.planes[:PLANES, : cells.shape[1]], cells, where=self._is_read)
+        return memory
+
+    def copy_of(self, other: Memory, seed: np.random.SeedSequence) -> Memory:
+        memory = Memory(self.code, other.planes[:0], seed)
+        memory.words[:] = other.words
+        self.plan.graph.write_inputs(memory.planes[:PLANES])
+        return memory
 
     def set_state(self, memory: Memory, values: Floats) -> float:
         """Takes the unknowns from memory of the graph's cells. Gives the log density there."""

@@ -26,7 +26,7 @@ _NEGLIGIBLE = 6.0
 
 
 def scout_count(chains: Chains) -> int:
-    work = chains.sampler.sweep_cost * _SWEEPS + _OVERHEAD
+    work = chains.sampler.sweep_cost * _SWEEPS + _OVERHEAD + 200 * chains.sampler.plan.store.size
     return int(min(_MOST_SCOUTS, _WORK / work))
 
 

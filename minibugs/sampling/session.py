@@ -17,7 +17,7 @@ from minibugs.algebra.indexing import Floats, Mask, join
 from minibugs.algebra.schedule import schedule
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.sampling import pilot, scouting
-from minibugs.sampling.chains import Chains
+from minibugs.sampling.chains import LEAST_BURNIN, Chains
 from minibugs.sampling.compiler import Compiler
 from minibugs.sampling.convergence import STUCK, Verdict, Watch, judge
 from minibugs.sampling.settings import Progress, Settings, Strategy
@@ -29,6 +29,7 @@ _QUICK_WORK = 1e8
 _PATIENT_WORK = 2e10
 _SUMMARY_COST = 800
 _FEW_DIVERGENCES = 0.002
+_POORLY_TUNED, _ROUNDS_WHEN_TUNED = 5, 4
 _SWEEPS_TO_BE_STUCK = 4000
 _SWEEPS_TO_GIVE_UP = 200_000
 
@@ -44,6 +45,7 @@ class Session:
     ) -> None:
         self.compiler, self.watch, self.settings, self._seed = compiler, watch, settings, seed
         self.crew, self._progress = Crew(self._tick, threaded=settings.thorough), progress
+        self.chains: Chains
         self.notes: list[str] = []
         self.seconds = 0.0
         """Spent on the posterior, which writing machine code and finding a first start are not."""
@@ -87,6 +89,24 @@ class Session:
                 self._verdict = judge(self.draws, self.watch, hurried=True)
             self._is_judged = True
         return self._verdict
+
+    def run_from(self, earlier: Session) -> bool:
+        """Goes on from a converged run on other inputs, with its tuning. Tells if that worked."""
+        self.chains, self.watch = Chains(earlier.chains.sampler, self.crew), earlier.watch
+        seeds, memories = self._seed.spawn(self.settings.chains), earlier.chains.memories
+        if not all(map(self.chains.add_copy, memories, seeds)):
+            return False
+        self.crew.deadline = time.perf_counter() + self.settings.max_time
+        with self._working():
+            self.trace = self._new_trace(self.chains.retune())
+            self._extend(self._first_round())
+            for _ in range(_ROUNDS_WHEN_TUNED):
+                verdict = self.judged()
+                is_poor = verdict.shortfall > _POORLY_TUNED or self.crew.must_stop
+                if is_poor or not self._go_on(verdict):
+                    break
+            self.runaways = self.chains.runaways()
+        return self.crew.must_stop or (self.judged().has_mixed and not self.has_divergences)
 
     def run(self, inits: Sequence[Given]) -> None:
         count = self.settings.chains
@@ -153,7 +173,9 @@ class Session:
     def _burn_in(self, chains: Chains, less: int = 0) -> None:
         sweeps = self.settings.burnin
         if sweeps is None:
-            usual = np.clip(2e9 * self.settings.thorough / chains.sampler.sweep_cost, 300, 1000)
+            usual = np.clip(
+                2e9 * self.settings.thorough / chains.sampler.sweep_cost, LEAST_BURNIN, 1000
+            )
             sweeps = int(usual) if chains.sampler.plan.sweep else 0
         self._aim("burn-in", chains, sweeps)
         chains.burn_in(sweeps - less)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from minibugs.errors import Source, Span
@@ -125,7 +126,9 @@ class Program:
     """Where the text after the model's closing brace starts."""
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
     def names(self) -> set[str]:
+        """Ask only once the program is complete."""
         relations = [*self.relations, *self.data_relations]
         names = {relation.target.name for relation in relations}
         names |= names_in([*self.declarations, *(constant.value for constant in self.constants)])

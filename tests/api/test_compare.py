@@ -31,7 +31,7 @@ def test_with_no_closed_form_the_samplers_are_compared(examples, monkeypatch):
 
 
 def test_false_alarms_are_rarer_than_one_in_a_hundred(examples):
-    model = minibugs.Model("die.bug", "die.dat")
+    model = minibugs.Model("pin.bug")
     alarms = sum(
         not minibugs.compare(model, seed=2 * k, burnin=100, draws=500).agrees for k in range(500)
     )

@@ -50,6 +50,15 @@ def test_each_fit_is_the_posterior_of_its_own_data():
         assert abs(row.mean - alone.mean) < 6.5 * np.hypot(row.mcse, alone.mcse)
 
 
+def test_data_unlike_the_first_are_still_fitted_well():
+    text = "model { m ~ dnorm(0, 1.0E-8)  s ~ dunif(0, 999)  for (i in 1:9) { y[i] ~ dlogis(m, 1 / s) } }"
+    places = [0, 0.1, 5000, -3]
+    datasets = [{"y": m + np.linspace(-1, 1, 9) * (abs(m) / 50 + 0.01)} for m in places]
+    for m, fit in zip(places, minibugs.fit_many(text, datasets), strict=True):
+        assert fit.converged
+        assert abs(fit.summary["m"].mean - m) < 6.5 * fit.summary["m"].mcse + 0.1
+
+
 def test_exact_fits_stay_exact():
     fits = minibugs.fit_many(
         "model { t ~ dbeta(1, 1)  y ~ dbin(t, 9) }", [{"y": k} for k in range(9)]

@@ -135,7 +135,7 @@ def _check_exact(outcome, result, draws):
 
 
 def _rank_truth(outcome, result, truth, rng):
-    graph, plan = result.graph, result._source.session.chains.sampler.plan
+    graph, plan = result.graph, result.session.chains.sampler.plan
     true = np.full(graph.store.size, np.nan)
     for name, values in truth.items():
         true[graph.names.cells[name]] = values

@@ -86,6 +86,25 @@ def test_starts_are_found(statements, data, method):
     assert np.isfinite(result["a"]).all()
 
 
+def test_a_sum_with_one_unknown_term_fixes_it():
+    text = "model { m ~ dgamma(1, 1)  a ~ dpois(m)  b ~ dpois(2)  y ~ dsum(a, b) }"
+    result = minibugs.run(text, {"y": 7, "b": 3}, draws=5000)
+    assert (result["a"] == 4).all()
+    assert result.converged
+    assert_posterior(result, "m", 2.5, 5**0.5 / 2)
+
+
+def test_merged_observations_can_still_be_read():
+    text = (
+        "model { p ~ dbeta(1, 1)  for (i in 1:50) { y[i] ~ dbern(p) }  k ~ dcat(w[])  v <- y[k] }"
+    )
+    data = {"y": np.arange(50) % 5 > 0, "w": np.ones(50)}
+    result = minibugs.run(text, data, method="gibbs", monitor=["p", "v", "deviance"], draws=5000)
+    assert_posterior(result, "v", 0.8, 0.4)
+    p = result["p"]
+    np.testing.assert_allclose(result["deviance"], -2 * (40 * np.log(p) + 10 * np.log1p(-p)))
+
+
 def test_an_impossible_start_is_repaired():
     text = "model { n ~ dpois(20)  p ~ dbeta(2, 2)  y ~ dbin(p, n)  w ~ dnorm(n, 1) }"
     result = minibugs.run(text, {"y": 15, "w": 21}, inits={"n": 3, "p": 0.5}, draws=100)

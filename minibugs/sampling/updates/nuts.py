@@ -146,6 +146,13 @@ class Nuts(Update):
             np.clip(np.nan_to_num(np.abs(slope)), 1, 1e200)
         )
 
+    def borrow_tuning(self, memory: Memory, donor: Memory) -> None:
+        self.words(memory)[:] = self.words(donor)
+        count = Vector.DIRECTIONS + self.most_rank
+        self._vector(memory, 0, count)[:] = self._vector(donor, 0, count)
+        for cells in (cells for c in self.centrings for cells in (c.weight, c.pull)):
+            memory.words[cells] = donor.words[cells]
+
     def log_volume(self, memory: Memory) -> float:
         rank = int(self.words(memory)[Word.RANK])
         stretches = 1 + self._vector(memory, Vector.STRETCHES)[0, :rank]
@@ -154,7 +161,7 @@ class Nuts(Update):
     def before(self, memory: Memory, window: Window) -> None:
         words = self.words(memory)
         every = max(1.0, window.sweeps / self.tape_rows)
-        words[[Word.ITERATION, Word.LOG_STEP_SUM]] = 0
+        words[[Word.ITERATION, Word.LOG_STEP_SUM, Word.IS_CURRENT]] = 0
         words[[Word.IS_ADAPTING, Word.TAPE_EVERY]] = 1, every
         words[Word.IS_GUARDED] = window.later < 2
         words[Word.TAPE_ROWS] = min(window.sweeps, self.tape_rows)
