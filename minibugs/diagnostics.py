@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.fft import irfft, rfft
 
 from minibugs.algebra.indexing import Floats, Ints
 
@@ -136,10 +137,8 @@ def effective_size(x: Floats) -> Floats:
 
 def _correlation_time(centred: Floats, between: Floats, lags: int) -> tuple[Floats, np.ndarray]:
     """From the first lags only. Also tells where those were not enough."""
-    from scipy.fft import irfft, next_fast_len, rfft
-
     length = centred.shape[2]
-    size = next_fast_len(length + lags, real=True)
+    size = min(odd * 2 ** ((length + lags) // odd).bit_length() for odd in (1, 3, 5, 9, 15))
     spectrum = rfft(centred, size).view(np.float64)
     power = np.einsum("qck,qck->qk", spectrum, spectrum)
     covariance = irfft(power[:, ::2] + power[:, 1::2], size)[:, :lags] / (length * centred.shape[1])

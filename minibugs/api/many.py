@@ -52,7 +52,7 @@ class Fits(list[Fit]):
 
 
 def _import_sampler() -> None:
-    for name in ("minibugs.sampling.session", "scipy.special", "scipy.fft"):
+    for name in ("minibugs.sampling.session", "scipy.special"):
         import_module(name)
 
 
