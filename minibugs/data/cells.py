@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -29,13 +30,14 @@ def is_value(text: str) -> bool:
 
 def has_decimal_commas(columns: Iterable[Column]) -> bool:
     """Whether some cell, such as 12,5, shows that a table has commas for decimal points."""
-    texts = ("\n".join(column.cells) for column in columns)
+    texts = (column.joined for column in columns)
     return any("," in text and re.search(_DECIMAL_COMMA, text) for text in texts)
 
 
 def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Variable:
     """Read a column as numbers or as labels. A mixture of the two is an error."""
-    if not decimal_commas and (plain := _plain_numbers(column.cells)) is not None:
+    plain = None if decimal_commas else _plain_numbers(column.joined)
+    if plain is not None and len(plain) == len(column.cells):
         return Variable(plain[column.cell_of_row], None, origin)
     texts = list(map(clean, column.texts))
     usual, other = (read_numbers(texts, mark) for mark in (",." if decimal_commas else ".,"))
@@ -64,16 +66,17 @@ def read_numbers(texts: Sequence[str], decimal_mark: str) -> Floats | None:
     joined = re.sub(grouped, lambda match: re.sub("[,. ']", "", match[0]), joined)
     if other in joined:
         return None
-    return _plain_numbers(joined.replace(decimal_mark, ".").split("\n"))
+    return _plain_numbers(joined.replace(decimal_mark, "."))
 
 
-def _plain_numbers(cells: Sequence[str]) -> Floats | None:
-    try:
-        texts = map(GAPS.get, map(str.strip, cells), cells)
-        numbers = np.fromiter(map(float, texts), np.float64, len(cells))
-    except ValueError:
+def _plain_numbers(lines: str) -> Floats | None:
+    if "_" in lines:  # Python reads 1_2 as 12
         return None
-    return None if "_" in "".join(cells) else numbers  # Python reads 1_2 as 12
+    cells = lines.split("\n")
+    for texts in (cells, map(GAPS.get, map(str.strip, cells), cells)):
+        with suppress(ValueError):
+            return np.fromiter(map(float, texts), np.float64, len(cells))
+    return None
 
 
 def _stray_text(column: Column, texts: Sequence[str]) -> DataError | None:

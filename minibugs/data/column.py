@@ -35,6 +35,11 @@ class Column:
     def _distinct(self) -> tuple[list[str], Codes]:
         return factorize(map(str.strip, self.cells))
 
+    @cached_property
+    def joined(self) -> str:
+        """The cells, one to a line."""
+        return "\n".join(self.cells)
+
     @property
     def texts(self) -> list[str]:
         """The distinct texts, without quotes or surrounding spaces."""

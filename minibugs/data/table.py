@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +33,7 @@ from minibugs.text import read_source
 
 T = TypeVar("T")
 
+_LINES_TO_JUDGE = 1000
 _EMPTY_CELLS = ' \t,;|"'
 _QUOTED_CELL = r'(?m)(?<![^\n,;\t|]) *"[^"]*+(?:""[^"]*+)*+"(?= *(?:[,;\t|]|$))'
 
@@ -149,6 +151,7 @@ def read_rows(
     lines, width = _Lines(source, start), len(names)
     cells: list[str] = []
     is_row, empty_codes = np.zeros(len(lines.distinct), bool), []
+    repeats = False  # labels repeat, and then take far less memory if each is kept once
     for code, line in enumerate(lines.distinct):
         if not line.strip(_EMPTY_CELLS if width > 1 else None):
             empty_codes.append(code)
@@ -165,7 +168,9 @@ def read_rows(
             if "".join(fields[width:]).strip() or any(names[len(fields) :]):
                 raise _wrong_width(len(fields), names, separator, lines.first(code))
             fields = (fields + [""] * width)[:width]
-        cells += fields
+        if code == _LINES_TO_JUDGE:
+            repeats = 4 * len(set(cells)) < len(cells)
+        cells += map(sys.intern, fields) if repeats else fields
         is_row[code] = True
     kept = is_row[lines.codes]
     cell_of_row = lines.codes if is_row.all() else (np.cumsum(is_row) - 1)[lines.codes[kept]]

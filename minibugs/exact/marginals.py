@@ -186,6 +186,19 @@ class NegativeBinomial(_FromCatalog):
         p, r = self.parameters
         return r * (1 - p) / p, r * (1 - p) / p**2
 
+    def quantile(self, p: float) -> Floats:
+        """By bisection between Cantelli's bounds, which takes few steps for many rows."""
+        from scipy.special import betainc
+
+        (chance, size), (mean, variance) = self.parameters, self.moments()
+        low = np.maximum(np.floor(mean - np.sqrt(variance * (1 - p) / p)), 0)
+        high = np.ceil(mean + np.sqrt(variance * p / (1 - p)))
+        while len(rows := np.flatnonzero(high - low > 1e-15 * high)):
+            middle = np.floor((low[rows] + high[rows]) / 2)
+            short = betainc(size[rows], middle + 1, chance[rows]) < p - 1e-14
+            low[rows[short]], high[rows[~short]] = middle[short] + 1, middle[~short]
+        return np.asarray(high)
+
     def scipy_arguments(self, *p: float) -> tuple[float, ...]:
         return p[::-1]
 

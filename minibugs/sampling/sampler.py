@@ -37,10 +37,12 @@ class Sampler:
         self._total = store.variables(1, REAL)
         terms = [term for target in plan.targets for term in target.all_terms()]
         self._density = running(store, summing(self._total, terms))
-        self._report = [*computing(store, shown), *computing(store, hidden)]
+        recording = computing(store, shown)
+        self._report = [*recording, *computing(store, hidden)]
         self.density_cost = cost_of_program(self._density)
         self.sweep_cost = sum(update.cost for update in plan.sweep) + 20
         self.report_cost = sum(u.cost for u in plan.report) + 2 * len(shown)
+        self.report_cost += cost_of_program(recording)
         self.unit = unit = Unit(store.size)
         self._output, self._thin = unit.reserve(1), unit.reserve(1)
         for update in plan.updates:
