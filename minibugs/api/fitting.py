@@ -35,12 +35,7 @@ PLANS = ("auto", *(str(strategy) for strategy in Strategy if strategy is not Str
 _FEW_UNKNOWNS = 2000
 
 
-class RunOptions(TypedDict, total=False):
-    """The keyword arguments of `run`. Each is the command-line option of the same name."""
-
-    inits: DataSource
-    monitor: str | Sequence[str] | None
-    method: Literal["auto", "exact", "gibbs", "slice"]
+class SamplingOptions(TypedDict, total=False):
     plan: str
     chains: int
     burnin: int | None
@@ -48,12 +43,20 @@ class RunOptions(TypedDict, total=False):
     thin: int
     seed: int | None
     max_time: float
+    progress: Callable[[Progress], None] | None
+
+
+class RunOptions(SamplingOptions, total=False):
+    """The keyword arguments of `run`. Each is the command-line option of the same name."""
+
+    inits: DataSource
+    monitor: str | Sequence[str] | None
+    method: Literal["auto", "exact", "gibbs", "slice"]
     prob: str | Sequence[str] | None
     prior: bool
     dic: bool
     log_likelihood: bool | None
     """Whether to keep every unknown that the likelihood needs. By default, if they are few."""
-    progress: Callable[[Progress], None] | None
 
 
 def settings_of(options: RunOptions, thorough: bool = True) -> Settings:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import TypedDict, Unpack, cast
+from typing import Unpack, cast
 
-from minibugs.api.fitting import RunOptions, fit, settings_of
+from minibugs.api.fitting import RunOptions, SamplingOptions, fit, settings_of
 from minibugs.api.problem import DataSource, Problem, require_count, seed_or_random
 from minibugs.errors import UsageError
 from minibugs.graph.inputs import Inputs, as_list
@@ -24,25 +24,11 @@ from minibugs.networks.priors import dirichlet_priors
 from minibugs.networks.ruled_out import check_across_gaps, check_each_table
 from minibugs.networks.simulation import Simulated
 from minibugs.results.files import PathLike
-from minibugs.sampling.settings import Progress
 
 __all__ = ["Network", "is_network", "learn", "query", "simulate_cases"]
 
 NetworkSource = PathLike | Network | Learned
 """A BIF file or its text, a structure such as `[A][B|A]`, or what `learn` gave."""
-
-
-class SamplingOptions(TypedDict, total=False):
-    """As for `run`. They matter only if the cases have gaps."""
-
-    plan: str
-    chains: int
-    burnin: int | None
-    draws: int | None
-    thin: int
-    seed: int | None
-    max_time: float
-    progress: Callable[[Progress], None] | None
 
 
 def _nodes_of(network: NetworkSource) -> Nodes:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.facts import POSITIVE, REAL
 from minibugs.algebra.indexing import Ints
-from minibugs.algebra.ops import log
+from minibugs.algebra.ops import log, sqrt
 from minibugs.algebra.store import Store
 from minibugs.catalog.multivariate import inverse
 from minibugs.graph.model import Plate
@@ -56,23 +58,38 @@ def centring_of(store: Store, coordinates: Ints, effects: Effects) -> Centring:
 def effects_of(plate: Plate) -> list[Effects]:
     """Nothing, unless the plate is of a family with a location and a spread."""
     law, name = plate.law, plate.distribution.name
-    if (
-        plate.absorbed
-        or plate.is_partly_given
-        or (law.is_bounded and name not in ("dbeta", "dgamma"))
-    ):
+    if plate.absorbed or plate.is_partly_given:
         return []
     if name in _PRECISION_POWER:
-        return [Effects(plate.cells[:, 0], law.scalar(0), law.scalar(1) ** _PRECISION_POWER[name])]
+        free = Effects(plate.cells[:, 0], law.scalar(0), law.scalar(1) ** _PRECISION_POWER[name])
+        if not law.is_bounded:
+            return [free]
+        return [] if name == "dlnorm" else _between(free, *law.bounds())
     if name in ("dbeta", "dgamma") and law.bounds()[0].equals(0) and law.bounds()[1].is_constant:
         shapes = law.scalars()[: 1 + (name == "dbeta")]
         variance = add_up(
             [(1 + 1 / shape) / shape for shape in shapes]
         )  # near the trigamma function
         return [Effects(plate.cells[:, 0], log(law.scalar(0)) - log(law.scalar(1)), 1 / variance)]
-    if name in ("dmnorm", "dmt", "dmnorm.vcov") and plate.cells.shape[1] <= LARGEST_VECTOR:
+    is_small = plate.cells.shape[1] <= LARGEST_VECTOR and not law.is_bounded
+    if name in ("dmnorm", "dmt", "dmnorm.vcov") and is_small:
         return _one_by_one(plate)
     return []
+
+
+def _between(free: Effects, low: Expr, high: Expr) -> list[Effects]:
+    """Truncated effects, on the logit or log scale. Both are nearly straight far from a bound."""
+    cells, mean, precision = free
+    if not (low.is_constant and high.is_constant):
+        return []
+    if low.facts.finite and high.facts.finite:
+        slope = 4 / (high - low)
+        return [Effects(cells, slope * (mean - (low + high) / 2), precision / (slope * slope))]
+    if not (low.equals(-np.inf) or high.equals(np.inf)) or low.facts.finite == high.facts.finite:
+        return []
+    gap = mean - low if low.facts.finite else high - mean
+    typical = (gap + sqrt(gap * gap + 2 / precision)) / 2  # near the truncated mean
+    return [Effects(cells, log(typical), precision * typical * typical + 0.5)]
 
 
 def _one_by_one(plate: Plate) -> list[Effects]:

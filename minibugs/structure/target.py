@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from minibugs.algebra.expr import SINK, Expr, columns_in
+from minibugs.algebra.expr import Expr, columns_in
 from minibugs.algebra.flow import Flow, connected_labels
 from minibugs.algebra.indexing import Ints, Mask, group_rows, join
 from minibugs.algebra.inline import inline
@@ -177,8 +177,3 @@ def _pooled(plate: Plate) -> Plate:
     return replace(
         plate.take(np.tile(first, 2)), cells=points[:, None], weight=np.tile(count / 2, 2)
     )
-
-
-def unknown_lines(plate: Plate) -> Ints:
-    """The plate's cells, with SINK in place of those that are given."""
-    return np.where(plate.law.store.kind[plate.cells] == Kind.UNKNOWN, plate.cells, SINK)

@@ -12,6 +12,8 @@ HIERARCHY = """m ~ dnorm(0, 1)  t ~ dgamma(3, 2)
     for (j in 1:3) { b[j] ~ dnorm(m, t)  y[j] ~ dnorm(b[j] + j * m / 4, 1) }"""
 LOGISTIC = """m ~ dnorm(0, 1)  s ~ dunif(0.1, 2)
     for (j in 1:3) { b[j] ~ dnorm(m, pow(s, -2))  y[j] ~ dbin(ilogit(b[j]), 4) }"""
+BOUNDED = LOGISTIC.replace("pow(s, -2))", "pow(s, -2)) T(-1, 4)")
+POSITIVE = LOGISTIC.replace("pow(s, -2))", "pow(s, -2)) T(0, )")
 MIXTURE = """w[1:3] ~ ddirch(c(2, 1, 3))  for (k in 1:3) { m[k] ~ dnorm(k, 2) }
     for (i in 1:3) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], 1) }"""
 SURVIVAL = """phi ~ dbeta(4, 2)  p ~ dbeta(2, 2)  z[1] ~ dbern(0.9)
@@ -42,6 +44,8 @@ CASES = [
     (LOGISTIC, "conjugate", "conjugate Normal draw"),
     (LOGISTIC, "gradient", "NUTS"),
     (LOGISTIC, "centred", "NUTS"),
+    (BOUNDED, "gradient", "NUTS"),
+    (POSITIVE, "gradient", "NUTS"),
     (SERIES, "gradient", "NUTS"),
     (VECTORS, "careful", "NUTS"),
     (STEP, "guarded", "slice sampling"),

@@ -26,7 +26,6 @@ class Update(ABC):
     title: str
     cost: float
     """Roughly the instructions of one sweep."""
-    needs_windows = False
     parts: Sequence[Update] = ()
     """The updates that it runs."""
 

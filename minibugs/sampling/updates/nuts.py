@@ -34,7 +34,6 @@ _TAPE_VALUES = 2_000_000
 
 class Nuts(Update):
     title = "NUTS"
-    needs_windows = True
 
     def __init__(self, target: Target, chart: Chart, acceptance: float = ACCEPTANCE) -> None:
         store, self.acceptance = target.store, acceptance
