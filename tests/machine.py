@@ -22,8 +22,12 @@ from minibugs.sampling.updates.slice import RealSlice, WholeSlice
 from minibugs.structure.target import informed, target_of
 
 
+def _rows(store, term, memory):
+    return values_at(store, [term.value], term.rows, memory)[0]
+
+
 def total(store, terms, memory):
-    return sum(values_at(store, [term.value], term.rows, memory)[0].sum() for term in terms)
+    return sum(_rows(store, term, memory).sum() for term in terms)
 
 
 def log_joint(graph, cells, values):
@@ -122,11 +126,12 @@ def _single_site_changes(bench, update):
         return conditional.write(frame, index)
 
     own = [bench.run(write, planes, element)[0] for planes in (before, after)]
-    joint = [
-        np.nan_to_num(total(bench.plan.store, terms, planes), nan=-np.inf, neginf=-np.inf)
-        for planes in (before, after)
-    ]
-    return own[1] - own[0], joint[1] - joint[0]
+    # Row by row, so that a huge term which stays the same does not swallow the change.
+    joint = sum(
+        (_rows(bench.plan.store, term, after) - _rows(bench.plan.store, term, before)).sum()
+        for term in terms
+    )
+    return own[1] - own[0], np.nan_to_num(joint, nan=-np.inf, neginf=-np.inf)
 
 
 def _direct_changes(bench, update):

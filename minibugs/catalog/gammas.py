@@ -15,7 +15,7 @@ def log_factorial(n: Operand) -> Expr:
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:
-    return log_factorial(n) - log_factorial(k) - log_factorial(n - k)
+    return log_rising(n - k + 1, k) - log_factorial(k)
 
 
 def log_beta(a: Operand, b: Operand) -> Expr:

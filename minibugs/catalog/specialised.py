@@ -13,9 +13,11 @@ from minibugs.algebra.ops import (
     expm1,
     lgamma,
     log,
-    log1p,
     log_phi,
+    maximum,
+    minimum,
     select,
+    softplus,
     sqrt,
     times,
 )
@@ -39,8 +41,8 @@ from minibugs.catalog.distribution import (
 )
 from minibugs.catalog.gammas import (
     gamma_variate,
-    log_beta,
     log_gamma_variate,
+    log_rising,
     t_log_kernel,
     t_scale_variate,
 )
@@ -60,6 +62,7 @@ def _noncentral_t_log_density(x: Expr, mu: Expr, tau: Expr, k: Expr) -> Expr:
 
     That integral is a trapezoid rule in log(y) about its peak, stretched over the long left side.
     """
+    k = minimum(k, 3e7)  # beyond this, rounding changes the result more than k does
     z, shift = x * sqrt(tau), mu * sqrt(tau)
     b = shift * z / sqrt(k + z * z)
     root = sqrt(b * b + 4 * (k + 1))
@@ -123,16 +126,21 @@ GENERALISED_GAMMA = half_line(
     tails=lambda x, r, rate, b: gamma_tails(r, b * log(rate * x)),
     quantile=lambda lp, lq, r, rate, b: exp(log_gamma_quantile(lp, lq, r) / b) / rate,
 )
+
+
+def _fisher_log_density(x: Expr, n: Expr, m: Expr) -> Expr:
+    """In a form where nothing cancels as n or m grows without bound."""
+    log_odds = log(n / m) + log(x)
+    small, large = minimum(n, m) / 2, maximum(n, m) / 2
+    kernel = times(n / 2 - 1, -softplus(-log_odds)) - (m / 2 + 1) * softplus(log_odds)
+    return kernel + log(n / m) + log_rising(large, small) - lgamma(small)
+
+
 FISHER = half_line(
     ("df",),
     (positive("n"), positive("m")),
     "F with n and m degrees of freedom",
-    lambda x, n, m: (
-        n / 2 * log(n / m)
-        + times(n / 2 - 1, log(x))
-        - (n + m) / 2 * log1p(n * x / m)
-        - log_beta(n / 2, m / 2)
-    ),
+    _fisher_log_density,
     draw=lambda n, m: m / n * exp(log_gamma_variate(n / 2) - log_gamma_variate(m / 2)),
     tails=lambda x, n, m: beta_tails(n / 2, m / 2, log(n / m) + log(x)),
     quantile=lambda lp, lq, n, m: m / n * exp(logit_beta_quantile(lp, lq, n / 2, m / 2)),

@@ -71,6 +71,22 @@ def test_limit_without_overdispersion(statement, limit, size):
     assert log_joint(graph, r=size) == pytest.approx(limit, abs=1e-7)
 
 
+@pytest.mark.parametrize("size", [1e9, 1e16, 1e200])
+@pytest.mark.parametrize(
+    ("statement", "limit"),
+    [
+        ("y ~ df(r, 12)", stats.invgamma(6, scale=6).logpdf(4)),
+        ("y ~ df(3, r)", stats.gamma(1.5, scale=1 / 1.5).logpdf(4)),
+        ("y ~ dnt(3, 1, r)", stats.norm(3).logpdf(4)),
+        ("y ~ dscaled.gamma(2, r)", stats.invgamma(0.5, scale=1 / 8).logpdf(4)),
+        ("y ~ dbin(6 / r, round(r))", stats.poisson(6).logpmf(4)),
+    ],
+)
+def test_limit_of_many_degrees_of_freedom_or_trials(statement, limit, size):
+    graph = graph_of(f"r ~ dflat() T(6,)\n{statement}", {"y": 4})
+    assert log_joint(graph, r=size) == pytest.approx(limit, abs=1e-6)
+
+
 def test_certain_successes_beside_an_unknown_probability():
     text = "p[1] <- 1\np[2] ~ dunif(0, 1)\nfor (i in 1:2) { y[i] ~ dbin(p[i], 3) }"
     graph = graph_of(text, {"y": [3, 1]})

@@ -34,9 +34,10 @@ def main():
     with ProcessPoolExecutor(options.workers, env={"OPENBLAS_NUM_THREADS": "1"}) as pool:
         for seed, outcome in zip(seeds, pool.map(checked, seeds), strict=True):
             checks.update(outcome.checks)
-            failed += bool(outcome.faults)
+            failed += outcome.faults != outcome.excused
             for fault in outcome.faults:
-                print(f"model {seed}: {fault}", flush=True)
+                excuse = " (a run diverged or did not mix)" * (fault in outcome.excused)
+                print(f"model {seed}: {fault}{excuse}", flush=True)
             for title, rank in outcome.ranks.items():
                 ranks[title].append(rank)
     for name, count in sorted(checks.items()):

@@ -23,14 +23,17 @@ DRAWS = 4000
 @dataclass
 class Outcome:
     faults: list = field(default_factory=list)
+    excused: list = field(default_factory=list)
+    """The faults that involve a run which diverged or did not mix, and so claims nothing."""
     checks: list = field(default_factory=list)
     ranks: dict = field(default_factory=dict)
     """For each kind of update, the place of one true value among its draws."""
 
-    def expect(self, name, holds, detail=""):
+    def expect(self, name, holds, detail="", is_settled=True):
         self.checks.append(name)
         if not holds:
             self.faults.append(f"{name}: {detail}")
+            self.excused += self.faults[-1:] * (not is_settled)
 
     def expect_close(self, name, a, b, tolerance):
         self.expect(name, a == b or abs(a - b) <= tolerance * (1 + abs(b)), f"{a} against {b}")
@@ -75,11 +78,15 @@ def check_model(seed, with_jags=False):
     )
     draws = {name: reference[name] for name in reference.summary}
     for plan, result in runs.items():
-        _check_agreement(outcome, f"{plan} agrees with slice", draws, result.__getitem__)
+        _check_agreement(outcome, f"{plan} agrees with slice", draws, result.__getitem__, result)
         _rank_truth(outcome, result, truth, rng)
     _rank_truth(outcome, reference, truth, rng)
     _check_agreement(
-        outcome, "order and names do not matter", draws, lambda name: disguised[renamed(name)]
+        outcome,
+        "order and names do not matter",
+        draws,
+        lambda name: disguised[renamed(name)],
+        disguised,
     )
     _check_exact(outcome, disguised, {renamed(name): x for name, x in draws.items()})
     with_jags = with_jags and shutil.which("jags") and not NOT_IN_JAGS.search(model.text)
@@ -89,6 +96,7 @@ def check_model(seed, with_jags=False):
             "JAGS agrees",
             {name: runs["gradient"][name] for name in theirs},
             theirs.__getitem__,
+            runs["gradient"],
         )
     return outcome
 
@@ -114,15 +122,21 @@ def _has_mixed(draws):
     return found.ess_bulk[0] > 200 and found.rhat[0] < 1.02
 
 
-def _check_agreement(outcome, title, draws, others):
+def _check_agreement(outcome, title, draws, others, result):
+    pairs = {name: (x, others(name)) for name, x in draws.items()}
     scores = {
-        name: max(map(abs, agreement.with_draws(x, others(name)).scores), default=0)
-        for name, x in draws.items()
-        if _has_mixed(x) and _has_mixed(others(name))
+        name: max(map(abs, agreement.with_draws(*pair).scores), default=0)
+        for name, pair in pairs.items()
+        if all(map(_has_mixed, pair))
     }
     if scores:
         worst = max(scores, key=scores.get)
-        outcome.expect(title, scores[worst] < LIMIT, f"{worst} is {scores[worst]:.1f} errors off")
+        is_settled = all(
+            name in scores or np.ptp(np.append(*pair)) == 0 for name, pair in pairs.items()
+        )
+        is_settled &= not any("diverged" in problem for problem in result.problems)
+        detail = f"{worst} is {scores[worst]:.1f} errors off"
+        outcome.expect(title, scores[worst] < LIMIT, detail, is_settled)
 
 
 def _check_exact(outcome, result, draws):

@@ -5,7 +5,7 @@ from random_models.checks import check_model
 from random_models.generator import random_model
 from sabotage import FAULTS
 
-ONCE_WRONG = [78, 155]
+ONCE_WRONG = [78, 155, 1267]
 
 
 @pytest.mark.parametrize("seed", [*range(24), *ONCE_WRONG])
