@@ -1,18 +1,20 @@
 """Chooses starts that give R-hat a chance to see every mode, and none in a hopeless place.
 
 Short runs from far-flung points come to rest in some mode. Those in a mode of negligible mass
-are dropped, and the chains go on from the most different of the rest.
+are dropped, and the chains go on from the most different of the rest. Those in a heavy mode are
+remembered, since there may be more modes than chains, and a change of plan can lose one.
 """
 
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.errors import ModelError
-from minibugs.graph.initial_values import NOTHING_GIVEN
+from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.sampling.chains import Chains
 from minibugs.sampling.convergence import Watch
 from minibugs.sampling.starts import Starter
@@ -23,6 +25,14 @@ _MOST_SCOUTS, _MOST_ROUNDS = 32, 5
 _SPREADS = (3.0, 10.0, 30.0, 300.0)
 _NEGLIGIBLE = 6.0
 """The log of how many times smaller a mode's mass must be, beyond the error of estimating that."""
+_HEAVY = 4.0
+"""The same, for a mode that the final draws must reach."""
+
+
+class Sighting(NamedTuple):
+    centre: Floats
+    """Of the watched columns."""
+    state: Given
 
 
 def scout_count(chains: Chains) -> int:
@@ -30,55 +40,75 @@ def scout_count(chains: Chains) -> int:
     return int(min(_MOST_SCOUTS, _WORK / work))
 
 
-def choose_starts(
-    chains: Chains, starter: Starter, seed: np.random.SeedSequence | None, watch: Watch
-) -> None:
-    """With no seed, the user has given the starts, and no scouts are sent."""
-    count, scouts = len(chains.memories), scout_count(chains) if seed else 0
-    if chains.sampler.sweep_cost * _SWEEPS > 20 * _WORK:
-        return
-    for _ in range(_MOST_ROUNDS if scouts else 1):
-        for k, own in enumerate(seed.spawn(scouts) if seed else ()):
-            with suppress(ModelError):
-                chains.add(starter, NOTHING_GIVEN, own, _SPREADS[k % len(_SPREADS)])
-        chains.burn_in(_SWEEPS)
-        if _keep_viable(chains, watch, count, 8, doubt=2.0, least=2 if seed else 1):
+class Scouts:
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+        self._sightings: list[Sighting] = []
+
+    def choose_starts(
+        self, chains: Chains, starter: Starter, seed: np.random.SeedSequence | None
+    ) -> None:
+        """With no seed, the user has given the starts, and no scouts are sent."""
+        count, scouts = len(chains.memories), scout_count(chains) if seed else 0
+        if chains.sampler.sweep_cost * _SWEEPS > 20 * _WORK:
             return
+        for _ in range(_MOST_ROUNDS if scouts else 1):
+            for k, own in enumerate(seed.spawn(scouts) if seed else ()):
+                with suppress(ModelError):
+                    chains.add(starter, NOTHING_GIVEN, own, _SPREADS[k % len(_SPREADS)])
+            chains.burn_in(_SWEEPS)
+            self._sightings.clear()
+            if self._keep_viable(chains, count, 8, doubt=2.0, least=2 if seed else 1):
+                return
 
+    def drop_negligible(self, chains: Chains, least: int) -> bool:
+        """The same test on well-adapted chains, which allows a finer one. Tells if any moved."""
+        count = len(chains.memories)
+        return 0 < self._keep_viable(chains, count, 50, doubt=0.7, least=least) < count
 
-def drop_negligible(chains: Chains, watch: Watch, least: int) -> bool:
-    """The same test on well-adapted chains, which allows a finer one. Tells if any was moved."""
-    count = len(chains.memories)
-    return 0 < _keep_viable(chains, watch, count, 50, doubt=0.7, least=least) < count
+    def missed(self, draws: Floats) -> list[Given]:
+        """States in heavy modes that lie well outside the range of these draws."""
+        if not self._sightings:
+            return []
+        low, high = (end(draws, axis=(0, 1))[self.watch.columns] for end in (np.min, np.max))
+        with np.errstate(all="ignore"):
+            return [
+                state
+                for centre, state in self._sightings
+                if (np.abs(centre - (low + high) / 2) > high - low).any()
+            ]
 
+    def _keep_viable(self, chains: Chains, count: int, looks: int, doubt: float, least: int) -> int:
+        """Leaves so many chains, with copies for any that are lacking. Counts the viable ones.
 
-def _keep_viable(
-    chains: Chains, watch: Watch, count: int, looks: int, doubt: float, least: int
-) -> int:
-    """Leaves so many chains, with copies in place of any that are lacking. Gives the viable ones.
-
-    A mode that fewer than `least` runs have found may not be the best, so then nothing is copied,
-    the answer is 0, and R-hat is left to object.
-    """
-    memories = chains.memories
-    try:
-        draws, mass, noise = _survey(chains, watch, looks)
-    finally:
-        chains.memories = memories[:count]
-    if chains.crew.must_stop:
-        return count
-    margin = _NEGLIGIBLE + doubt * (np.sqrt(len(chains.sampler.plan.state)) + noise)
-    viable = np.flatnonzero(mass >= mass.max() - margin)
-    if len(viable) < least:
-        chains.memories = [memories[k] for k in np.argsort(-mass)[:count]]
-        return 0
-    chosen = _most_different(draws, viable, int(mass.argmax()), count)
-    chains.memories = [memories[k] for k in chosen]
-    spares = [memory for k, memory in enumerate(memories) if k not in chosen]
-    for k, spare in enumerate(spares[: count - len(chosen)]):
-        spare.words[:] = memories[chosen[k % len(chosen)]].words  # it keeps its own generator
-        chains.memories.append(spare)
-    return len(viable)
+        A mode that fewer than `least` runs have found may not be the best, so then nothing is
+        copied, the answer is 0, and R-hat is left to object.
+        """
+        memories = chains.memories
+        try:
+            draws, mass, noise = _survey(chains, self.watch, looks)
+        finally:
+            chains.memories = memories[:count]
+        if chains.crew.must_stop:
+            return count
+        by_mass = np.argsort(-mass)
+        self._sightings += [
+            Sighting(np.median(draws[k], axis=0), Given(*chains.sampler.state(memories[k])))
+            for k in by_mass
+            if mass[k] >= mass.max() - _HEAVY
+        ]
+        margin = _NEGLIGIBLE + doubt * (np.sqrt(len(chains.sampler.plan.state)) + noise)
+        viable = np.flatnonzero(mass >= mass.max() - margin)
+        if len(viable) < least:
+            chains.memories = [memories[k] for k in by_mass[:count]]
+            return 0
+        chosen = _most_different(draws, viable, int(mass.argmax()), count)
+        chains.memories = [memories[k] for k in chosen]
+        spares = [memory for k, memory in enumerate(memories) if k not in chosen]
+        for k, spare in enumerate(spares[: count - len(chosen)]):
+            spare.words[:] = memories[chosen[k % len(chosen)]].words  # it keeps its own generator
+            chains.memories.append(spare)
+        return len(viable)
 
 
 def _survey(chains: Chains, watch: Watch, looks: int) -> tuple[Floats, Floats, float]:

@@ -16,10 +16,11 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Mask, join
 from minibugs.algebra.schedule import schedule
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
-from minibugs.sampling import pilot, scouting
+from minibugs.sampling import pilot
 from minibugs.sampling.chains import LEAST_BURNIN, Chains
 from minibugs.sampling.compiler import Compiler
 from minibugs.sampling.convergence import STUCK, Verdict, Watch, judge
+from minibugs.sampling.scouting import Scouts
 from minibugs.sampling.settings import Progress, Settings, Strategy
 from minibugs.sampling.threads import Crew, serial_algebra
 from minibugs.sampling.trace import Trace
@@ -32,6 +33,8 @@ _FEW_DIVERGENCES = 0.002
 _POORLY_TUNED, _ROUNDS_WHEN_TUNED = 5, 4
 _SWEEPS_TO_BE_STUCK = 4000
 _SWEEPS_TO_GIVE_UP = 200_000
+_REVISITS = 2
+"""The wild steps of a burn-in can throw a chain out of its mode."""
 
 
 class Session:
@@ -113,6 +116,7 @@ class Session:
         givens = [inits[k % len(inits)] if inits else NOTHING_GIVEN for k in range(count)]
         self.chains = self._started(self.settings.strategy, givens)
         self.watch = replace(self.watch, must_vary=self.watch.must_vary & self._are_free())
+        scouts = Scouts(self.watch)
         if self.runs_to_convergence:
             self.crew.deadline = time.perf_counter() + self.settings.max_time
         with self._working():
@@ -123,12 +127,14 @@ class Session:
                 and not self.is_independent
             ):
                 self._aim("finding starts", self.chains, 0)
-                scouting.choose_starts(
-                    self.chains, self._starter, None if inits else self._seed, self.watch
-                )
+                scouts.choose_starts(self.chains, self._starter, None if inits else self._seed)
             self._warm_up()
             if self.settings.draws is None:
-                self._converge(least_finds=1 if inits else 2)
+                self._converge(scouts, least_finds=1 if inits else 2)
+                for _ in range(_REVISITS):
+                    if not self._revisit(scouts):
+                        break
+                    self._converge(scouts, least_finds=1)
             else:
                 self._extend(self.settings.draws)
             self.runaways = self.chains.runaways()
@@ -216,7 +222,7 @@ class Session:
         trace.work += len(fresh) * count * (trace.thin * tally.cost + chains.sampler.report_cost)
         self._is_judged = False
 
-    def _converge(self, least_finds: int) -> None:
+    def _converge(self, scouts: Scouts, least_finds: int) -> None:
         """Draws in rounds. Where that goes badly, tries each remedy once and keeps what is best."""
         may_cull = True
         self._extend(self._first_round())
@@ -229,7 +235,7 @@ class Session:
             is_slow = had_its_chance and trace.work * verdict.shortfall > _PATIENT_WORK / 4
             if is_stuck and may_cull:
                 may_cull = False
-                if scouting.drop_negligible(self.chains, self.watch, least_finds):
+                if scouts.drop_negligible(self.chains, least_finds):
                     self.notes.append(
                         "a chain was stuck in a mode of negligible probability, and was restarted"
                     )
@@ -241,6 +247,17 @@ class Session:
                 self._try(remedy)
             elif not self._go_on(verdict):
                 return
+
+    def _revisit(self, scouts: Scouts) -> bool:
+        """If the chains agree but never went where a scout found much mass, starts some there."""
+        if self.crew.must_stop or not self.judged().has_mixed:
+            return False
+        missed = scouts.missed(self.draws)[: self.settings.chains // 2]
+        if missed:
+            starts = [*missed, *self.chains.states()[len(missed) :]]
+            self.chains = self._started(self.chains.sampler.plan.strategy, starts)
+            self._burn_in(self.chains)
+        return bool(missed)
 
     def _try(self, strategy: Strategy) -> None:
         before, score = (self.chains, self.trace, self.judged()), self._score()

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from random_models.checks import simulated
+from random_models.generator import random_model
 
 import minibugs
 from minibugs.data import write_data
@@ -45,6 +47,19 @@ def test_right_or_refused(name):
     row = result.summary["t"]
     # With an ESS of 1,000 the mean's error is 0.03 sd.
     assert result.problems or (row.mean, row.sd) == pytest.approx((mean, sd), abs=0.2 * sd)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mode_that_a_scout_found_is_not_lost(seed):
+    """The sine gives minor modes, of which NUTS visits only those that it starts in."""
+    model = random_model(638)
+    data, truth = simulated(model, np.random.default_rng([638, 1]))
+    result = minibugs.run(model.text, data, monitor=list(truth), seed=seed, max_time=20)
+    crossing = minibugs.run(
+        model.text, data, monitor="v4[3]", method="slice", draws=50_000, seed=seed
+    )
+    spread = crossing.summary["v4[3]"].sd
+    assert result.problems or result.summary["v4[3]"].sd == pytest.approx(spread, rel=0.25)
 
 
 @pytest.mark.parametrize("name", HOPELESS)
