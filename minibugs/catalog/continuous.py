@@ -186,7 +186,7 @@ PARETO = Distribution(
 def _reduced(x: Expr, mu: Expr, sigma: Expr, eta: Expr) -> Expr:
     """log(1 + eta z) / eta, which both extreme-value families are simple functions of."""
     z = (x - mu) / sigma
-    return select(abs(eta) < 1e-12, z * (1 - eta * z / 2), log1p(maximum(eta * z, -1)) / eta)
+    return select(abs(eta * z) < 1e-8, z * (1 - eta * z / 2), log1p(maximum(eta * z, -1)) / eta)
 
 
 def _unreduced(y: Expr, mu: Expr, sigma: Expr, eta: Expr) -> Expr:

@@ -67,18 +67,18 @@ def _noncentral_t_log_density(x: Expr, mu: Expr, tau: Expr, k: Expr) -> Expr:
     b = shift * z / sqrt(k + z * z)
     root = sqrt(b * b + 4 * (k + 1))
     peak = select(b > 0, (root + b) / 2, 2 * (k + 1) / (root - b))
-    width = 1 / sqrt(peak * peak + k + 1)
+    width, gap = 1 / sqrt(peak * peak + k + 1), (k + 1) / peak  # the gap is peak - b
 
     def height(t: float) -> Expr:
         step = width * (t + 1 - math.exp(-t / 3))
         rise = peak * expm1(step)
-        return exp((k + 1) * step - rise * (rise / 2 + peak - b)) * (1 + math.exp(-t / 3) / 3)
+        return exp((k + 1) * step - rise * (rise / 2 + gap)) * (1 + math.exp(-t / 3) / 3)
 
     area = width * 0.4 * add_up([height(0.4 * n) for n in range(-33, 20)])
-    log_integral = log(area) + (k + 1) * log(peak) - (peak - b) ** 2 / 2
+    log_integral = log(area) + (k + 1) * log(peak) - gap**2 / 2
     log_chi_constant = (k - 1) / 2 * LOG_2 + lgamma((k + 1) / 2)
     central = STUDENT.log_density(x, as_expr(0), tau, k)
-    return central + (b * b - shift * shift) / 2 + log_integral - log_chi_constant
+    return central - shift * shift * k / (k + z * z) / 2 + log_integral - log_chi_constant
 
 
 NONCENTRAL_T = Distribution(

@@ -73,7 +73,8 @@ def _power_of_two(k: Value) -> Value:
 def exp(x: Value) -> Value:
     if x.lanes == 1:
         return libm("exp", x)
-    k, q = _reduced_exp(minimum(maximum(x, -746.0), 710.0))
+    # At the upper limit a factor is itself infinite, so a fused inf - exp(inf) is NaN, and not inf.
+    k, q = _reduced_exp(minimum(maximum(x, -746.0), 1419.0))
     half = k >> 1  # two factors reach the subnormal numbers and infinity
     return (q + 1) * _power_of_two(half) * _power_of_two(k - half)
 

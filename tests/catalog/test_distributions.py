@@ -1,5 +1,6 @@
 """Every distribution against scipy.stats or a formula, by NumPy and as machine code."""
 
+import itertools
 import math
 from dataclasses import replace
 from types import SimpleNamespace
@@ -246,6 +247,23 @@ def test_density_tails_and_quantile(case, fixed):
     for found in bench.both_ways(*(bench.cells(result, len(x)) for result in results)):
         for what, got, wanted in zip("dpsq", found, expected, strict=False):
             np.testing.assert_allclose(got, wanted, 1e-7, 1e-8 * (what != "q"), err_msg=what)
+
+
+@cases(SCALARS)
+def test_rounding_never_makes_a_peak_at_extreme_parameters(case):
+    """Slice samplers probe such values, and a false peak there would trap the chain."""
+    free = [k for k, x in enumerate(case.arguments) if not (np.ndim(x) or is_data(case, k))]
+    factors = [1, 1.3e17, 1.7e40, 1.9e250, 1.1e-17, 1.2e-40, 1.4e-250]
+    grid = np.array(list(itertools.product(central_points(case) * 1.0, *[factors] * len(free))))
+    bench = Bench()
+    law = law_of(case, bench, len(grid))
+    parameters = list(law.parameters)
+    for k, scales in zip(free, grid.T[1:], strict=True):
+        parameters[k] = bench.column(case.arguments[k] * scales)
+    density = replace(law, parameters=tuple(parameters)).log_density(bench.column(grid[:, 0]))
+    highest = 1e-6 if is_discrete(case.oracle) else 1500  # about twice the log of the largest float
+    for (found,) in bench.both_ways(bench.cells(density, len(grid))):
+        assert grid[found > highest].tolist() == []
 
 
 @cases(SCALARS)
