@@ -120,16 +120,17 @@ def _survey(chains: Chains, watch: Watch, looks: int) -> tuple[Floats, Floats, f
         if u.log_volume(chains.memories[0]) is None and not u.parts
     )
     untuned = untuned[~sampler.plan.store.is_whole(untuned)]
-    draws, heights, states = [], [], []
+    draws, heights, known_volumes, states = [], [], [], []
     for _ in range(looks):
         draws.append(chains.draw(1, _BETWEEN_LOOKS)[:, :, watch.columns])
         heights.append([sampler.log_density(memory) for memory in chains.memories])
+        known_volumes.append(
+            [sum(u.log_volume(memory) or 0 for u in updates) for memory in chains.memories]
+        )
         states.append([memory.words[untuned] for memory in chains.memories])
     with np.errstate(all="ignore"):
         volumes = np.log(np.maximum(np.std(states, axis=0), 1e-300)).sum(axis=1)
-        volumes += [
-            sum(update.log_volume(memory) or 0 for update in updates) for memory in chains.memories
-        ]
+        volumes += np.mean(known_volumes, axis=0)
         mass = np.nan_to_num(np.mean(heights, axis=0) + volumes, nan=-np.inf)
         noise = np.median(np.nan_to_num(np.std(heights, axis=0)))
     return np.concatenate(draws, axis=1), mass, float(noise)

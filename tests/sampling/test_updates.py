@@ -1,6 +1,7 @@
 """Every kind of update keeps the joint distribution, and agrees with the joint density."""
 
 import machine
+import numpy as np
 import pytest
 from geweke import LIMIT, Geweke
 from sabotage import FAULTS
@@ -109,3 +110,12 @@ def test_conditionals_and_gradients_follow_the_joint_density(statements, strateg
     if bench.chains.nuts:
         slope, difference = machine.gradient_and_differences(bench)
         assert slope == pytest.approx(difference, rel=1e-4, abs=1e-5)
+
+
+def test_the_volume_of_a_normal_block_allows_for_correlation():
+    """Scouts weigh modes by it. The product of the sds would overrate the neck of a funnel."""
+    model = model_of("m ~ dnorm(0, 1)  b ~ dnorm(m, 400)  y ~ dnorm(b, 3)")
+    bench = machine.Bench(model.problem({"y": 1}).graph, Strategy.CONJUGATE)
+    (update,) = bench.plan.sweep
+    precision = [[401, -400], [-400, 403]]
+    assert update.log_volume(bench.memory) == pytest.approx(-np.log(np.linalg.det(precision)) / 2)

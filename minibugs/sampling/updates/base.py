@@ -43,7 +43,7 @@ class Update(ABC):
         """Turns adaptation on."""
 
     def log_volume(self, memory: Memory) -> float | None:
-        """The log size of the region that it has learned to move in, if it learns any."""
+        """The log size of the region that it moves in, if it knows that."""
         return None
 
     def after(self, code: Compiled, memory: Memory, window: Window) -> None:

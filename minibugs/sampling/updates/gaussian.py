@@ -13,7 +13,7 @@ from minibugs.algebra.indexing import Ints, group_rows
 from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import Clear, Kernel, Program, Write, cost_of_program, running
 from minibugs.codegen.loops import write_program
-from minibugs.codegen.unit import Frame
+from minibugs.codegen.unit import Frame, Memory
 from minibugs.jit import random
 from minibugs.jit.control import give, loop, when
 from minibugs.jit.linear_algebra import add_multiple
@@ -50,6 +50,11 @@ class GaussianDraw(Update):
         self.program: Program = [Clear(0, self.entries), *running(store, kernels)]
         runs = plan.operations[:, 3]
         self.cost = cost_of_program(self.program) + (20 + runs / 2).sum() + 100 * len(self.cells)
+
+    def log_volume(self, memory: Memory) -> float:
+        inverse_pivots = memory.words[self.entries[self.plan.column_starts[:-1]]]
+        with np.errstate(all="ignore"):
+            return float(np.log(inverse_pivots).sum() / 2)
 
     def write(self, frame: Frame) -> None:
         write_program(frame, self.program)
