@@ -11,7 +11,7 @@ from minibugs.api.simulating import simulator
 from minibugs.graph.initial_values import Given
 from minibugs.sampling.updates.trajectory import Word
 
-CHAINS, STEPS = 1200, 5
+CHAINS, STEPS = 4000, 5
 LIMIT = 6.5
 """In standard errors: with a few hundred statistics, a false alarm has a chance below 1e-7."""
 

@@ -111,6 +111,7 @@ class Scouts:
         return len(viable)
 
 
+@np.errstate(all="ignore")
 def _survey(chains: Chains, watch: Watch, looks: int) -> tuple[Floats, Floats, float]:
     """Some draws, each chain's log mass (height times volume), and the noise of the heights."""
     sampler, updates = chains.sampler, chains.sampler.plan.updates
@@ -128,11 +129,10 @@ def _survey(chains: Chains, watch: Watch, looks: int) -> tuple[Floats, Floats, f
             [sum(u.log_volume(memory) or 0 for u in updates) for memory in chains.memories]
         )
         states.append([memory.words[untuned] for memory in chains.memories])
-    with np.errstate(all="ignore"):
-        volumes = np.log(np.maximum(np.std(states, axis=0), 1e-300)).sum(axis=1)
-        volumes += np.mean(known_volumes, axis=0)
-        mass = np.nan_to_num(np.mean(heights, axis=0) + volumes, nan=-np.inf)
-        noise = np.median(np.nan_to_num(np.std(heights, axis=0)))
+    volumes = np.log(np.maximum(np.std(states, axis=0), 1e-300)).sum(axis=1)
+    volumes += np.mean(known_volumes, axis=0)
+    mass = np.nan_to_num(np.mean(heights, axis=0) + volumes, nan=-np.inf)
+    noise = np.median(np.nan_to_num(np.std(heights, axis=0)))
     return np.concatenate(draws, axis=1), mass, float(noise)
 
 

@@ -53,8 +53,7 @@ class GaussianDraw(Update):
 
     def log_volume(self, memory: Memory) -> float:
         inverse_pivots = memory.words[self.entries[self.plan.column_starts[:-1]]]
-        with np.errstate(all="ignore"):
-            return float(np.log(inverse_pivots).sum() / 2)
+        return float(np.log(inverse_pivots).sum() / 2)
 
     def write(self, frame: Frame) -> None:
         write_program(frame, self.program)
