@@ -204,10 +204,8 @@ class Session:
             return
         self._burn_in(chains, less=0 if chains.nuts or self.settings.burnin is None else sweeps)
         price = pilot.measured_price(chains, self.watch, sweeps)
-        if (
-            price > pilot.expected_gradient_price(chains) * (3 if chains.nuts else 1)
-            and not self.crew.must_stop
-        ):
+        margin = 3 if chains.nuts else 2  # near a tie, a second burn-in costs more than it gains
+        if price > margin * pilot.expected_gradient_price(chains) and not self.crew.must_stop:
             other = self._successor(rival)
             if pilot.measured_price(other, self.watch, sweeps) < price:
                 self.chains = other
