@@ -69,11 +69,11 @@ def _read_coda(folder):
     return {name: values[int(first) - 1 : int(last)] for name, first, last in rows}
 
 
-def jags_script(case, glm=False, chains=1, stamp="", stem="CODA", data="data.R"):
+def jags_script(case, glm=False, chains=1, stamp="", inits=False, stem="CODA", data="data.R"):
     lines = [
         "load glm" * glm,
         f'model in "model.bug"\ndata in "{data}"\ncompile, nchains({chains})',
-        'inits in "inits.R"' * bool(case.inits),
+        'inits in "inits.R"' * inits,
         f"initialize\n{stamp}\nupdate {case.burnin}",
         *(f"monitor {name}" for name in case.monitor),
         f'update {case.draws}\n{stamp}\ncoda *, stem("{stem}")\n',
@@ -81,11 +81,15 @@ def jags_script(case, glm=False, chains=1, stamp="", stem="CODA", data="data.R")
     return "\n".join(lines)
 
 
-def run_jags(case, glm):
+def run_jags(case, glm, seed=1):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_case(case, folder)
-        (folder / "script").write_text(jags_script(case, glm, stamp="system date +%s.%N >> stamps"))
+        with (folder / "inits.R").open("a") as inits:
+            inits.write(f'.RNG.name <- "base::Mersenne-Twister"\n.RNG.seed <- {seed}\n')
+        (folder / "script").write_text(
+            jags_script(case, glm, stamp="system date +%s.%N >> stamps", inits=True)
+        )
         whole = timed(["jags", "script"], folder).seconds
         begin, end = np.loadtxt(folder / "stamps")
         return Run(_read_coda(folder), end - begin, whole)

@@ -24,7 +24,7 @@ def main():
     for make in (make for make in CASES if make.__name__ in (options.names or [make.__name__])):
         case = make(np.random.default_rng(options.seed), options.scale)
         ours = run_minibugs(case, options.seed)
-        results = [compared(ours, run_jags(case, glm)) for glm in (False, True)]
+        results = [compared(ours, run_jags(case, glm, options.seed)) for glm in (False, True)]
         ours, jags, gap = max(results, key=lambda result: result[1].ess / result[1].sampling)
         whole = max(run.ess / run.whole for _, run, _ in results)
         speeds = jags.ess / jags.sampling, ours.ess / ours.sampling
