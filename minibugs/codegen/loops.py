@@ -248,7 +248,7 @@ class _KernelWriter:
         count = self.frame.real(pick.data.shape[1])
         valid = (choice >= 0.0) & (choice < count)
         place = select(valid, which * count + choice + 1, 0.0).to(INT32)
-        cells = self.frame.integers(np.append(HOLE, pick.data))[place].to(INT32)
+        cells = self.frame.integers(np.append(np.int64(HOLE), pick.data))[place].to(INT32)
         if (pick.data == HOLE).any():
             self._report(valid & cells.equals(HOLE), value(float(UNDEFINED_ELEMENT)), choice)
         return cells + self.frame.integer(self.frame.unit.address(pick.plane, 0)).to(INT32)

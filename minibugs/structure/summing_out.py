@@ -229,7 +229,7 @@ def _as_nodes(
     source, successor = renamed[trellis.source[edges]], renamed[trellis.successor[edges]]
     weight = _weights(store, edges, weight_hash, trellis.constant, entry_edge, entry_cell)
     future = _log_sums(store, source, successor, weight)
-    onward = store.read(weight) + store.read(np.append(future, ZERO)[successor])
+    onward = store.read(weight) + store.read(np.append(future, np.int64(ZERO))[successor])
     chance = store.define(exp(onward - store.read(future[source])), len(edges))
     root = renamed[trellis.root]
     counts = np.bincount(root, copies[trellis.starts[:-1]])

@@ -115,7 +115,11 @@ def test_a_closed_pipe_is_quiet(examples):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_ctrl_c_gives_the_draws_so_far(command, examples, monkeypatch):
+def test_ctrl_c_gives_the_draws_so_far(command, examples, monkeypatch, request):
+    # A shell's background jobs inherit a SIGINT that is ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def interrupt(progress):
         if progress.phase == "sampling" and progress.fraction > 0:
             signal.raise_signal(signal.SIGINT)

@@ -51,7 +51,7 @@ def conjugate_draw(found: Conjugate) -> DirectDraw:
         )
     writes: dict[tuple[int, object], list[Write]] = {}
     for k, rows, owner, amount in varying:
-        slots = np.append(np.asarray(totals[k]), SINK)[place[owner.data]]
+        slots = np.append(np.asarray(totals[k]), np.int64(SINK))[place[owner.data]]
         target = (
             ref(slots) if owner.op == "ref" else pick(slots, owner.args[0], owner.args[1], REAL)
         )
