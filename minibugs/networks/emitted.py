@@ -46,10 +46,7 @@ def emitted_model(text: ModelText, cases: Cases) -> Emitted:
         "the states that no case has last. With other cases, compare the coding that",
         "`run` prints with this list, and use --levels NAME=FIRST,SECOND if it differs.",
     ]
-    orders: dict[str, Ints] = {
-        name: np.arange(len(node.states)) for name, node in text.nodes.items()
-    }
-    orders, size, copies = reading or (orders, "case.count", [])
+    orders, size, copies = reading or (_declared_orders(text), "case.count", [])
     below = []
     if reading is None:
         usage = ["Run it without --data, since the coded cases are in the list below the model."]
@@ -95,9 +92,7 @@ def _reading(text: ModelText, cases: Cases, copied: bool) -> _Reading | None:
         size = f"sum({counter})" if counter else f"length({text.names[present[0]]})"
         row = "row.of.case[i]" if counter else "i"
         copies = [f"row.of.case <- rep(1:length({counter}), {counter})"] * bool(counter)
-        orders: dict[str, Ints] = {
-            name: np.arange(len(node.states)) for name, node in text.nodes.items()
-        }
+        orders = _declared_orders(text)
         for name in present:
             own, states = text.names[name], cases.states[name][cases.case_of_line]
             states = states[sheet.first.cell_of_row]
@@ -127,3 +122,7 @@ def _order(states: Ints, values: Floats, size: int) -> Ints | None:
         return None
     order[order == GAP] = unseen
     return order
+
+
+def _declared_orders(text: ModelText) -> dict[str, Ints]:
+    return {name: np.arange(len(node.states)) for name, node in text.nodes.items()}

@@ -81,8 +81,11 @@ class Chains:
         """How many the slowest chain has made."""
         return float(min(memory.header[Header.SWEEPS] for memory in self.memories))
 
+    def state(self, memory: Memory) -> Given:
+        return Given(*self.sampler.state(memory))
+
     def states(self) -> list[Given]:
-        return [Given(*self.sampler.state(memory)) for memory in self.memories]
+        return [self.state(memory) for memory in self.memories]
 
     def burn_in(self, sweeps: int) -> None:
         def work(k: int) -> None:

@@ -128,15 +128,14 @@ def tail_problems(verdict: Verdict, watch: Watch) -> list[str]:
     if len(broken := np.flatnonzero(~np.isfinite(found.mean))):
         problems.append(
             f"some draws of {_listed([watch.name(k) for k in broken])} are infinite or undefined: "
-            "look "
-            "for a division by 0, the log or root of a negative number, an invalid parameter, "
+            "look for a division by 0, the log or root of a negative number, an invalid parameter, "
             "or a dflat() with no data"
         )
     if len(heavy := verdict.heavy):
         problems.append(
             f"the tails of {_listed([watch.name(k) for k in heavy])} are so heavy that the mean "
-            "and sd may "
-            "not exist; rely on the median and the interval, or use a prior with lighter tails"
+            "and sd may not exist; rely on the median and the interval, "
+            "or use a prior with lighter tails"
         )
     return problems
 

@@ -93,7 +93,7 @@ class Scouts:
             return count
         by_mass = np.argsort(-mass)
         self._sightings += [
-            Sighting(np.median(draws[k], axis=0), Given(*chains.sampler.state(memories[k])))
+            Sighting(np.median(draws[k], axis=0), chains.state(memories[k]))
             for k in by_mass
             if mass[k] >= mass.max() - _HEAVY
         ]

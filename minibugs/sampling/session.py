@@ -187,9 +187,9 @@ class Session:
         chains.burn_in(sweeps - less)
         self.trace = self._new_trace(sweeps)
 
-    def _successor(self, strategy: Strategy) -> Chains:
-        """Chains of another plan, which go on from the present ones' states and are burned in."""
-        chains = self._started(strategy, self.chains.states())
+    def _successor(self, strategy: Strategy, starts: Sequence[Given] = ()) -> Chains:
+        """Burned-in chains that go on from these starts, and then from the present states."""
+        chains = self._started(strategy, [*starts, *self.chains.states()[len(starts) :]])
         self._burn_in(chains)
         return chains
 
@@ -252,9 +252,7 @@ class Session:
             return False
         missed = scouts.missed(self.draws)[: self.settings.chains // 2]
         if missed:
-            starts = [*missed, *self.chains.states()[len(missed) :]]
-            self.chains = self._started(self.chains.sampler.plan.strategy, starts)
-            self._burn_in(self.chains)
+            self.chains = self._successor(self.chains.sampler.plan.strategy, missed)
         return bool(missed)
 
     def _try(self, strategy: Strategy) -> None:

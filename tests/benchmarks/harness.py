@@ -69,10 +69,10 @@ def _read_coda(folder):
     return {name: values[int(first) - 1 : int(last)] for name, first, last in rows}
 
 
-def jags_script(case, glm=False, chains=1, stamp="", inits=False, stem="CODA", data="data.R"):
+def jags_script(case, glm=False, stamp="", inits=False, stem="CODA", data="data.R"):
     lines = [
         "load glm" * glm,
-        f'model in "model.bug"\ndata in "{data}"\ncompile, nchains({chains})',
+        f'model in "model.bug"\ndata in "{data}"\ncompile, nchains(1)',
         'inits in "inits.R"' * inits,
         f"initialize\n{stamp}\nupdate {case.burnin}",
         *(f"monitor {name}" for name in case.monitor),
