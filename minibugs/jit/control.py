@@ -98,9 +98,7 @@ def define(
         for p, each in zip(plain, like, strict=True)
     )
     linkage = "" if public else "internal "
-    header = (
-        f'define {linkage}double @{name}({declared}) nounwind {attributes} "no-stack-arg-probe"'
-    )
+    header = f"define {linkage}double @{name}({declared}) nounwind {attributes}"
     ending = f"ret {value(0.0 if result is None else result, REAL)}"
     module.pieces[name] = "\n".join([header + " {", *body.allocations, *body.lines, ending, "}"])
     return Value(f"@{name}", POINTER)

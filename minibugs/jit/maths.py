@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -43,7 +44,19 @@ def floor(x: Value) -> Value:
 
 
 def libm(name: str, *args: Value) -> Value:
+    current.get().module.externals[name] = _libm_address(name)
     return call_pure(name, REAL, 1, args)
+
+
+@cache
+def _libm_address(name: str) -> int:
+    """The function of the C library that Python itself uses.
+
+    Left to itself, LLVM on Windows takes a name from whichever library was loaded last. That is
+    often the obsolete msvcrt.dll, so that the draws for a seed would depend on what was imported.
+    """
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    return ctypes.c_size_t.from_buffer(library[name]).value
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -232,14 +245,19 @@ def scipy_special(name: str, *args: Value) -> Value:
 
 @cache
 def _scipy_address(name: str, arity: int) -> int:
+    """The version for doubles that scipy.special.cython_special exports."""
     from scipy.special import cython_special
 
-    python = ctypes.PyDLL(None, handle=ctypes.pythonapi._handle)
-    python.PyCapsule_GetName.restype = ctypes.c_char_p
-    python.PyCapsule_GetPointer.restype = ctypes.c_void_p
+    # Prototypes of our own, since other packages share the attributes of ctypes.pythonapi.
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+        ("PyCapsule_GetName", ctypes.pythonapi)
+    )
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
     wanted = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
     for key, capsule in cython_special.__pyx_capi__.items():
         plain = key.removeprefix("__pyx_fuse_").lstrip("0123456789_")
-        if plain == name and python.PyCapsule_GetName(ctypes.py_object(capsule)) == wanted:
-            return int(python.PyCapsule_GetPointer(ctypes.py_object(capsule), wanted))
+        if plain == name and signature_of(capsule) == wanted:
+            return int(pointer_of(capsule, wanted))
     raise ImportError(f"this version of scipy does not export {name}")
