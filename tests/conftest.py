@@ -18,7 +18,7 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def examples(tmp_path, monkeypatch):
     """Works in a folder that holds a copy of the example models."""
-    shutil.copytree(MODELS, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(MODELS, tmp_path, copy_function=shutil.copyfile, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import sys
 import warnings
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from minibugs import __version__
+from minibugs.cli.process import guarded_streams, stop_signals_as_ctrl_c
 from minibugs.cli.terminal import Status, tell
 from minibugs.errors import MinibugsError, UsageError, did_you_mean
 
@@ -64,8 +64,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Chains are the threads here, and starting BLAS's own would only delay the first answer.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    with guarded_streams() as output, stop_signals_as_ctrl_c():
+        status = _execute(words)
+        if output.failure is not None:
+            tell("error", f"cannot write the output: {output.failure.strerror}")
+            status = Status.FAULTY_INPUT
+    return int(status)
+
+
+def _execute(words: list[str]) -> int:
     try:
         if words and words[0] not in COMMANDS and not words[0].startswith("-"):
             hint = (
@@ -77,7 +84,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell("note", str(message))
             status: int = options.execute(options)
-        sys.stdout.flush()
     except MinibugsError as error:
         tell("error", str(error))
         return Status.WRONG_CALL if isinstance(error, UsageError) else Status.FAULTY_INPUT
@@ -88,9 +94,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("note", "interrupted")
         return Status.INTERRUPTED
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again
-        if isinstance(error, BrokenPipeError):
-            return Status.DONE
-        tell("error", f"cannot write the output: {error.strerror}")
+        tell("error", str(error))
         return Status.FAULTY_INPUT
-    return int(status)
+    return status

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from minibugs.sampling.settings import Progress
 
 _COLOURS = {"error": 31, "warning": 33, "note": 36}
+_ENABLE_VIRTUAL_TERMINAL_PROCESSING = 4
 _QUIET_SECONDS = 1.0
 _ECHO = len("^C")
 
@@ -28,13 +29,33 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
-def _is_terminal() -> bool:
-    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+def _terminal_width() -> int:
+    """Of standard error, or 0 if it is no terminal. `isatty` would take Windows's NUL for one."""
+    try:
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns
+    except (OSError, ValueError):
+        return 0
+    return 0 if os.environ.get("TERM") == "dumb" else columns or 80
+
+
+def _shows_colour() -> bool:
+    if not _terminal_width() or os.environ.get("NO_COLOR"):
+        return False
+    if sys.platform == "win32":  # its console prints the escape codes unless it is asked not to
+        import ctypes
+        import msvcrt
+
+        kernel, mode = ctypes.WinDLL("kernel32"), ctypes.c_ulong()
+        console = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stderr.fileno()))
+        return bool(
+            kernel.GetConsoleMode(console, ctypes.byref(mode))
+            and kernel.SetConsoleMode(console, mode.value | _ENABLE_VIRTUAL_TERMINAL_PROCESSING)
+        )
+    return True
 
 
 def tell(kind: str, text: str) -> None:
-    coloured = _is_terminal() and not os.environ.get("NO_COLOR")
-    label = f"\033[1;{_COLOURS[kind]}m{kind}:\033[0m" if coloured else f"{kind}:"
+    label = f"\033[1;{_COLOURS[kind]}m{kind}:\033[0m" if _shows_colour() else f"{kind}:"
     print(label, text, file=sys.stderr)
 
 
@@ -51,10 +72,9 @@ def show(report: Any, form: str) -> None:
 
 @contextmanager
 def showing(report: Any, form: str) -> Iterator[None]:
-    """Shows a report before its files are written, and has them written even if that fails."""
+    """Shows a report before its files are written, which they are even if that is cut short."""
     try:
         show(report, form)
-        sys.stdout.flush()
     finally:
         yield
 
@@ -77,13 +97,13 @@ def progress_bar() -> Iterator[Callable[[Progress], None] | None]:
     def draw(progress: Progress) -> None:
         nonlocal longest
         if is_open and time.perf_counter() - start > _QUIET_SECONDS:
-            room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - _ECHO - 1
+            room = max(_terminal_width() - _ECHO - 1, 0)
             line = _progress_line(progress)[:room].ljust(longest)
             print("\r" + line, end="", file=sys.stderr, flush=True)
             longest = len(line)
 
     try:
-        yield draw if _is_terminal() else None
+        yield draw if _terminal_width() else None
     finally:
         is_open = False
         if longest:

@@ -75,13 +75,13 @@ def test_an_interrupted_run_writes_its_draws(command, monkeypatch):
     assert len(Path("out.csv").read_text().splitlines()) == 1 + 4 * 7
 
 
-def test_files_are_written_though_the_pipe_is_closed(monkeypatch):
-    def closed(*_):
-        raise BrokenPipeError
+def test_files_are_written_though_showing_is_cut_short(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(terminal, "show", closed)
+    monkeypatch.setattr(terminal, "show", interrupted)
     written = []
-    with pytest.raises(BrokenPipeError), terminal.showing(None, "table"):
+    with pytest.raises(KeyboardInterrupt), terminal.showing(None, "table"):
         written.append("file")
     assert written
 
