@@ -114,6 +114,10 @@ POISSON = _discrete(
 )
 
 
+MAY_BE_FRACTIONAL = (BINOMIAL, POISSON)
+"""WinBUGS does not check that their observations, or the trials behind those, are whole."""
+
+
 def _negative_binomial_log_density(x: Expr, p: Expr, r: Expr) -> Expr:
     ways = log_rising(r, x) - log_factorial(x)
     ways = ways if r.facts.low > 0 else select(r > 0, ways, require(~x))

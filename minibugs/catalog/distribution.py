@@ -69,11 +69,14 @@ def _anything(_: Any) -> Expr:
     return as_expr(1)
 
 
+NOT_NEGATIVE = Rule("0 or more", lambda x: x >= 0)
+COUNT = Rule("a whole number, 0 or more", lambda n: (n >= 0) & is_whole(n))
+
 real = partial(Parameter, rule=Rule("a finite number", _anything))
 positive = partial(Parameter, rule=Rule("above 0", lambda x: x > 0))
-non_negative = partial(Parameter, rule=Rule("0 or more", lambda x: x >= 0))
+non_negative = partial(Parameter, rule=NOT_NEGATIVE)
 probability = partial(Parameter, rule=Rule("between 0 and 1", lambda p: (p >= 0) & (p <= 1)))
-count = partial(Parameter, rule=Rule("a whole number, 0 or more", lambda n: (n >= 0) & is_whole(n)))
+count = partial(Parameter, rule=COUNT)
 vector = partial(Parameter, rule=Rule("finite numbers", _anything), rank=1)
 positives = partial(Parameter, rule=Rule("above 0", lambda v: v.reduce("min") > 0), rank=1)
 weights = partial(

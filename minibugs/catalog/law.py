@@ -26,7 +26,16 @@ from minibugs.algebra.ops import (
 )
 from minibugs.algebra.store import Store
 from minibugs.algebra.views import Value, View, fold, scan
-from minibugs.catalog.distribution import INF, Distribution, Mismatch, Space, uniform
+from minibugs.catalog.distribution import (
+    COUNT,
+    INF,
+    NOT_NEGATIVE,
+    Distribution,
+    Mismatch,
+    Rule,
+    Space,
+    uniform,
+)
 from minibugs.catalog.tails import LOG_2, Tails
 from minibugs.limits import MAX_TABLE_ENTRIES
 
@@ -51,6 +60,8 @@ class Law:
     """Bounds that the density is renormalised to, as with T(,)."""
     censoring: tuple[Value, Value] | None = None
     """Bounds that only restrict the value, as with C(,)."""
+    fractional: bool = False
+    """Whether the value and any number of trials need not be whole, as for data in WinBUGS."""
 
     @property
     def space(self) -> Space:
@@ -102,7 +113,9 @@ class Law:
         truncation = self.truncation and (next(supply), next(supply))
         censoring = self.censoring and (renewed(self.censoring[0]), renewed(self.censoring[1]))
         count = self.rows if rows is None else len(rows)
-        return Law(self.distribution, parameters, store, count, truncation, censoring)
+        return Law(
+            self.distribution, parameters, store, count, truncation, censoring, self.fractional
+        )
 
     def take(self, rows: Ints) -> Law:
         return self.changed(self.store.refresh(take(self.scalars(), rows)), rows)
@@ -126,13 +139,19 @@ class Law:
         for lower, upper in filter(None, (self.truncation, self.censoring)):
             if isinstance(lower, Expr) and isinstance(upper, Expr):
                 low, high = maximum(low, lower), minimum(high, upper)
-        return (_whole_above(low), _whole_below(high)) if self.space.discrete else (low, high)
+        is_whole_only = self.space.discrete and not self.fractional
+        return (_whole_above(low), _whole_below(high)) if is_whole_only else (low, high)
+
+    def rules(self) -> list[Rule]:
+        """The condition on each parameter."""
+        rules = [parameter.rule for parameter in self.distribution.parameters]
+        return [NOT_NEGATIVE if self.fractional and rule is COUNT else rule for rule in rules]
 
     def is_valid(self) -> Expr:
         entry = self.distribution
         valid = entry.joint_rule.holds(*self.parameters) if entry.joint_rule else as_expr(1)
-        for parameter, value in zip(entry.parameters, self.parameters, strict=True):
-            valid &= parameter.rule.holds(value)
+        for rule, value in zip(self.rules(), self.parameters, strict=True):
+            valid &= rule.holds(value)
         return valid
 
     def is_within_bounds(self, x: Value) -> Expr:
@@ -146,7 +165,7 @@ class Law:
         return within & fold("and", inside, x, *self.censoring) if self.censoring else within
 
     def is_whole(self, x: Value) -> Expr:
-        if not self.space.discrete:
+        if not self.space.discrete or self.fractional:
             return as_expr(1)
         return is_whole(x) if isinstance(x, Expr) else fold("and", is_whole, x)
 
@@ -157,7 +176,7 @@ class Law:
         if not in_support:
             conditions.append(self.is_within_bounds(x))
         if not (x.is_constant if isinstance(x, Expr) else x.is_fixed):
-            conditions.append(self.is_whole(x))  # data have been checked, by the dialect's rules
+            conditions.append(self.is_whole(x))  # data have been checked
         if entry.value_rule and not in_support:
             conditions.append(entry.value_rule.holds(x, *self.parameters))
         density = add_up([entry.log_density(x, *self.parameters), *map(require, conditions)])

@@ -26,15 +26,22 @@ class Variable:
     values: Floats
     labels: tuple[str, ...] | None = None
     origin: str = "data"
+    is_ordered: bool = False
+    """Whether the order of the labels was declared, and is not merely alphabetical."""
+    is_factor: bool = False
+    """Whether it is an R factor, which JAGS takes for its codes."""
 
 
 @dataclass
 class Dataset:
-    """Variables, the dialect that their format points to, and what to tell the user."""
+    """Variables, what their format shows, and what to tell the user."""
 
     variables: dict[str, Variable] = field(default_factory=dict)
     dialect: Dialect | None = None
+    """Set only if no program of the other dialect could have read the file."""
     notes: list[str] = field(default_factory=list)
+    is_bugs_readable: bool = False
+    """Whether WinBUGS could have read it, as it can a plain list that R may have written too."""
 
 
 Loaders = dict[str, Callable[[], Variable]]
@@ -49,17 +56,22 @@ def check_size(name: str, shape: Sequence[float], span: Span | None = None) -> N
         raise DataError(f"{name} has more elements than the limit of {MAX_ELEMENTS:,}", span)
 
 
-def merge(datasets: Sequence[Dataset]) -> Dataset:
-    """Join pieces of an array that do not overlap; otherwise the later variable wins."""
+def merge(datasets: Sequence[Dataset], dialect: Dialect | None = None) -> Dataset:
+    """Join pieces of an array that do not overlap, as WinBUGS does; else the later variable wins.
+
+    JAGS never joins, so a dataset for it, by `dialect` or else by its format, always wins.
+    """
     dialects = {dataset.dialect for dataset in datasets} - {None}
-    merged = Dataset(dialect=dialects.pop() if len(dialects) == 1 else None)
+    merged = Dataset(dialect=next(iter(dialects)) if len(dialects) == 1 else None)
+    merged.is_bugs_readable = "jags" not in dialects and any(d.is_bugs_readable for d in datasets)
     for dataset in datasets:
         merged.notes += dataset.notes
+        may_join = dataset.dialect == "bugs" or (dialect or dataset.dialect) != "jags"
         for name, new in dataset.variables.items():
             old = merged.variables.get(name)
             if old is None:
                 merged.variables[name] = new
-            elif joined := _join(name, old, new):
+            elif may_join and (joined := _join(name, old, new)):
                 merged.variables[name] = joined
             elif old.labels != new.labels or not np.array_equal(old.values, new.values, True):
                 merged.variables[name] = new

@@ -72,7 +72,7 @@ def _categorical(series: Any) -> Variable | None:
         return None
     code_of = {label: float(code) for code, label in enumerate(labels, 1)}
     values = np.array(list(map(code_of.get, series.to_numpy().tolist())), np.float64)
-    return Variable(values, tuple(texts_of(labels)) or None)
+    return Variable(values, tuple(texts_of(labels)) or None, is_ordered=True)
 
 
 def texts_of(items: Iterable[object]) -> list[str]:

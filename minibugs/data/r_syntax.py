@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from minibugs.data.dataset import check_size
 from minibugs.data.lines import blocks
+from minibugs.data.objects import texts_of
 from minibugs.errors import DataError, Source, Span
 from minibugs.limits import MAX_NESTING
 
@@ -51,6 +52,11 @@ class Value:
     items: list[tuple[str, Value]] | None = None
     attributes: dict[str, Value] = field(default_factory=dict)
     has_data_tag: bool = False
+    is_frame: bool = False
+
+    def texts(self, attribute: str) -> list[str]:
+        found = self.attributes.get(attribute)
+        return texts_of(found.data.ravel().tolist()) if found else []
 
 
 class Parser:
@@ -58,7 +64,7 @@ class Parser:
 
     def __init__(self, source: Source, start: int) -> None:
         self.source, self.end = source, start
-        self.has_r_marks = False
+        self.has_r_marks = self.has_data_tag = False
         self._generated = 0.0
         self._advance()
 
@@ -181,14 +187,16 @@ class Parser:
     def _call(self, function: str, arguments: list[tuple[str, Value]], span: Span) -> Value:
         values = [value for _, value in arguments]
         if function in ("list", "data.frame"):
-            return Value(span, items=arguments)
+            return Value(span, items=arguments, is_frame=function == "data.frame")
         if function == "c" and all(value.items is None for value in values):
             return Value(span, np.concatenate([[], *(value.data.ravel() for value in values)]))
         if function == "structure" and values:
             named = {_ATTRIBUTES.get(name, name): value for name, value in arguments}
             inner = named.pop(".Data", values[0])
             inner.has_data_tag = any(name == ".Data" for name, _ in arguments)
+            self.has_data_tag |= inner.has_data_tag
             inner.attributes |= named
+            inner.is_frame |= inner.items is not None and "data.frame" in inner.texts("class")
             inner.span = span
             self.has_r_marks |= any(name not in ("", ".Data", ".Dim") for name, _ in arguments)
             return inner

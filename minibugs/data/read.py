@@ -9,12 +9,12 @@ from os import PathLike
 from pathlib import Path
 
 from minibugs.data.bare import Targets, read_bare
-from minibugs.data.dataset import Dataset, Loaders
+from minibugs.data.dataset import Dataset, Dialect, Loaders
 from minibugs.data.header import Header, find_header, spellings_in, stem
 from minibugs.data.json_text import json_loaders
 from minibugs.data.lines import first_lines, raw
 from minibugs.data.objects import variable_from
-from minibugs.data.r_data import ArrayOrder, r_loaders
+from minibugs.data.r_data import ArrayOrder, RText
 from minibugs.data.rectangular import table_loaders
 from minibugs.data.table import frame_columns, table_under
 from minibugs.errors import DataError, Source, Span
@@ -33,25 +33,30 @@ def read_data(
     columns: Targets = (),
     known: Collection[str] = (),
     array_order: ArrayOrder | None = None,
+    dialect: Dialect | None = None,
 ) -> Dataset:
     """Read a path, a `Source`, a mapping, or a pandas or polars frame.
 
     `columns` are the variables that a file with no names feeds. `known` holds the model's names:
     other variables are left out if they cannot be read. `array_order` overrides the order that
-    a list or an R dump seems to have.
+    a list or an R dump seems to have. `dialect` is the model's, if the user has chosen one.
     """
     known = {*known, *(name for name, _ in columns)}
     if isinstance(source, str | PathLike):
         source = read_source(Path(source))
     if isinstance(source, Source):
-        return _read_text(source, columns, known, array_order)
+        return _read_text(source, columns, known, array_order, dialect)
     values, notes = (source, []) if isinstance(source, Mapping) else frame_columns(source, known)
     loaders: Loaders = {str(k): partial(variable_from, str(k), v) for k, v in values.items()}
     return _load(loaders, known, Dataset(notes=notes))
 
 
 def _read_text(
-    source: Source, columns: Targets, known: Collection[str], array_order: ArrayOrder | None
+    source: Source,
+    columns: Targets,
+    known: Collection[str],
+    array_order: ArrayOrder | None,
+    dialect: Dialect | None,
 ) -> Dataset:
     lines = first_lines(source)
     if not lines:
@@ -62,16 +67,17 @@ def _read_text(
             raise _nameless(lines[0])
         return _load(loaders, known, Dataset())
     if start := _start_of_r(lines):
-        loaders, dialect = r_loaders(source, start.start, array_order, sole_name)
+        text = RText(source, start.start, array_order, dialect)
         note = f"{source.name}: skipped the text before the data, which start on line {start.line}"
-        return _load(loaders, known, Dataset({}, dialect, [] if start is lines[0] else [note]))
+        dataset = Dataset({}, text.dialect, [] if start is lines[0] else [note], text.is_bugs)
+        return _load(text.loaders(known, sole_name), known, dataset)
     header = find_header(source, known)
     if header and (not columns or _names_itself(header, columns, known)):
         table = table_under(header, known)
         if not len(table):
             raise DataError("there are no rows below this header", header.line)
         is_bugs = any("[]" in name or "[," in name for name in header.names)
-        dataset = Dataset({}, "bugs" if is_bugs else None, table.notes)
+        dataset = Dataset({}, "bugs" if is_bugs else None, table.notes, is_bugs)
         return _load(table_loaders(table, header.line), known, dataset)
     if not columns:
         raise _nameless(lines[0])

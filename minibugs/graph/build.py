@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -24,13 +24,14 @@ from minibugs.graph.checks import (
 )
 from minibugs.graph.context import Context
 from minibugs.graph.cycles import find_mutual_parents, require_acyclic
-from minibugs.graph.dialect import TITLES, Dialect, ambiguity, dialect_of_text
+from minibugs.graph.dialect import TITLES, Dialect, ambiguity, marks_of_text
 from minibugs.graph.forward import draw_forward
 from minibugs.graph.intervals import absorb_intervals
 from minibugs.graph.layout import Layout
 from minibugs.graph.merging import merge_like_plates
 from minibugs.graph.model import Graph
 from minibugs.graph.ordering import define_arrays
+from minibugs.graph.roles import Roles
 from minibugs.graph.statements import add_stochastic
 from minibugs.syntax.tree import Program, Relation, Variable, children, names_in
 
@@ -42,23 +43,40 @@ class Evidence:
     values: Mapping[str, Floats] = field(default_factory=dict)
     origins: Mapping[str, str] = field(default_factory=dict)
     dialect: str | None = None
-    """What the data files' format suggests."""
+    """The only dialect that has the data files' format, if one has."""
     inputs: Collection[str] = ()
     """Arrays whose values may be replaced later."""
     ignore_observations: bool = False
+    is_bugs_readable: bool = False
+    """Whether WinBUGS could read the files, so that what only it allows is allowed."""
 
 
 def build_graph(
     program: Program, evidence: Evidence, dialect: str | None = None, seed: int = 0
 ) -> Graph:
     """Where the dialects differ, the option decides, then the model's text, then the data's."""
-    likely = dialect or dialect_of_text(program) or evidence.dialect
-    reading = partial(_Reading, program, evidence, likely == "bugs", seed)
-    first = Dialect(likely or "bugs")
-    graph = reading(first).attempt()
+
+    def likely_given(marks: set[str]) -> str | None:
+        return dialect or (next(iter(marks)) if len(marks) == 1 else evidence.dialect)
+
+    marks = marks_of_text(program)
+    likely = likely_given(marks)
+    fractional_counts = likely == "bugs" or (not likely and evidence.is_bugs_readable)
+    readings = {name: Dialect(name) for name in TITLES}
+
+    @cache
+    def attempt(name: str) -> Graph | ModelError:
+        return _Reading(program, evidence, fractional_counts, seed, readings[name]).attempt()
+
+    first = readings[likely or "bugs"]
+    graph = attempt(first.name)
+    if first.consulted and (first.marks - marks):  # some marks show only once shapes are known
+        likely = likely_given(marks | first.marks)
+        first = readings[likely or "bugs"]
+        graph = attempt(first.name)
     is_settled = dialect or not first.consulted or (likely and isinstance(graph, Graph))
-    second = Dialect("jags" if first.name == "bugs" else "bugs")
-    rival = None if is_settled else reading(second).attempt()
+    second = readings["jags" if first.name == "bugs" else "bugs"]
+    rival = None if is_settled else attempt(second.name)
     if isinstance(graph, ModelError):
         if not isinstance(rival, Graph):
             raise graph
@@ -66,9 +84,13 @@ def build_graph(
         rival.note(span, f"{span.text} is read as in {title}, since the other reading is not valid")
         return rival
     if isinstance(rival, Graph) and (difference := first.first_difference(second)):
-        raise ambiguity(difference)
-    for span in () if dialect else first.colons_read_tightly():
-        graph.note(span, f"{span.text} is read as in JAGS, where the colon binds first")
+        # As when JAGS starts the loop 1:n+m at m + 1.
+        if not (evidence.is_bugs_readable and graph.unused_count < rival.unused_count):
+            raise ambiguity(difference)
+        words = "is read as in WinBUGS, since the other reading leaves out observations"
+        graph.note(difference, f"{difference.text} {words}")
+    for span, words in () if dialect else first.surprises():
+        graph.note(span, words)
     return graph
 
 
@@ -105,6 +127,8 @@ class _Reading:
                 graph = self._build(self.program.relations, self.evidence)
         except ModelError as fault:
             return fault
+        if self.dialect.consulted:
+            graph.dialect = self.dialect.name
         graph.notes[:0] = [*self.program.notes, *notes]
         return graph
 
@@ -131,6 +155,8 @@ class _Reading:
 
     def layout(self, relations: list[Relation], evidence: Evidence) -> Layout:
         context = Context(Graph(given=set(evidence.values)), self.dialect, dict(evidence.origins))
+        context.fractional_counts = self.fractional_counts
+        context.childless = Roles(self.program).childless
         for relation in relations:
             context.defined.add(relation.target.name)
             context.used |= relation.names_read()
@@ -152,7 +178,9 @@ class _Reading:
             for finish in context.postponed:
                 finish()
             _simplify(graph)
-        check_data(graph, self.fractional_counts)
+        if len(graph.mutual):
+            self.dialect.marks.add("bugs")
+        check_data(graph)
         graph.plates = merge_like_plates(graph.plates)
         read = graph.store.mask(join(context.read))
         unread = graph.store.of_kind(Kind.COMPUTED) & ~read

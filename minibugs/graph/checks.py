@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -91,12 +92,12 @@ class PlateCheck:
     def __init__(self, graph: Graph, plate: Plate, evaluator: Evaluator) -> None:
         self.graph, self.plate, self.law, self.evaluator = graph, plate, plate.law, evaluator
 
-    def fault(self, fractional_counts: bool = False) -> ModelError | None:
+    def fault(self) -> ModelError | None:
         """The first rule that is certainly broken."""
         if self.plate.distribution is CUT:
             return None
         with located(self.plate.relation.value.span, self.plate.distribution.name):
-            for condition in (*self._on_parameters(), *self._on_value(fractional_counts)):
+            for condition in (*self._on_parameters(), *self._on_value()):
                 if not condition.holds.equals(1):
                     broken = self.evaluator(condition.holds, self.plate.rows) == 0
                     if broken.any():
@@ -167,14 +168,13 @@ class PlateCheck:
 
     def _on_parameters(self) -> Iterator[_Condition]:
         law, entry = self.law, self.plate.distribution
-        for k, (parameter, value) in enumerate(zip(entry.parameters, law.parameters, strict=True)):
+        for k, (own, value) in enumerate(zip(law.rules(), law.parameters, strict=True)):
             if isinstance(value, Expr) and self._needs_finite(value):
                 words = partial(self._bad_parameter, k, "a finite number")
                 yield _Condition(abs(value) < np.inf, words, _CAUSE, k)
-            words = partial(self._bad_parameter, k, parameter.rule.wording)
-            yield _Condition(
-                parameter.rule.holds(value), words, _HINTS.get((entry, parameter.name), ""), k
-            )
+            words = partial(self._bad_parameter, k, own.wording)
+            hint = _HINTS.get((entry, entry.parameters[k].name), "")
+            yield _Condition(own.holds(value), words, hint, k)
         if rule := entry.joint_rule:
             yield _Condition(rule.holds(*law.parameters), partial(self._bad_together, rule.wording))
         if law.is_bounded:
@@ -186,18 +186,19 @@ class PlateCheck:
         entry = self.plate.distribution
         return not value.facts.finite and entry.proper and not entry.function
 
-    def _on_value(self, fractional_counts: bool) -> Iterator[_Condition]:
+    def _on_value(self) -> Iterator[_Condition]:
         law, entry, x = self.law, self.plate.distribution, self.plate.value()
         if isinstance(x, Expr) and self._needs_finite(x):
             yield _Condition(abs(x) < np.inf, partial(self._must_be, "a finite number"), _CAUSE)
         hint = _HINTS.get(
             (entry, None), "correct the data, or choose a distribution that allows it"
         )
-        if entry not in (discrete.POISSON, discrete.BINOMIAL):
-            yield _Condition(law.is_whole(x), partial(self._must_be, "a whole number"), hint)
-        elif not fractional_counts:
-            lenient = "correct the data; WinBUGS allows fractions here, and so does --dialect bugs"
-            yield _Condition(law.is_whole(x), partial(self._must_be, "a whole number"), lenient)
+        lenient = "correct the data; WinBUGS allows fractions here, and so does --dialect bugs"
+        yield _Condition(
+            law.is_whole(x),
+            partial(self._must_be, "a whole number"),
+            lenient if entry in discrete.MAY_BE_FRACTIONAL else hint,
+        )
         yield _Condition(
             law.is_within_bounds(x), lambda row: self._must_be(self._range(row), row), hint
         )
@@ -231,7 +232,7 @@ class PlateCheck:
         )
 
 
-def check_data(graph: Graph, fractional_counts: bool) -> None:
+def check_data(graph: Graph) -> None:
     """Refuses what is wrong whatever the unknowns are."""
 
     def known(expr: Expr, rows: int) -> Floats:
@@ -239,21 +240,21 @@ def check_data(graph: Graph, fractional_counts: bool) -> None:
 
     for plate in graph.plates:
         check_subscripts(graph, plate.law.scalars())
-        if fault := PlateCheck(graph, plate, known).fault(fractional_counts):
+        if fault := PlateCheck(graph, plate, known).fault():
             raise fault
         law = plate.law
         if law.is_bounded or not law.distribution.normalised:
             with located(plate.relation.value.span, law.distribution.name):
                 law.require_summable()
-        if (
-            fractional_counts
-            and plate.observed
-            and (known(law.is_whole(plate.value()), plate.rows) == 0).any()
-        ):
+        if law.fractional and PlateCheck(graph, _strict(plate), known).fault():
             name = plate.relation.target.name
             graph.note(
                 plate.relation.span, f"{name} has counts that are not whole, as WinBUGS allows"
             )
+
+
+def _strict(plate: Plate) -> Plate:
+    return replace(plate, law=replace(plate.law, fractional=False))
 
 
 def note_unused_observations(graph: Graph, read: Mask) -> None:
@@ -266,6 +267,7 @@ def note_unused_observations(graph: Graph, read: Mask) -> None:
             continue
         reached = tuple(slice(axis.max(initial=-1) + 1) for axis in np.nonzero(used[cells]))
         spare = graph.store.kind[cells] != Kind.UNDEFINED
+        graph.unused_count += int((spare & ~used[cells]).sum())
         spare[reached] = False
         if spare.any() and used[cells].any():
             graph.note(
@@ -290,5 +292,5 @@ def fault_at(
         for row in np.flatnonzero(~np.isfinite(density) & valued)[:1]:
             check = PlateCheck(graph, plate.take(np.array([row])), evaluator)
             infinite = density[row] == np.inf
-            return check.fault(fractional_counts=True) or check.impossible(0, infinite)
+            return check.fault() or check.impossible(0, infinite)
     return None

@@ -23,6 +23,10 @@ class Context:
     """The names on left sides."""
     used: set[str] = field(default_factory=set)
     """The names that some statement reads."""
+    childless: set[str] = field(default_factory=set)
+    """The random arrays that no other random array depends on."""
+    fractional_counts: bool = False
+    """Whether observed counts need not be whole, as in WinBUGS."""
     counters: set[str | None] = field(default_factory=set)
     """The counters of all the loops."""
     read: list[Ints] = field(default_factory=list)

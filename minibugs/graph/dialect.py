@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,12 +20,11 @@ _EXCLUSIVE_CALLS = {
 }
 
 
-def dialect_of_text(program: Program) -> str | None:
-    """The dialect, if the model uses what only one of them has."""
+def marks_of_text(program: Program) -> set[str]:
+    """The dialects of which the model uses something that the other lacks."""
     relations = [*program.relations, *program.data_relations]
     calls = {part.name for r in relations for part in r.expressions() if isinstance(part, Call)}
-    marks = program.marks | {name for name, own in _EXCLUSIVE_CALLS.items() if own & calls}
-    return next(iter(marks)) if len(marks) == 1 else None
+    return program.marks | {name for name, own in _EXCLUSIVE_CALLS.items() if own & calls}
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Dialect:
 
     name: str
     consulted: list[Span] = field(default_factory=list)
+    marks: set[str] = field(default_factory=set)
+    """As from `marks_of_text`, for what shows only as the graph is built."""
     _outcomes: dict[Span, list[ArrayLike]] = field(default_factory=dict)
     _signs: list[tuple[Span, View]] = field(default_factory=list)
 
@@ -58,9 +60,17 @@ class Dialect:
                 return span
         return None
 
-    def colons_read_tightly(self) -> list[Span]:
-        """The ranges such as 1:N+1 that this reading takes as JAGS does, which surprises many."""
-        return [span for span in self._outcomes if self.name == "jags" and _is_range(span)]
+    def surprises(self) -> Iterator[tuple[Span, str]]:
+        """What this reading takes as JAGS does, where many expect otherwise, with words for it."""
+        for span in self._outcomes if self.name == "jags" else ():
+            if _is_bounds(span):
+                yield span, f"{span.text} is read as in JAGS, where it means T(,)"
+            elif _is_range(span):
+                yield span, f"{span.text} is read as in JAGS, where the colon binds first"
+
+
+def _is_bounds(span: Span) -> bool:
+    return bool(re.match(r"I ?\(", span.text))
 
 
 def _is_range(span: Span) -> bool:
@@ -69,7 +79,10 @@ def _is_range(span: Span) -> bool:
 
 def ambiguity(span: Span) -> ModelError:
     hint = "choose with --dialect bugs or --dialect jags"
-    if _is_range(span):
+    if _is_bounds(span):
+        readings = "WinBUGS only restricts the value, and JAGS also renormalises the density"
+        hint = f"write C(,) or T(,) in its place, or {hint}"
+    elif _is_range(span):
         readings = "WinBUGS reads 1:N+1 as 1:(N+1), and JAGS as (1:N)+1"
         hint = f"add the brackets, or {hint}"
     elif span.text.startswith("trunc"):

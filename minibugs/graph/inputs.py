@@ -13,6 +13,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats
 from minibugs.data import Dataset, Variable, code_labels, merge, read_data
+from minibugs.data.dataset import Dialect
 from minibugs.data.labels import pairs_with
 from minibugs.errors import DataError, UsageError, closest, did_you_mean
 from minibugs.graph.build import Evidence, declared_shape
@@ -52,10 +53,11 @@ def beside(program: Program, reference: FileReference) -> Path:
 def gather(
     program: Program,
     sources: Sequence[Any],
-    levels: Mapping[str, Sequence[str]],
-    array_order: ArrayOrder | None,
+    levels: Mapping[str, Sequence[str]] | None = None,
+    array_order: ArrayOrder | None = None,
+    dialect: Dialect | None = None,
 ) -> Inputs:
-    reader = _Reader(program, array_order)
+    reader, levels = _Reader(program, array_order, dialect), levels or {}
     for source in sources:
         reader.add_given(source)
     for reference in program.data_files:
@@ -63,7 +65,7 @@ def gather(
             reader.add_named(reference)
     if not reader.datasets:
         reader.add_pasted()
-    dataset, roles = merge(reader.datasets), reader.roles
+    dataset, roles = merge(reader.datasets, dialect), reader.roles
     values, codings = _coded(roles, dataset, levels)
     origins = {name: variable.origin for name, variable in dataset.variables.items()}
     notes = [*reader.notes, *dataset.notes, *_unmatched(roles, dataset)]
@@ -72,11 +74,15 @@ def gather(
         for name in levels
         if dataset.variables[name].labels is None
     ]
-    return Inputs(Evidence(values, origins, dataset.dialect), codings, notes, reader.files)
+    evidence = Evidence(values, origins, dataset.dialect, is_bugs_readable=dataset.is_bugs_readable)
+    return Inputs(evidence, codings, notes, reader.files)
 
 
 class _Reader:
-    def __init__(self, program: Program, array_order: ArrayOrder | None) -> None:
+    def __init__(
+        self, program: Program, array_order: ArrayOrder | None, dialect: Dialect | None
+    ) -> None:
+        self.dialect = dialect
         self.program, self.array_order, self.roles = program, array_order, Roles(program)
         self.datasets: list[Dataset] = []
         self.files: list[Path] = []
@@ -88,12 +94,16 @@ class _Reader:
     def _read(self, source: Any, names: Sequence[str] = ()) -> Dataset:
         """`names` are those that the values feed, if the source has no names of its own."""
         declared = {d.name: d for d in self.program.declarations if d.name in names}
-        so_far = merge(self.datasets).variables if declared else {}
+        so_far = merge(self.datasets, self.dialect).variables if declared else {}
         values = {name: variable.values for name, variable in so_far.items()}
         shapes = {name: declared_shape(self.program, d, values) for name, d in declared.items()}
         columns = [(name, shapes.get(name)) for name in names]
         return read_data(
-            source, columns=columns, known=self.roles.known, array_order=self.array_order
+            source,
+            columns=columns,
+            known=self.roles.known,
+            array_order=self.array_order,
+            dialect=self.dialect,
         )
 
     def add_given(self, source: Any) -> None:
@@ -165,6 +175,8 @@ class _Reader:
                 self.notes.append(f"{block.span}: this repeats names from above, and is not read")
             else:
                 self.notes.append(f"{block.span}: data are taken from here, below the model")
+                if dataset.is_bugs_readable:  # JAGS allows nothing after the model
+                    dataset.dialect = "bugs"
                 self.datasets.append(dataset)
 
 

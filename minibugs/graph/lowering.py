@@ -58,6 +58,8 @@ class Lowering(Subscripts):
                     call.span, as_view(self.store, values[0], self.scope.rows)
                 )
             result = lifted(function.build, values)
+        if isinstance(result, View):  # WinBUGS has no arithmetic on arrays
+            self.context.dialect.marks.add("jags")
         self._note_if_not_finite(call, values, result)
         return result
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.indexing import offsets
+from minibugs.algebra.indexing import offsets, split_rows
 from minibugs.algebra.stacking import stacked, template
 from minibugs.algebra.views import View
 from minibugs.catalog.spatial import SPATIAL
-from minibugs.graph.model import Plate
+from minibugs.graph.model import Graph, Plate
 
 _WORTH_MERGING = 8
 
@@ -29,6 +29,23 @@ def merge_like_plates(plates: Sequence[Plate]) -> list[Plate]:
     ]
 
 
+def by_statement(graph: Graph, plates: Sequence[Plate]) -> list[Plate]:
+    """Undoes the merging, so that each plate's relation is that of all its rows."""
+    number = np.full(graph.store.size, -1)
+    for k, (relation, cells) in enumerate(graph.definitions):
+        if relation.stochastic:
+            number[cells] = k
+    parts = []
+    for plate in plates:
+        numbers = number[plate.cells[:, 0]]
+        for rows in split_rows(numbers):
+            k = numbers[rows[0]]
+            relation = plate.relation if k < 0 else graph.definitions[k][0]
+            part = plate if len(rows) == plate.rows else plate.take(rows)
+            parts.append(replace(part, relation=relation))
+    return parts
+
+
 def _form(plate: Plate) -> Hashable:
     """Equal for plates that can be merged."""
     law = plate.law
@@ -36,7 +53,7 @@ def _form(plate: Plate) -> Hashable:
     is_ragged = any(view.lengths is not None for view in arrays)
     if is_ragged or plate.distribution in SPATIAL or (plate.shape and law.is_bounded):
         return plate
-    role = plate.observed, plate.is_partly_given, plate.censored
+    role = plate.observed, plate.is_partly_given, plate.censored, law.fractional
     bounds = law.truncation is None, law.censoring is None
     layout = [(view.shape, view.menus.shape[1], view.choice is None) for view in arrays]
     return plate.distribution, role, bounds, *layout, template(law.scalars())

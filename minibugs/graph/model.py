@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -178,9 +179,18 @@ class Names:
         for group in np.split(cells, np.flatnonzero(np.diff(self.array_numbers(cells))) + 1):
             name = self.array_of(int(group[0])) if len(group) else None
             if name is not None:
-                few = len(group) <= 3 and len(group) < self.cells[name].size
-                parts += [self.element(int(cell)) for cell in group] if few else [name]
+                parts += self._part(name, np.unique(group))
         return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" if parts[most:] else "")
+
+    def _part(self, name: str, cells: Ints) -> list[str]:
+        array = self.cells[name]
+        if len(cells) == array.size:
+            return [name]
+        if len(cells) <= 3:
+            return self.elements(cells)
+        index = np.unravel_index(cells - array.flat[0], array.shape, order="F")
+        is_block = math.prod(int(np.ptp(axis)) + 1 for axis in index) == len(cells)
+        return [self.block(cells) if is_block else f"{len(cells):,} elements of {name}"]
 
 
 @dataclass(eq=False)
@@ -202,6 +212,10 @@ class Graph:
     non_finite: dict[Span, str] = field(default_factory=dict)
     """The calls at which finite data give NaN or infinity, each with words that say so."""
     notes: list[str] = field(default_factory=list)
+    unused_count: int = 0
+    """How many values the data give of random arrays that no statement defines or reads."""
+    dialect: str | None = None
+    """How it was read, if the dialects could differ on it."""
 
     def note(self, span: Span, words: str) -> None:
         if (note := f"{span}: {words}") not in self.notes:

@@ -8,13 +8,14 @@ import numpy as np
 
 from minibugs.algebra.expr import ZERO, Expr, as_expr, take
 from minibugs.algebra.facts import TRUTH
-from minibugs.algebra.indexing import Ints, Mask
+from minibugs.algebra.indexing import Ints, Mask, join
 from minibugs.algebra.ops import maximum, minimum, select
+from minibugs.algebra.schedule import schedule
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import Value, View
 from minibugs.catalog.arrays import lifted
 from minibugs.catalog.continuous import LOG_LIKELIHOOD
-from minibugs.catalog.discrete import BERNOULLI, PICK
+from minibugs.catalog.discrete import BERNOULLI, MAY_BE_FRACTIONAL, PICK
 from minibugs.catalog.distribution import INF, Space, describe_shape, squeezed
 from minibugs.catalog.functions import FUNCTIONS, LINKS
 from minibugs.catalog.law import Law
@@ -100,8 +101,13 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
         shape = law.shape()
     lengths = law.array(0).length.data if shape and entry.ragged else np.array(np.prod(shape))
     _require_same_shape(relation, target, shape, np.broadcast_to(lengths, scope.rows))
+    # Bounds on a node that is neither data nor childless are part of a prior.
+    is_childless = relation.target.name in layout.context.childless
+    is_observation = is_data or (is_childless and bool(relation.bounds) and _is_random(law))
     for bounds in relation.bounds:
-        if bounds.kind == "T" or not (prior_only and is_data):
+        if bounds.kind == "I" and _means_truncation(law, bounds, lowering):
+            bounds = bounds._replace(kind="T")
+        if bounds.kind == "T" or not (prior_only and is_observation):
             law = _bounded(law, bounds, lowering)
     if (computed := store.kind[target.cells] == Kind.COMPUTED).any():
         raise ModelError(
@@ -109,10 +115,8 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
             relation.target.span,
             "use two names; both are allowed only where <- transforms complete data",
         )
-    # Bounds on a node that is neither data nor childless are part of a prior.
-    is_childless = relation.target.name not in layout.context.used
     censored = bool(
-        law.censoring and can_be_censored(law) and (is_data or (is_childless and law.links))
+        law.censoring and can_be_censored(law) and (is_data or (is_childless and _is_random(law)))
     )
     plate = Plate(target.cells, shape, law, relation, observed=False, censored=censored)
     unknown = store.kind[plate.cells] == Kind.UNKNOWN
@@ -131,7 +135,32 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
             graph.plates.append(part)
     for part in plate.where(observed):
         exact = replace(part.law, censoring=None)
+        if layout.context.fractional_counts and entry in MAY_BE_FRACTIONAL:
+            exact = replace(exact, fractional=True)
         graph.plates.append(replace(part, law=exact, observed=True, censored=False))
+
+
+def _is_random(law: Law) -> bool:
+    """Whether anything that it reads depends on an unknown."""
+    store, cells = law.store, join(link.cells() for link in law.links)
+    return bool(
+        store.of_kind(Kind.UNKNOWN)[schedule(store, cells).upstream(store.mask(cells))].any()
+    )
+
+
+def _means_truncation(law: Law, bounds: Bounds, lowering: Lowering) -> bool:
+    """JAGS takes I(,) for T(,), and allows it only with fixed parameters.
+
+    That gives another posterior than in WinBUGS only if a bound is random.
+    """
+    dialect = lowering.context.dialect
+    if not can_be_censored(law) or _is_random(replace(law, truncation=None, censoring=None)):
+        dialect.marks.add("bugs")
+        return False
+    if not _is_random(_bounded(law, bounds, lowering)):
+        return False
+    dialect.record(bounds.span, dialect.name)
+    return dialect.is_jags(bounds.span)
 
 
 def can_be_censored(law: Law) -> bool:

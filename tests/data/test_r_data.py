@@ -16,12 +16,12 @@ SIX = "c(1, 2, 3, 4, 5, 6)"
         (f"Data\nlist(Y = structure(.Data = {SIX}, .Dim = c(2, 3)))", BY_ROW, "bugs"),
         (f"DATA: list(Y = structure(.Data = {SIX}, .Dim = c(2, 3)))", BY_ROW, "bugs"),
         (f'"Y" <-\nstructure({SIX}, .Dim = as.integer(c(2, 3)))', BY_COLUMN, "jags"),
-        (f"`Y` = structure(.Data = {SIX}, .Dim = c(2, 3));", BY_COLUMN, "jags"),
+        (f"`Y` = structure({SIX}, .Dim = c(2, 3));", BY_COLUMN, "jags"),
         ('Y <- structure(1:6, dim = 2:3, dimnames = list(c("a", "b"), NULL))', BY_COLUMN, "jags"),
         (f"list(Y = structure({SIX}, .Dim = c(2L, 3L)))", BY_COLUMN, "jags"),
         (f"list(Y = structure({SIX}, dim = c(2, 3)))", BY_COLUMN, "jags"),
         (f'structure(list(structure({SIX}, .Dim = c(2, 3))), .Names = "Y")', BY_COLUMN, "jags"),
-        (f"data <- list(Y = structure({SIX}, .Dim = c(2, 3)))", BY_COLUMN, "jags"),
+        (f"data <- list(Y = structure({SIX}, .Dim = c(2, 3)))", BY_COLUMN, None),
     ],
 )
 def test_array_order(read, plain, text, expected, dialect):
@@ -36,11 +36,36 @@ def test_array_order(read, plain, text, expected, dialect):
     [
         f"list(Y = structure({SIX}, .Dim = c(2, 3)))",
         f"data <- list(Y = structure(.Data = {SIX}, .Dim = c(2, 3)))",
+        f"Y = structure(.Data = {SIX}, .Dim = c(2, 3))",
+        f"Y <- structure(.Data = {SIX}, .Dim = c(2, 3))",
+        f"list(Y = structure(.Data = {SIX}, dim = c(2, 3)))",
+        f"list(Y = structure(.Data = {SIX}, .Dim = c(2L, 3L)))",
+        f"list(Y = structure(.Data = {SIX}, .Dim = 2:3))",
+        f"list(Y = structure(.Data = {SIX}, .Dim = c(2, 3), .Dimnames = list(NULL, NULL)))",
     ],
 )
 def test_ambiguous_order_is_refused(refusal, text):
     message = refusal(text)
     assert all(words in message for words in ("by row", "by column", "--array-order"))
+
+
+def test_jags_reads_a_dump_by_column_despite_the_tag(read, plain):
+    text = f"Y <- structure(.Data = {SIX}, .Dim = c(2, 3))"
+    assert plain(read(text, dialect="jags")) == {"Y": BY_COLUMN}
+
+
+FRAME = """structure(list(a = 1:2, b = structure(2:1, levels = c("u", "v"), class = "factor")),
+    class = "data.frame", row.names = c(NA, -2L))"""
+
+
+@pytest.mark.parametrize("text", [f"S <- {FRAME}", f"list(S = {FRAME})"])
+def test_a_data_frame_that_the_model_names_is_a_matrix(read, plain, text):
+    assert plain(read(text, known="S")) == {"S": [[1, 2], [2, 1]]}
+
+
+def test_levels_without_the_class_of_a_factor_mean_nothing(read, plain):
+    assert plain(read('y <- structure(c(0, 1), levels = c("0", "1"))')) == {"y": [0, 1]}
+    assert plain(read('y <- structure(c(1, 1), levels = c("0", "1"))')) == {"y": [1, 1]}
 
 
 def test_order_is_no_question_for_a_symmetric_matrix(read, plain):
@@ -109,7 +134,7 @@ def test_a_long_vector_over_many_blocks(read, plain):
         ("a <- structure(1:4, .Dim = c(-2, -2))", "whole numbers"),
         ("a <- structure(1:4, .dim = c(2, 2))", "write .Dim"),
         ("a <- structure(1:4, c(2, 2))", "write .Dim"),
-        ('a <- structure(1:3, levels = c("u", "v"))', "do not match its levels"),
+        ('a <- structure(1:3, levels = c("u", "v"), class = "factor")', "do not match its levels"),
         ("a <- 1:1e12", "more elements than the limit"),
         ("a <- structure(1, .Dim = c(1e9, 1e9))", "more elements than the limit"),
         pytest.param("a <- " + "c(" * 100_000, "deeper than the limit of 200", id="nesting"),
