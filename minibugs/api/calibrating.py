@@ -15,12 +15,12 @@ import numpy as np
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.schedule import values_at
 from minibugs.algebra.store import Kind, set_values
-from minibugs.api.fitting import RunOptions
+from minibugs.api.fitting import RunOptions, settings_of
 from minibugs.api.many import run_all
-from minibugs.api.model import Model, opened
+from minibugs.api.model import Model, opened, take_reading
 from minibugs.api.problem import DataSource, ModelSource, require_count, seed_or_random
 from minibugs.api.simulating import simulator
-from minibugs.errors import MinibugsError, ModelError
+from minibugs.errors import MinibugsError, ModelError, UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.monitors import DEVIANCE, HUGE
 from minibugs.results.agreement import FALSE_ALARMS
@@ -111,7 +111,12 @@ def calibrate(
     from scipy.special import chdtrc
 
     require_count("the number of fits", count, 5 * _BINS, 1e6)
-    loaded, seed = opened(model, options), seed_or_random(options.pop("seed", None))
+    loaded = opened(model, take_reading(options))
+    seed = seed_or_random(options.pop("seed", None))
+    for name in ("prior", "prob", "dic", "log_likelihood"):
+        if options.get(name):
+            raise UsageError(f"calibrate only ranks the true values, so it takes no {name}")
+    settings_of(cast(RunOptions, options))
     source = simulator(loaded, data, None, None, seed)
     failures: Counter[str] = Counter()
     drawn = []
@@ -130,7 +135,8 @@ def calibrate(
         **options,
         "monitor": [*(as_list(options.get("monitor")) or small), DEVIANCE],
     }
-    bare = loaded.with_data(None)
+    # The drawn data sets have no format that could show the dialect.
+    bare = opened(loaded.with_data(None), {"dialect": source.graph.dialect})
     _, outcomes = run_all(
         bare,
         ((dict(each), each.truth) for each in drawn),

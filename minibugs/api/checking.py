@@ -59,7 +59,7 @@ def check(
     **reading: Unpack[Reading],
 ) -> Check:
     """Raises the error that a run would, up to and including the search for a start."""
-    problem = opened(model, dict(reading)).problem(data)
+    problem = opened(model, reading).problem(data)
     graph, notes = problem.graph, list(problem.inputs.notes)
     target = target_of(graph, informed(graph, graph.unknowns()))
     starter, log_density = Starter(graph, target, fixed_sums(target)), _log_density_of(target)

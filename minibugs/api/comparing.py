@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minibugs.api.model import Model, opened
+from minibugs.api.model import Model, opened, take_reading
 from minibugs.api.problem import DataSource, ModelSource, seed_or_random
 from minibugs.errors import UsageError
 from minibugs.exact.marginals import Marginals
@@ -157,13 +157,15 @@ class Comparison(Report):
 
 def compare(model: ModelSource | Model, data: DataSource = None, **options: Any) -> Comparison:
     """Takes the options of `run` that concern reading, monitors and sampling."""
-    loaded, seed = opened(model, options), seed_or_random(options.pop("seed", None))
+    loaded = opened(model, take_reading(options))
+    seed = seed_or_random(options.pop("seed", None))
     if "method" in options or (options.get("draws") or 100) // options.get("thin", 1) < 20:
         raise UsageError("compare runs every method, and needs 20 draws or more of each chain")
     loaded = loaded if data is None else loaded.with_data(data)
     results = {}
     for k, method in enumerate(SAMPLERS):
-        results[method] = loaded.run(**options, method=method, seed=seed + k, log_likelihood=False)  # type: ignore[arg-type]
+        own = {"log_likelihood": False, **options, "method": method, "seed": seed + k}
+        results[method] = loaded.run(**(own | {"plan": "auto"} if method == "slice" else own))
         if results[method].interrupted:
             raise KeyboardInterrupt
     graph, cells = results["gibbs"].graph, results["gibbs"].cells

@@ -15,7 +15,7 @@ def diagram(
     model: ModelSource | Model, data: DataSource = None, **reading: Unpack[Reading]
 ) -> Diagram:
     """The graph with its plates. It needs no data, and shades the nodes that any data give."""
-    loaded = opened(model, dict(reading))
+    loaded = opened(model, reading)
     program, data = loaded.program, loaded.data if data is None else data
     inputs = Problem.load(program, data, loaded.reading, files_are_optional=True).inputs
     given = {name: True for file in program.data_files for name in file.names}

@@ -44,7 +44,7 @@ def explain(
 ) -> Explanation:
     """The working for what is exact, and the reason and the update for what is sampled."""
     strategy = settings_of({"plan": plan}).strategy
-    loaded = opened(model, dict(reading))
+    loaded = opened(model, reading)
     problem = loaded.problem(data)
     graph, codings = problem.graph, problem.inputs.codings
     unknowns = graph.unknowns()

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import numpy as np
 
 from minibugs.algebra.indexing import join
-from minibugs.api.problem import DataSource, Problem, require_choice, require_count
+from minibugs.api.problem import (
+    DataSource,
+    Problem,
+    require_choice,
+    require_count,
+    require_function,
+    require_known,
+)
 from minibugs.errors import ModelError, UsageError
 from minibugs.exact.reasons import obstacles
 from minibugs.exact.solution import Solution
@@ -60,14 +67,15 @@ class RunOptions(SamplingOptions, total=False):
 
 
 def settings_of(options: RunOptions, thorough: bool = True) -> Settings:
-    if unknown := options.keys() - RunOptions.__annotations__.keys():
-        raise UsageError(
-            f"there is no option {min(unknown)}",
-            hint=f"there are {', '.join(RunOptions.__annotations__)}",
-        )
+    require_known(options, RunOptions.__annotations__)
     method, plan = options.get("method", "auto"), options.get("plan", "auto")
     require_choice("the method", method, METHODS)
     require_choice("the plan", plan, PLANS)
+    for flag in ("prior", "dic", "log_likelihood"):
+        require_choice(flag, options.get(flag), (None, True, False))
+    if plan != "auto" and method in ("exact", "slice"):
+        raise UsageError(f"the method {method} has no plan to choose", hint="leave out one of them")
+    require_function("progress", options.get("progress"))
     require_count("the number of chains", options.get("chains"), 1, MAX_CHAINS)
     require_count("the burn-in", options.get("burnin"), 0)
     require_count("the number of draws", options.get("draws"), 1)

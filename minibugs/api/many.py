@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ import numpy as np
 
 from minibugs.api.batches import Batch, Task, batches_of
 from minibugs.api.fitting import RunOptions, settings_of
-from minibugs.api.model import Model, opened
+from minibugs.api.model import Model, opened, take_reading
 from minibugs.api.problem import DataSource, ModelSource, Problem, seed_or_random
 from minibugs.diagnostics import usable_cores
 from minibugs.errors import MinibugsError, UsageError
@@ -21,6 +22,7 @@ from minibugs.extras import require_extra
 from minibugs.graph.inputs import as_list
 from minibugs.results.fit import Fit
 from minibugs.results.result import Result
+from minibugs.sampling.settings import Progress
 
 _WORTH_PROCESSES = 100
 _LARGEST_BATCH = 25
@@ -86,6 +88,7 @@ def run_all(
 ) -> tuple[list[int], list[Any]]:
     """Each data set's seed, and its outcome: what `finish` makes of its result, or an exception."""
     settings_of(options)
+    progress, started = options.get("progress"), time.perf_counter()
     options = {"log_likelihood": False, **options, "progress": None}
     pairs = list(datasets)
     seeds = [int(np.random.SeedSequence([seed, k]).generate_state(1)[0]) for k in range(len(pairs))]
@@ -101,9 +104,12 @@ def run_all(
                 outcomes[number] = error
         size = int(np.clip(len(tasks) // 64, 1, _LARGEST_BATCH))
         batches = list(batches_of(model.program, model.reading, options, finish, tasks, size))
-        for batch, results in _outcomes(batches, pool, helps=executor is None):
+        for done, (batch, results) in enumerate(_outcomes(batches, pool, executor is None), 1):
             for task, outcome in zip(batch.tasks, results, strict=True):
                 outcomes[task.number] = outcome
+            if progress:
+                left = (time.perf_counter() - started) * (len(batches) / done - 1)
+                progress(Progress("fitting", done / len(batches), left, None, None))
     return seeds, outcomes
 
 
@@ -145,7 +151,8 @@ def fit_many(
     """
     if isinstance(datasets, str | dict) or not isinstance(datasets, Iterable):
         raise UsageError("give a list of data sets")
-    loaded, seed = opened(model, options), seed_or_random(options.pop("seed", None))
+    loaded = opened(model, take_reading(options))
+    seed = seed_or_random(options.pop("seed", None))
     pairs = ((data, None) for data in datasets)
     seeds, outcomes = run_all(
         loaded, pairs, partial(_detached, keep_draws), cast(RunOptions, options), executor, seed

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import Unpack
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 from minibugs.api.fitting import RunOptions, fit
 from minibugs.api.problem import (
@@ -11,6 +12,7 @@ from minibugs.api.problem import (
     ModelSource,
     Problem,
     Reading,
+    checked_reading,
     read_model,
     seed_or_random,
 )
@@ -27,7 +29,7 @@ class Model:
         self, model: ModelSource, data: DataSource = None, **reading: Unpack[Reading]
     ) -> None:
         start = time.perf_counter()
-        self.program, self.data, self.reading = read_model(model), data, reading
+        self.program, self.data, self.reading = read_model(model), data, checked_reading(reading)
         self._own: Problem | None = None
         self._unbilled_seconds = time.perf_counter() - start
 
@@ -69,10 +71,19 @@ def _restored(program: object, data: DataSource, reading: Reading) -> Model:
     return model
 
 
-def opened(model: ModelSource | Model, options: dict[str, object]) -> Model:
-    """A model, read with the options that concern reading, which are taken out of the dict."""
-    reading = {key: options.pop(key) for key in Reading.__annotations__ if key in options}
-    return model if isinstance(model, Model) else Model(model, **reading)  # type: ignore[arg-type]
+def take_reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Moves the options that concern reading out of the dict."""
+    return {key: options.pop(key) for key in Reading.__annotations__ if key in options}
+
+
+def opened(model: ModelSource | Model, reading: Mapping[str, Any]) -> Model:
+    """A model that is read with these options, which override those of a `Model`."""
+    if not isinstance(model, Model):
+        return Model(model, **reading)
+    if not (changes := checked_reading(reading)):
+        return model
+    levels = {**(model.reading.get("levels") or {}), **(changes.get("levels") or {})}
+    return _restored(model.program, model.data, {**model.reading, **changes, "levels": levels})
 
 
 class _AllRunOptions(RunOptions, Reading, total=False):
@@ -84,4 +95,4 @@ def run(
 ) -> Result:
     """The posterior of a model (a path or its text), given data (paths, a mapping or a frame)."""
     rest = dict(options)
-    return opened(model, rest).run(data, **rest)  # type: ignore[arg-type]
+    return opened(model, take_reading(rest)).run(data, **rest)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Unpack, cast
 
 from minibugs.api.fitting import RunOptions, SamplingOptions, fit, settings_of
-from minibugs.api.problem import DataSource, Problem, require_count, seed_or_random
+from minibugs.api.problem import DataSource, Problem, require_count, require_known, seed_or_random
 from minibugs.errors import UsageError
 from minibugs.graph.inputs import Inputs, as_list
 from minibugs.networks.answers import Answer
@@ -48,8 +48,7 @@ def learn(
     **sampling: Unpack[SamplingOptions],
 ) -> Learned:
     """The posterior of a network's tables, given cases: a path, a frame, or a list of those."""
-    if unknown := sampling.keys() - SamplingOptions.__annotations__.keys():
-        raise UsageError(f"there is no option {min(unknown)}")
+    require_known(sampling, SamplingOptions.__annotations__)
     options = cast(RunOptions, sampling)
     settings_of(options)
     seed = seed_or_random(options.get("seed"))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from minibugs.data import read_data
-from minibugs.errors import ModelError, UsageError
+from minibugs.errors import ModelError, UsageError, did_you_mean
 from minibugs.graph.build import build_graph
 from minibugs.graph.initial_values import Given, given_values
 from minibugs.graph.inputs import Inputs, as_list, beside, gather
@@ -59,6 +59,27 @@ def require_count(what: str, value: Any, least: int, most: float = 1e15) -> None
         )
 
 
+def require_function(what: str, value: object) -> None:
+    if value is not None and not callable(value):
+        raise UsageError(f"{what} must be a function, not {value!r}")
+
+
+def require_known(options: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(options) - set(known))[:1]:
+        raise UsageError(f"there is no option {name}", hint=did_you_mean(name, known))
+
+
+def checked_reading(reading: Mapping[str, Any]) -> Reading:
+    """The options that are set, if they are valid ones for reading."""
+    require_known(reading, Reading.__annotations__)
+    require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags"))
+    require_choice("the array order", reading.get("array_order"), (None, "row", "column"))
+    levels = reading.get("levels") or {}
+    if not isinstance(levels, Mapping) or any(isinstance(each, str) for each in levels.values()):
+        raise UsageError('levels has a list of labels for each name, as in {"x": ["low", "high"]}')
+    return cast(Reading, {key: value for key, value in reading.items() if value})
+
+
 def seed_or_random(seed: int | None) -> int:
     require_count("the seed", seed, 0, 2**64)
     return secrets.randbelow(2**31) if seed is None else int(seed)
@@ -84,15 +105,11 @@ class Problem:
         seed: int = 0,
         files_are_optional: bool = False,
     ) -> Problem:
-        require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags"))
-        require_choice("the array order", reading.get("array_order"), (None, "row", "column"))
         if files_are_optional:
             folder = Path(program.source.name).parent
             present = [file for file in program.data_files if os.path.exists(folder / file.path)]
             program = replace(program, data_files=present)
-        inputs = gather(
-            program, as_list(data), reading.get("levels") or {}, reading.get("array_order")
-        )
+        inputs = gather(program, as_list(data), **reading)
         return Problem(program, inputs, reading, seed)
 
     @cached_property
@@ -124,7 +141,7 @@ class Problem:
             beside(self.program, file) for file in named if os.path.exists(folder / file.path)
         ]
         known, order = self.program.names, self.reading.get("array_order")
-        return [
-            given_values(self.graph, read_data(s, known=known, array_order=order), notes)
-            for s in sources
-        ]
+        read = partial(
+            read_data, known=known, array_order=order, dialect=self.reading.get("dialect")
+        )
+        return [given_values(self.graph, read(source), notes) for source in sources]

@@ -13,7 +13,13 @@ import numpy as np
 
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.store import Kind
-from minibugs.api.problem import Problem, read_model, require_choice, seed_or_random
+from minibugs.api.problem import (
+    Problem,
+    read_model,
+    require_choice,
+    require_function,
+    seed_or_random,
+)
 from minibugs.data import Dataset, merge, read_data
 from minibugs.errors import MinibugsError, Source, UsageError
 from minibugs.graph.initial_values import given_values
@@ -24,14 +30,15 @@ from minibugs.results.state import named_arrays, r_dump
 from minibugs.results.text import Report, wrapped
 from minibugs.sampling.settings import Progress
 from minibugs.scripts import outputs
+from minibugs.scripts.adaptation import jags_adapts
 from minibugs.scripts.reader import Command, read_script
 from minibugs.scripts.recording import MONITOR_TYPES, Monitor, Recording
 from minibugs.syntax.tree import Call, Program, Relation, Variable
 from minibugs.text import read_source, source_from_text
 
 _ENDS_OF_A_MODEL = ("model in", "model clear", "compile")
-_PASSED_OVER = ("load", "unload", "cd", "run", "exit")
-"""There are no modules, and the reader has obeyed the others."""
+_PASSED_OVER = ("cd", "run", "exit")
+"""The reader has obeyed these."""
 _PENALTIES = ("pD", "popt")
 
 
@@ -58,6 +65,7 @@ def run_script(
     progress: Callable[[Progress], None] | None = None,
 ) -> ScriptRun:
     """Runs a script, given as a path or as text of several lines, from the current folder."""
+    require_function("progress", progress)
     if isinstance(script, str) and "\n" in script:
         script = source_from_text("script", script)
     commands = read_script(script if isinstance(script, Source) else read_source(Path(script)))
@@ -75,6 +83,7 @@ class _Interpreter:
         self._seed, self._is_seeded = seed_or_random(seed), seed is not None
         self._starts = count()
         self._data: list[Source] = []
+        self._modules: set[str] = set()
         self.model_clear()
 
     def run(self) -> ScriptRun:
@@ -119,6 +128,17 @@ class _Interpreter:
         write_text(command.path, text)
         self._wrote([command.path])
 
+    def load(self, command: Command) -> None:
+        self._modules.add(command.argument)
+
+    def unload(self, command: Command) -> None:
+        self._modules.discard(command.argument)
+
+    def set_seed(self, command: Command) -> None:
+        """It serves the chains that start from now on, unless the caller gave a seed."""
+        if not self._is_seeded:
+            self._seed, self._starts = int(command.argument) % 2**64, count()
+
     def model_clear(self, _: Command | None = None) -> None:
         self._program: Program | None = None
         self._recording: Recording | None = None
@@ -160,10 +180,10 @@ class _Interpreter:
         self._say(f"Compiled {self._program.source.name}; unknowns: {len(graph.unknowns()):,}")
 
     def parameters_in(self, command: Command) -> None:
-        dataset = read_data(command.path, known=self._graph.names.cells)
+        dataset = read_data(command.path, known=self._graph.names.cells, dialect="jags")
         only = [command.count("chain") - 1]
         for k in only if "chain" in command.options else range(command.chains):
-            self._inits[k] = merge([self._inits[k], dataset])
+            self._inits[k] = merge([self._inits[k], dataset], "bugs")
         if self._chains.is_started:
             self.initialize(command)
 
@@ -175,6 +195,8 @@ class _Interpreter:
     def initialize(self, _: Command) -> None:
         """Initial values may hold seeds, as in JAGS."""
         recording = self._chains
+        if self._is_adapting and any(each.name == "adapt" for each in self._ahead()):
+            self._is_adapting = jags_adapts(self._graph, "glm" in self._modules)
         notes, burnin = self._outcome.notes, 0 if recording.monitors else self._burnin()
         seeds = [
             byte
@@ -194,16 +216,23 @@ class _Interpreter:
         total, is_adapting = 0, self._is_adapting
         for command in self._ahead("initialize", "monitor", "parameters in"):
             is_adapting &= command.name != "update"
-            if command.name == "update" or (command.name == "adapt" and is_adapting):
+            if command.name in ("update", "forceadapt") or (
+                command.name == "adapt" and is_adapting
+            ):
                 total += int(command.argument)
         return total
 
     def adapt(self, command: Command) -> None:
-        """As in JAGS, it does nothing after the first update or monitor."""
+        """As in JAGS, it does nothing after an update or a monitor, or with nothing to tune."""
         chains = self._chains
         if self._is_adapting:
-            chains.update(int(command.argument))
-            self._say(f"Adapted to iteration {chains.iteration:,}")
+            self.forceadapt(command)
+        else:
+            self._say(f"Adaptation skipped at iteration {chains.iteration:,}")
+
+    def forceadapt(self, command: Command) -> None:
+        self._chains.update(int(command.argument))
+        self._say(f"Adapted to iteration {self._chains.iteration:,}")
 
     def update(self, command: Command) -> None:
         self._chains.update(int(command.argument))

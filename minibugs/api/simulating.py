@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, overload
 
@@ -25,7 +25,9 @@ from minibugs.graph.checks import fault_at
 from minibugs.graph.forward import draw_forward
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.graph.inputs import as_list
+from minibugs.graph.transformed import inverted, transformations
 from minibugs.structure.target import has_parents
+from minibugs.syntax.tree import Call
 
 DataFormat = Literal["r", "list", "json", "csv"]
 
@@ -42,14 +44,49 @@ class Simulation(dict[str, Floats]):
         return "".join(comments * (format in ("r", "list"))) + write_data(self, format)
 
 
+def _untransformed(problem: Problem) -> tuple[Problem, dict[str, str]]:
+    """The model with its data computed from the nodes that were computed from them.
+
+    Also gives the name of the data behind each such node.
+    """
+    program, evidence = problem.program, problem.inputs.evidence
+    for relation in program.relations:
+        if isinstance(relation.value, Call) and relation.value.name == "dloglik":
+            raise ModelError("no data can be drawn from a bare log likelihood", relation.span)
+    inverses = {}
+    for relation in transformations(program, problem.prior.graph):
+        if (inverse := inverted(program, relation)) is None:
+            name = relation.target.name
+            raise ModelError(
+                f"{name} gets its values here, so no data can be worked out from a draw of it",
+                relation.span,
+                f"take this statement out, to draw {name} itself; "
+                "a likelihood from the zeros or ones trick cannot be drawn from",
+            )
+        inverses[relation] = inverse
+    if not inverses:
+        return problem, {}
+    program = replace(
+        program,
+        data_relations=[r for r in program.data_relations if r not in inverses],
+        relations=[*(r for r in program.relations if r not in inverses), *inverses.values()],
+    )
+    raw_names = {r.target.name: inverse.target.name for r, inverse in inverses.items()}
+    values = {n: x * np.nan if n in raw_names.values() else x for n, x in evidence.values.items()}
+    return replace(problem.with_evidence(values=values), program=program), raw_names
+
+
 class Simulator:
     def __init__(self, problem: Problem, values: DataSource, monitor: Sequence[str]) -> None:
-        self.problem, self.notes = problem, list(problem.inputs.notes)
-        self.graph = graph = problem.prior.graph
+        self.notes = list(problem.inputs.notes)
+        self.problem, raw_names = _untransformed(problem)
+        self.graph = graph = self.problem.prior.graph
         self.random = list(
             dict.fromkeys(r.target.name for r, _ in graph.definitions if r.stochastic)
         )
-        self.observables = list(monitor) or self._observables()
+        self.observables = list(monitor) or self._observables(raw_names)
+        self.observables = [raw_names.get(name, name) for name in self.observables]
+        self._raw = set(raw_names.values())
         for name in set(self.observables) - graph.names.cells.keys():
             raise UsageError(
                 f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
@@ -73,7 +110,7 @@ class Simulator:
             draw_forward(plate.on(store))
         self._runner = Runner(store, self.wanted)
 
-    def _observables(self) -> list[str]:
+    def _observables(self, transformed: Collection[str]) -> list[str]:
         """The random arrays in the data, except parameters; or else those with no children."""
         program, graph = self.problem.program, self.graph
         read = {
@@ -91,7 +128,7 @@ class Simulator:
             for name in self.random
             if name in named and (name in leaves or name in beside | parents)
         ]
-        return found or leaves
+        return list(dict.fromkeys([*found, *transformed])) or leaves
 
     def _given(self, values: DataSource) -> Given:
         graph, data = self.graph, self.problem.inputs.evidence.values
@@ -129,7 +166,8 @@ class Simulator:
             )
         arrays = {name: np.asarray(memory[0, cells]) for name, cells in graph.names.cells.items()}
         data = self.problem.inputs.evidence.values
-        result = Simulation({name: x for name, x in data.items() if name not in self.random})
+        drawn_names = {*self.random, *self._raw}
+        result = Simulation({name: x for name, x in data.items() if name not in drawn_names})
         for name in self.observables:
             defined = join(
                 cells

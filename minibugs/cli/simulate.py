@@ -97,7 +97,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _refuse(options: argparse.Namespace, what: str, *names: str) -> None:
     for name in shared.given(options, *names):
-        raise UsageError(f"--{name} is for {what}, which {options.model} is not")
+        raise UsageError(f"--{name.replace('_', '-')} is for {what}, which {options.model} is not")
 
 
 def _of_network(options: argparse.Namespace, outputs: list[Path]) -> Iterable[str]:
@@ -105,6 +105,9 @@ def _of_network(options: argparse.Namespace, outputs: list[Path]) -> Iterable[st
     from minibugs.results.files import require_writable
 
     _refuse(options, "a model", "set", "values", "monitor", "count", "data")
+    _refuse(options, "a model", "levels", "dialect", "array_order")
+    if options.format in ("r", "list"):
+        raise UsageError("the cases of a network are written as csv or json")
     require_writable(outputs, [options.model])
     count = 1000 if options.cases is None else options.cases
     cases = simulate_cases(options.model, count, **shared.given(options, "missing", "seed"))

@@ -120,3 +120,16 @@ def test_calibration_tells_a_right_sampler_from_a_wrong_one(monkeypatch):
         assert minibugs.calibrate(MODEL, **options).is_calibrated
         monkeypatch.setattr(*FAULTS["shallow slices"])
         assert not minibugs.calibrate(MODEL, **options).is_calibrated
+
+
+def test_fractional_counts_in_data_sets_that_share_a_graph():
+    text = "model { m ~ dnorm(0, 1)  y ~ dpois(exp(m)) }"
+    counts, reports = [0.5, 2.5, 7.25, 4], []
+    fits = minibugs.fit_many(
+        text, [{"y": y} for y in counts], dialect="bugs", progress=reports.append
+    )
+    m = np.linspace(-6, 6, 2001)
+    for y, fit in zip(counts, fits, strict=True):
+        expected = np.average(m, weights=np.exp(y * m - np.exp(m) - m**2 / 2))
+        assert fit.summary["m"].mean == pytest.approx(expected, abs=6 * fit.summary["m"].mcse)
+    assert reports[-1].fraction == 1

@@ -86,3 +86,25 @@ def test_deviance_and_criteria():
     waic = -2 * (special.logsumexp(flat, 0, 1 / len(flat)) - flat.var(0, ddof=1)).sum()
     assert result.criteria["WAIC"] == pytest.approx(waic)
     assert result.criteria["DIC"] == pytest.approx(deviance.mean() + deviance.var(ddof=1) / 2)
+
+
+@pytest.mark.parametrize(
+    "censored",
+    [
+        "u ~ dexp(r) C(5, )",
+        "u ~ dexp(r) I(5, )",
+        "u ~ dexp(r) C(5, )  twice <- 2 * u",
+        "u ~ dexp(r)  late ~ dinterval(u, 5)",
+    ],
+)
+def test_the_prior_ignores_censored_observations_too(censored):
+    model = minibugs.Model(
+        f"model {{ r ~ dgamma(2, 1)  t ~ dexp(r)  {censored} }}", {"t": 1, "late": 1}
+    )
+    assert model.run(prior=True, monitor="r").summary["r"].posterior == "Gamma(2, 1)"
+
+
+def test_the_prior_keeps_the_bounds_of_parameters():
+    text = "model { s ~ dnorm(0, 1) I(0, )  x ~ dnorm(0, 1) I(0, )  y ~ dnorm(s, 1) }"
+    result = minibugs.run(text, {"y": 1}, prior=True, draws=100)
+    assert result["s"].min() > 0 and result["x"].min() > 0

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from oracles import assert_follows
-from scipy import stats
+from scipy import special, stats
 
 import minibugs
 from minibugs import ModelError
@@ -36,3 +36,39 @@ def test_run_reads_what_simulate_writes(command, format):
     call = ["simulate", "regression.bug", "--data", "regression.csv", "--format", format]
     assert command(*call, *values, "--output", "drawn").status == 0
     assert minibugs.mle("regression.bug", "drawn")["slope"].estimate == pytest.approx(2, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("formula", "transform"),
+    [
+        ("z[i] <- log(y[i])", np.log),
+        ("z[i] <- (k - logit(y[i])) / 2", lambda y: (3 - special.logit(y)) / 2),
+        ("z[i] <- k / sqrt(y[i] + 1)", lambda y: 3 / np.sqrt(y + 1)),
+        ("log(z[i]) <- -y[i]", lambda y: np.exp(-y)),
+    ],
+)
+@pytest.mark.parametrize("in_data_block", [False, True])
+def test_transformed_data_are_drawn_on_their_own_scale(formula, transform, in_data_block):
+    loop = "for (i in 1:length(y))"
+    before, inside = (f"data {{ {loop} {{ {formula} }} }}", "") if in_data_block else ("", formula)
+    text = f"{before} model {{ m ~ dnorm(0, 1)  {loop} {{ {inside}  z[i] ~ dnorm(m, 1.0E6) }} }}"
+    drawn = minibugs.simulate(text, {"y": [0.1, 0.2, 0.3], "k": 3}, values={"m": 2})
+    assert "z" not in drawn
+    assert transform(drawn["y"]) == pytest.approx([2, 2, 2], abs=0.01)
+    assert minibugs.run(text, drawn).summary["m"].mean == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "z[i] <- y[i] - mean(y[])  z[i] ~ dnorm(m, 1)",
+        "z[i] <- abs(y[i])  z[i] ~ dnorm(m, 1)",
+        "z[i] <- 0  z[i] ~ dpois(10 + pow(y[i] - m, 2))",
+        "z[i] ~ dloglik(-pow(y[i] - m, 2))",
+    ],
+)
+def test_real_data_are_never_passed_off_as_drawn(statements):
+    with pytest.raises(ModelError, match="no data can be"):
+        minibugs.simulate(
+            f"model {{ m ~ dnorm(0, 1)  for (i in 1:2) {{ {statements} }} }}", {"y": [1, 2]}
+        )

@@ -29,3 +29,24 @@ def test_why_and_how_a_node_is_sampled(examples):
 def test_independent_problems(examples):
     parts = minibugs.explain("burglary.bug").to_dict()["parts"]
     assert sum(part["count"] for part in parts) == 10
+
+
+def test_statements_of_one_form_each_have_their_own_reason():
+    priors = "".join(f"a{k} ~ dunif(0, {k})  y{k} ~ dnorm(a{k}, 1)  " for k in range(2, 11))
+    children = "".join(f"b{k} ~ dnorm(0, 1)  z{k} ~ dpois(exp(b{k}))  " for k in range(2, 11))
+    data = {f"{name}{k}": 1 for name in "yz" for k in range(2, 11)}
+    others = minibugs.explain(f"model {{ {priors} {children} }}", data).others
+    reasons = {row.nodes: row.reason for row in others}
+    for k in range(2, 11):
+        assert f"dunif(0, {k})" in reasons[f"a{k}"]
+        assert f"z{k} ~ dpois(exp(b{k}))" in reasons[f"b{k}"]
+
+
+@pytest.mark.parametrize(
+    ("y", "nodes"),
+    [([1, 2] + [None] * 6, "y[3:8]"), ([None, 1] * 4, "4 elements of y"), ([None] * 8, "y")],
+)
+def test_only_the_unobserved_part_of_an_array_is_a_prediction(y, nodes):
+    text = "model { m ~ dnorm(0, 1)  z ~ dnorm(m, 1)  for (i in 1:8) { y[i] ~ dnorm(m, 1) } }"
+    (row,) = minibugs.explain(text, {"y": y, "z": 0}).others
+    assert (row.nodes, row.kind) == (nodes, "a prediction, with no data below it")

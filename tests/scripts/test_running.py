@@ -196,3 +196,49 @@ def test_standard_input_and_exit_status(monkeypatch, text, status):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     assert main(["script"]) == status
     assert Path("CODAindex.txt").exists() == (status == 0)
+
+
+@pytest.mark.parametrize(
+    ("statements", "module", "adapts"),
+    [
+        ("p ~ dnorm(0, 1)  y ~ dnorm(p, 1)", "", False),
+        (
+            "p ~ dnorm(0, 1)  a ~ dnorm(0, 1)  t ~ dgamma(1, 1)  y ~ dnorm(a * p + 1, 2 * t)",
+            "",
+            False,
+        ),
+        ("p ~ dbeta(1, 1)  k ~ dbern(p)  y ~ dpois(k + 1)", "", False),
+        ("p ~ dgamma(1, 1)  t ~ dexp(p)  y ~ dinterval(t, c(1, 2, 3))", "", False),
+        ("p ~ dgamma(1, 1)  y ~ dpois(p + 1)", "", True),
+        ("p ~ dunif(0, 10)  y ~ dnorm(0, 1 / p^2)", "", True),
+        ("p ~ dnorm(0, 1)  y ~ dnorm(p, 1) T(0, )", "", True),
+        ("p ~ dnorm(0, 1)  y ~ dpois(exp(p))", "", True),
+        ("p ~ dnorm(0, 1)  a ~ dnorm(0, 1)  log(m) <- a + p  y ~ dpois(m)", "load glm", False),
+    ],
+)
+def test_adaptation_counts_only_where_jags_has_something_to_tune(statements, module, adapts):
+    Path("m.bug").write_text(f"model {{ {statements} }}")
+    Path("d.R").write_text("y <- 3")
+    Path("i.R").write_text("t <- 4\n")
+    script = f"{module}\n{START}adapt 50\nupdate 10\nmonitor p\nupdate 1\ncoda *\n"
+    run_script(script)
+    assert layout() == [("p", [61 if adapts else 11])]
+    if shutil.which("jags"):
+        subprocess.run(["jags"], input=script.replace("*", "*, stem(jags)").encode(), check=True)
+        assert layout(stem="jags") == layout()
+
+
+def test_set_seed():
+    def draws(seed):
+        Path("i.R").write_text("mu <- 1")
+        run_script(f"set seed {seed}\n{STAGGERED}")
+        return coda()["mu"][1].tolist()
+
+    assert draws(5) == draws(5) != draws(6)
+
+
+def test_a_later_data_file_replaces_a_whole_variable():
+    Path("e.R").write_text("y <- c(NA, NA, NA, 4)")
+    outcome = run_script("model in m.bug\ndata in d.R\ndata in e.R\ncompile\ndata to all.R\n")
+    np.testing.assert_array_equal(read_data("all.R").variables["y"].values, [np.nan] * 3 + [4])
+    assert "replaces y" in outcome.notes[0]
