@@ -78,14 +78,23 @@ def jags_adapts(graph: Graph, has_glm_module: bool) -> bool:
             is_listed = store.states(plate.cells) <= _MOST_LISTED_STATES
             tuned[plate.cells] &= ~(is_listed | (plate.distribution.name == "dcat"))
     for conjugacy in _CONJUGACIES:
-        priors = [p for p in target.priors if p.distribution.name in conjugacy.priors]
+        priors = [p for p in target.priors if _name_as_prior(p) in conjugacy.priors]
         if len(cells := target.unknowns(priors)):
             is_glm = has_glm_module and conjugacy is _NORMAL and len(cells) > 1
             spoiled = join(
                 each for plate in target.plates for each in _not_conjugate(plate, conjugacy, is_glm)
             )
             tuned[cells] &= target.flow.upstream(store.mask(spoiled))[cells]
-    return bool(tuned.any())
+    # JAGS prefers a slice sampler for a continuous node whose children are all binomial.
+    others = (p for p in target.plates if p.distribution.name != "dbin")
+    has_others = target.flow.upstream(store.mask(join(x.cells() for p in others for x in p.links)))
+    chances = target.unknowns(p for p in target.priors if _name_as_prior(p) == "dbeta")
+    return bool(tuned.any() or not has_others[chances].all())
+
+
+def _name_as_prior(plate: Plate) -> str:
+    name, (low, high) = plate.distribution.name, plate.law.support()
+    return "dbeta" if name == "dunif" and low.equals(0) and high.equals(1) else name
 
 
 def _has_random_support(plate: Plate) -> bool:

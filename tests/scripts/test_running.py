@@ -209,6 +209,8 @@ def test_standard_input_and_exit_status(monkeypatch, text, status):
         ),
         ("p ~ dbeta(1, 1)  k ~ dbern(p)  y ~ dpois(k + 1)", "", False),
         ("p ~ dgamma(1, 1)  t ~ dexp(p)  y ~ dinterval(t, c(1, 2, 3))", "", False),
+        ("p ~ dunif(0, 1)  y ~ dnegbin(p, 2)", "", False),
+        ("p ~ dbeta(1, 1)  y ~ dbin(p, 10)", "", True),
         ("p ~ dgamma(1, 1)  y ~ dpois(p + 1)", "", True),
         ("p ~ dunif(0, 10)  y ~ dnorm(0, 1 / p^2)", "", True),
         ("p ~ dnorm(0, 1)  y ~ dnorm(p, 1) T(0, )", "", True),
