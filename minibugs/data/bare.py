@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import accumulate, islice
 
-from minibugs.data.cells import has_decimal_commas, interpret, read_numbers
+from minibugs.data.cells import has_decimal_commas, interpret, read_numbers, refuse_thousands_points
 from minibugs.data.column import Column, column_of
 from minibugs.data.dataset import Dataset, check_size
 from minibugs.data.lines import COMMENT, end_of_data, first_lines, raw, skipped_note, split
@@ -20,7 +20,7 @@ Targets = Sequence[tuple[str, tuple[int, ...] | None]]
 """Names in the order of their columns, each with its declared shape if it has one."""
 
 
-def read_bare(source: Source, targets: Targets) -> Dataset:
+def read_bare(source: Source, targets: Targets, counts: Collection[str]) -> Dataset:
     """Fill the targets a row at a time: a row holds each one's values for one first index."""
     names = ", ".join(name for name, _ in targets)
     shapes = [shape[1:] if shape else () for _, shape in targets]
@@ -46,7 +46,10 @@ def read_bare(source: Source, targets: Targets) -> Dataset:
     dataset, remaining = Dataset(notes=notes), iter(columns)
     for (name, declared_shape), shape in zip(targets, shapes, strict=True):
         group = [replace(column, name=name) for column in islice(remaining, math.prod(shape))]
-        variable = interpret(stack(name, group), source.name, decimal_commas)
+        whole = stack(name, group)
+        if name in counts and not decimal_commas:
+            refuse_thousands_points(whole, columns, is_count=True)
+        variable = interpret(whole, source.name, decimal_commas)
         values = variable.values.reshape(len(group), -1).T
         values = values.reshape((-1, *shape) if declared_shape is None else declared_shape)
         dataset.variables[name] = replace(variable, values=values)

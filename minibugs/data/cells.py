@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from minibugs.data.column import Column
+from minibugs.data.column import GAPS, Column, plain_numbers
 from minibugs.data.dataset import Floats, Variable
 from minibugs.data.labels import clean, number_labels
 from minibugs.errors import DataError
 
-GAPS = dict.fromkeys(
-    ["", "NA", "na", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "NULL", "null", "?", "*", "."],
-    "nan",
-)
 SPREADSHEET_ERROR = r"#[A-Z¡¿][A-Z/0]+[!?]?"
 
 _NUMERIC = re.compile(r"[-+]?([.,]?\d[\d.,' ]*(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _DECIMAL_COMMA = r"(?m)^ *-?(?![1-9]\d{0,2},\d{3} *$)[\d.]+,\d+ *$"
+_POINT_GROUPED = r"-?[1-9]\d{0,2}\.\d{3}"
+_DECIMAL_POINT = rf"(?m)^ *(?!{_POINT_GROUPED} *$)-?[\d,]*\.\d+(?:[eE][-+]?\d+)? *$"
 
 
 def is_value(text: str) -> bool:
@@ -34,11 +31,39 @@ def has_decimal_commas(columns: Iterable[Column]) -> bool:
     return any("," in text and re.search(_DECIMAL_COMMA, text) for text in texts)
 
 
+def refuse_thousands_points(column: Column, table: Iterable[Column], is_count: bool) -> None:
+    """Refuses 1.500 as a count or beside whole numbers, unless some cell shows a decimal point."""
+    if "." not in column.joined or re.search(_DECIMAL_POINT, column.joined):
+        return
+    doubtful = [k for k, text in enumerate(column.texts) if re.fullmatch(_POINT_GROUPED, text)]
+    if (
+        not doubtful
+        or column.plain is None
+        or not (is_count or any(map(str.isdigit, column.texts)))
+    ):
+        return
+    if not any("." in each.joined and re.search(_DECIMAL_POINT, each.joined) for each in table):
+        text = column.texts[doubtful[0]]
+        raise column.error(
+            doubtful[0],
+            f"could be {text.replace('.', '')} or {float(text):g}",
+            "save the file with no thousands separators, or write a fraction with more decimals",
+        )
+
+
+def numbers_in(column: Column) -> Floats | None:
+    """The column's numbers in whichever notation fits, or None if it has other text."""
+    if column.plain is not None or not all(map(is_value, map(clean, column.cells[:20]))):
+        return column.plain
+    texts = list(map(clean, column.texts))
+    readings = (read_numbers(texts, mark) for mark in ",.")
+    return next((column.by_row(numbers) for numbers in readings if numbers is not None), None)
+
+
 def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Variable:
     """Read a column as numbers or as labels. A mixture of the two is an error."""
-    plain = None if decimal_commas else _plain_numbers(column.joined)
-    if plain is not None and len(plain) == len(column.cells):
-        return Variable(plain[column.cell_of_row], None, origin)
+    if not decimal_commas and column.plain is not None:
+        return Variable(column.plain, None, origin)
     texts = list(map(clean, column.texts))
     usual, other = (read_numbers(texts, mark) for mark in (",." if decimal_commas else ".,"))
     # 1,234 is a fraction only among decimal commas, and 1.234 only where there are none.
@@ -66,17 +91,7 @@ def read_numbers(texts: Sequence[str], decimal_mark: str) -> Floats | None:
     joined = re.sub(grouped, lambda match: re.sub("[,. ']", "", match[0]), joined)
     if other in joined:
         return None
-    return _plain_numbers(joined.replace(decimal_mark, "."))
-
-
-def _plain_numbers(lines: str) -> Floats | None:
-    if "_" in lines:  # Python reads 1_2 as 12
-        return None
-    cells = lines.split("\n")
-    for texts in (cells, map(GAPS.get, map(str.strip, cells), cells)):
-        with suppress(ValueError):
-            return np.fromiter(map(float, texts), np.float64, len(cells))
-    return None
+    return plain_numbers(joined.replace(decimal_mark, "."))
 
 
 def _stray_text(column: Column, texts: Sequence[str]) -> DataError | None:

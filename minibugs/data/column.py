@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -14,6 +15,11 @@ from numpy.typing import NDArray
 from minibugs.errors import DataError, Span
 
 Codes = NDArray[np.intp]
+
+GAPS = dict.fromkeys(
+    ["", "NA", "na", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "NULL", "null", "?", "*", "."],
+    "nan",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +45,14 @@ class Column:
     def joined(self) -> str:
         """The cells, one to a line."""
         return "\n".join(self.cells)
+
+    @cached_property
+    def plain(self) -> NDArray[np.float64] | None:
+        """For each row its number, if all are gaps or numbers as Python writes them."""
+        numbers = plain_numbers(self.joined)
+        if numbers is None or len(numbers) != len(self.cells):
+            return None
+        return numbers[self.cell_of_row]
 
     @property
     def texts(self) -> list[str]:
@@ -72,6 +86,16 @@ def column_of(
 ) -> Column:
     """A column with one cell for each row."""
     return Column(name, cells, np.arange(len(cells)), span)
+
+
+def plain_numbers(lines: str) -> NDArray[np.float64] | None:
+    if "_" in lines:  # Python reads 1_2 as 12
+        return None
+    cells = lines.split("\n")
+    for texts in (cells, map(GAPS.get, map(str.strip, cells), cells)):
+        with suppress(ValueError):
+            return np.fromiter(map(float, texts), np.float64, len(cells))
+    return None
 
 
 def factorize(texts: Iterable[str]) -> tuple[list[str], Codes]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 from unicodedata import normalize
 
@@ -44,21 +46,59 @@ def pairs_with(labels: Iterable[str]) -> list[tuple[str, str]]:
 
 def number_labels(column: Column, texts: Sequence[str | None]) -> tuple[Floats, tuple[str, ...]]:
     """The sorted labels of a column, and a code for each of its texts (None is a gap)."""
-    groups: dict[str, list[int]] = {}
-    for code, text in enumerate(texts):
+    uses: Counter[str] = Counter()
+    for text, rows in zip(texts, np.bincount(column.codes, minlength=len(texts)), strict=True):
         if text is not None:
-            groups.setdefault(fold(text), []).append(code)
-    label_of = list(texts)
-    if varied := [group for group in groups.values() if len(group) > 1]:
-        rows, binary = np.bincount(column.codes), pairs_with(groups)
-        for group in varied:
-            if binary or all(_is_plain_word(texts[code] or "") for code in group):
-                commonest = texts[max(group, key=lambda code: rows[code])]
-                for code in group:
-                    label_of[code] = commonest
+            uses[text] += rows
+    usual = _usual_spellings(uses)
+    label_of = [None if text is None else usual[text] for text in texts]
     labels = sorted({label for label in label_of if label is not None}, key=label_order)
     code_of: dict[str | None, int] = {label: code for code, label in enumerate(labels, 1)}
     return np.array([code_of.get(label, np.nan) for label in label_of], float), tuple(labels)
+
+
+def _usual_spellings(uses: Counter[str]) -> dict[str, str]:
+    """For each text, the commonest of those that differ from it only in style."""
+    groups: dict[str, list[str]] = {}
+    for text in uses:
+        groups.setdefault(fold(text), []).append(text)
+    usual, binary = {text: text for text in uses}, pairs_with(groups)
+    for group in groups.values():
+        if len(group) > 1 and (binary or all(map(_is_plain_word, group))):
+            usual |= dict.fromkeys(group, max(group, key=uses.__getitem__))
+    return usual
+
+
+def with_shared_labels(variables: Mapping[str, Variable]) -> dict[str, Variable]:
+    """The variables over one list of all their labels, in any order that was declared."""
+    if len(variables) == 1:
+        return dict(variables)
+    own = {name: variable.labels or () for name, variable in variables.items()}
+    usual = _usual_spellings(Counter(label for labels in own.values() for label in labels))
+    labels = sorted(set(usual.values()), key=label_order)
+    declared = {n: [usual[x] for x in own[n]] for n, each in variables.items() if each.is_ordered}
+    for order in (max(declared.values(), key=len, default=[]), labels):
+        code = {label: k for k, label in enumerate(order, 1)}
+        if sorted(order, key=label_order) == labels and all(
+            each == sorted(each, key=code.__getitem__) for each in declared.values()
+        ):
+            break
+    else:
+        raise DataError(
+            f"{' and '.join(variables)} stand for the same things in the model, "
+            "but their levels do not make one order",
+            hint=f"give it: --levels {next(iter(variables))}={_listed(labels)}",
+        )
+    is_factor = any(variable.is_factor for variable in variables.values())
+    return {
+        name: replace(
+            variable,
+            values=recode(variable.values, [code[usual[label]] for label in own[name]]),
+            labels=tuple(order),
+            is_factor=is_factor,
+        )
+        for name, variable in variables.items()
+    }
 
 
 def _is_plain_word(text: str) -> bool:
@@ -73,6 +113,8 @@ def code_labels(
     labels = variable.labels
     if not labels:
         return variable.values, {}
+    if levels is None and variable.is_factor and role != "bernoulli":
+        return variable.values, {label: code for code, label in enumerate(labels, 1)}
     if levels is None:
         coding = _default_coding(name, labels, role)
         return recode(variable.values, list(coding.values())), _by_code(coding)
@@ -113,7 +155,7 @@ def _default_coding(name: str, labels: Sequence[str], role: Role) -> dict[str, i
     if pairs and len(labels) == 1:
         return {labels[0]: sorted(pairs[0]).index(words[0]) + 1}
     if role != "category" and all(re.fullmatch(r"-?\d{1,15}", word) for word in words):
-        return {label: int(fold(label)) for label in labels}  # a factor made from numbers
+        return {label: int(fold(label)) for label in labels}  # categories made from numbers
     if role == "bernoulli":
         raise DataError(
             f"{name} must be 0 or 1, but holds the labels {_listed(labels)}",

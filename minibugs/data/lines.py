@@ -43,6 +43,17 @@ def end_of_data(text: str) -> int:
     return end.start() if end else len(text) - text.endswith("\n")
 
 
+def without_comments(source: Source, pattern: str) -> Source:
+    """The first group of each match turns into spaces, so that places stay as they are.
+
+    A line that held nothing else keeps a #, lest it pass for an empty row.
+    """
+    text = re.sub(pattern, lambda m: re.sub(".", "\0", m[1]) if m[1] else m[0], source.text)
+    return Source(
+        source.name, re.sub(r"(?m)^([ \t]*+)\0(?=[\0 \t]*+$)", r"\1#", text).replace("\0", " ")
+    )
+
+
 def blocks(text: str, start: int, end: int, mark: str) -> Iterator[str]:
     """`text[start:end]` cut at some of its marks, so that a big file is never all in pieces."""
     while (stop := text.find(mark, start + _BLOCK, end)) >= 0:

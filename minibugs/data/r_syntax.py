@@ -27,7 +27,7 @@ _TOKEN = re.compile(
     | (?P<name>\.\s+(?:Dim|Data)\b|[\w.]+)
     | (?P<text>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*`
                |[\u201c\u201e\u2018][^\n\u201c\u201d\u2018\u2019]*[\u201c\u201d\u2019])
-    | (?P<mark><-|\S|\Z))""",
+    | (?P<mark><[ \t]*-|\S|\Z))""",
     re.VERBOSE,
 )
 _OPENING = re.compile(r"\s*\(")
@@ -82,6 +82,8 @@ class Parser:
         assert match.lastgroup
         self.kind, self.token = match.lastgroup, match[match.lastgroup]
         self.start, self.end = match.span(self.kind)
+        if self.token.startswith("<") and self.token.endswith("-"):  # data hold no comparisons
+            self.token = "<-"
 
     def _accept(self, token: str) -> bool:
         if found := self.token == token:

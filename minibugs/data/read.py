@@ -8,7 +8,10 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from minibugs.data.bare import Targets, read_bare
+from minibugs.data.column import Column
 from minibugs.data.dataset import Dataset, Dialect, Loaders
 from minibugs.data.header import Header, find_header, spellings_in, stem
 from minibugs.data.json_text import json_loaders
@@ -16,12 +19,14 @@ from minibugs.data.lines import first_lines, raw
 from minibugs.data.objects import variable_from
 from minibugs.data.r_data import ArrayOrder, RText
 from minibugs.data.rectangular import table_loaders
+from minibugs.data.summary_rows import refuse_summary_rows
 from minibugs.data.table import frame_columns, table_under
+from minibugs.data.winbugs_table import start_of_headings, winbugs_table
 from minibugs.errors import DataError, Source, Span
 from minibugs.text import read_source
 
 _JSON_START = r"\s*(\{|\[(?![\d,]*\] +\S))"
-_R_CALL = r"\s*((list|structure|c|data\.frame)\s*\(|[^\s,;=<]+\s*<-)"
+_R_CALL = r"\s*((list|structure|c|data\.frame)\s*\(|[^\s,;=<]+\s*<[ \t]*-)"
 _R_ASSIGNMENT = r"\s*(?!sep=)[^\s,;=<]+\s*="
 _CAPTION = r"[\w ]{1,80}[: ]\s*+(?=list\s*\(\s*[\w.]+\s*=)"
 _PROSE = r"\s*[^\W\d][^=\[]*$"
@@ -32,29 +37,46 @@ def read_data(
     *,
     columns: Targets = (),
     known: Collection[str] = (),
+    counts: Collection[str] = (),
     array_order: ArrayOrder | None = None,
     dialect: Dialect | None = None,
 ) -> Dataset:
     """Read a path, a `Source`, a mapping, or a pandas or polars frame.
 
     `columns` are the variables that a file with no names feeds. `known` holds the model's names:
-    other variables are left out if they cannot be read. `array_order` overrides the order that
-    a list or an R dump seems to have. `dialect` is the model's, if the user has chosen one.
+    other variables are left out if they cannot be read, and `counts` should be whole numbers.
+    `array_order` overrides the order that a list or an R dump seems to have.
+    `dialect` is the model's, if the user has chosen one.
     """
     known = {*known, *(name for name, _ in columns)}
     if isinstance(source, str | PathLike):
         source = read_source(Path(source))
     if isinstance(source, Source):
-        return _read_text(source, columns, known, array_order, dialect)
+        return _read_text(source, columns, known, counts, array_order, dialect)
     values, notes = (source, []) if isinstance(source, Mapping) else frame_columns(source, known)
     loaders: Loaders = {str(k): partial(variable_from, str(k), v) for k, v in values.items()}
-    return _load(loaders, known, Dataset(notes=notes))
+    dataset = _load(loaders, known, Dataset(notes=notes))
+    if not isinstance(source, Mapping):
+        _refuse_summaries_in_frame(dataset)
+    return dataset
+
+
+def _refuse_summaries_in_frame(dataset: Dataset) -> None:
+    columns = {name: each for name, each in dataset.variables.items() if each.values.ndim == 1}
+    labels = [
+        Column(name, ("", *each.labels), np.nan_to_num(each.values).astype(np.intp), lambda _: None)
+        for name, each in columns.items()
+        if each.labels
+    ]
+    figures = [each.values for each in columns.values() if not each.labels]
+    refuse_summary_rows(figures, labels, lambda _: None)
 
 
 def _read_text(
     source: Source,
     columns: Targets,
     known: Collection[str],
+    counts: Collection[str],
     array_order: ArrayOrder | None,
     dialect: Dialect | None,
 ) -> Dataset:
@@ -71,17 +93,32 @@ def _read_text(
         note = f"{source.name}: skipped the text before the data, which start on line {start.line}"
         dataset = Dataset({}, text.dialect, [] if start is lines[0] else [note], text.is_bugs)
         return _load(text.loaders(known, sole_name), known, dataset)
-    header = find_header(source, known)
-    if header and (not columns or _names_itself(header, columns, known)):
-        table = table_under(header, known)
-        if not len(table):
-            raise DataError("there are no rows below this header", header.line)
+    return _read_table(source, lines, columns, known, counts)
+
+
+def _read_table(
+    source: Source,
+    lines: Sequence[Span],
+    columns: Targets,
+    known: Collection[str],
+    counts: Collection[str],
+) -> Dataset:
+    if (start := start_of_headings(lines)) is not None:
+        table, line = winbugs_table(source, start, known)
+        loaders, is_bugs = table_loaders(table, line, (), has_semicolons=False), True
+    elif (header := find_header(source, known)) and (
+        not columns or _names_itself(header, columns, known)
+    ):
+        table, line = table_under(header, known), header.line
+        loaders = table_loaders(table, line, counts, header.separator == ";")
         is_bugs = any("[]" in name or "[," in name for name in header.names)
-        dataset = Dataset({}, "bugs" if is_bugs else None, table.notes, is_bugs)
-        return _load(table_loaders(table, header.line), known, dataset)
-    if not columns:
+    elif columns:
+        return read_bare(source, columns, counts)
+    else:
         raise _nameless(lines[0])
-    return read_bare(source, columns)
+    if not len(table):
+        raise DataError("there are no rows below this header", line)
+    return _load(loaders, known, Dataset({}, "bugs" if is_bugs else None, table.notes, is_bugs))
 
 
 def _start_of_r(lines: Sequence[Span]) -> Span | None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from minibugs.data.cells import has_decimal_commas, interpret
+from minibugs.data.cells import has_decimal_commas, interpret, refuse_thousands_points
 from minibugs.data.column import Column
 from minibugs.data.dataset import Loaders, Variable, check_size
 from minibugs.data.header import stem
@@ -17,16 +17,25 @@ from minibugs.data.table import Table
 from minibugs.errors import DataError, Span
 
 
-def table_loaders(table: Table, header: Span) -> Loaders:
-    """The variables of a table with a header."""
+def table_loaders(
+    table: Table, header: Span, counts: Collection[str], has_semicolons: bool
+) -> Loaders:
+    """The variables of a table with a header.
+
+    Semicolons are the separator of countries in which a point separates thousands.
+    """
     groups: dict[str, list[Column]] = {}
     for heading, column in table.columns.items():
         groups.setdefault(stem(heading), []).append(column)
     decimal_commas = has_decimal_commas(table.columns.values())
-    return {
-        name: partial(_assemble, name, group, header, decimal_commas)
-        for name, group in groups.items()
-    }
+
+    def load(name: str) -> Variable:
+        if (name in counts or has_semicolons) and not decimal_commas:
+            whole = stack(name, groups[name])
+            refuse_thousands_points(whole, table.columns.values(), name in counts)
+        return _assemble(name, groups[name], header, decimal_commas)
+
+    return {name: partial(load, name) for name in groups}
 
 
 def _assemble(name: str, columns: Sequence[Column], header: Span, decimal_commas: bool) -> Variable:

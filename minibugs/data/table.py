@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from minibugs.data.cells import numbers_in
 from minibugs.data.column import Column, column_of, factorize
 from minibugs.data.header import Header, find_header, match_names, stem
-from minibugs.data.labels import clean, fold
+from minibugs.data.labels import clean
 from minibugs.data.lines import (
     WHITESPACE,
     blocks,
@@ -28,6 +29,7 @@ from minibugs.data.lines import (
     split,
 )
 from minibugs.data.objects import categories_of, texts_of
+from minibugs.data.summary_rows import refuse_summary_rows
 from minibugs.errors import DataError, Source, Span
 from minibugs.text import read_source
 
@@ -65,7 +67,10 @@ def read_table(source: object, *, known: Collection[str] = ()) -> Table:
         source = read_source(Path(source))
     if not isinstance(source, Source):
         series, notes = frame_columns(source, known)
-        return Table("data", _frame_table(series), notes)
+        table = Table("data", _frame_table(series), notes)
+        if len(table) > 1:
+            refuse_summaries(list(table.columns.values()))
+        return table
     if header := find_header(source, known):
         return table_under(header, known)
     raise DataError(f"{source.name} has no header", hint="add a first line that names the columns")
@@ -93,7 +98,7 @@ def frame_columns(frame: Any, known: Collection[str]) -> tuple[dict[str, Any], l
             hint="give a path, a dict of arrays, or a pandas or polars data frame",
         )
     names, notes = match_names([clean(str(name)) for name in headings], known, "data")
-    return _by_name(names, (frame[name] for name in headings), known, None), notes
+    return by_name(names, (frame[name] for name in headings), known, None), notes
 
 
 def table_under(header: Header, known: Collection[str]) -> Table:
@@ -103,10 +108,10 @@ def table_under(header: Header, known: Collection[str]) -> Table:
     if header.has_title:
         notes.append(f"{source.name}: skipped the text above the header, which is line {line.line}")
     columns, row_notes = read_rows(source, line.end + 1, header.separator, names, raw(line))
-    return Table(source.name, _by_name(names, columns, known, line), notes + row_notes)
+    return Table(source.name, by_name(names, columns, known, line), notes + row_notes)
 
 
-def _by_name(
+def by_name(
     names: Sequence[str], columns: Iterable[T], known: Collection[str], header: Span | None
 ) -> dict[str, T]:
     named: dict[str, T] = {}
@@ -187,8 +192,8 @@ def read_rows(
         Column(name, cells[position::width], cell_of_row, partial(span, position))
         for position, name in enumerate(names)
     ]
-    if len(cell_of_row) > 1 and width > 1:
-        _refuse_totals(columns[0])
+    if len(cell_of_row) > 1:
+        refuse_summaries(columns)
     return columns, _empty_row_notes(lines, empty_codes, kept)
 
 
@@ -200,13 +205,10 @@ def _wrong_width(found: int, names: Sequence[str], separator: str, line: Span) -
     return DataError(f"the table has {len(names)} columns, but this row has {found}", line, hint)
 
 
-def _refuse_totals(first: Column) -> None:
-    """A spreadsheet's row of totals would pass for one more case."""
-    last = first.cells[first.cell_of_row[-1]].strip()
-    if fold(last).rstrip(":") in ("total", "totals", "grand total", "sum", "average"):
-        code = first.texts.index(last)
-        if np.count_nonzero(first.codes == code) == 1:
-            raise first.error(code, "looks like a row of totals", "remove the row, or rename it")
+def refuse_summaries(columns: Sequence[Column]) -> None:
+    numbers = list(map(numbers_in, columns))
+    labels = [column for column, own in zip(columns, numbers, strict=True) if own is None]
+    refuse_summary_rows([own for own in numbers if own is not None], labels, columns[0].span)
 
 
 def _empty_row_notes(lines: _Lines, empty_codes: list[int], kept: NDArray[np.bool_]) -> list[str]:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
-from minibugs.data import Dataset, Variable, code_labels, merge, read_data
+from minibugs.data import Dataset, Variable, merge, read_data
 from minibugs.data.dataset import Dialect
 from minibugs.data.labels import pairs_with
-from minibugs.errors import DataError, UsageError, closest, did_you_mean
-from minibugs.graph.build import Evidence, declared_shape
+from minibugs.errors import DataError, ModelError, closest, did_you_mean
+from minibugs.graph.build import Evidence, build_graph, declared_shape
+from minibugs.graph.coding import coded
 from minibugs.graph.pasted import pasted_blocks
 from minibugs.graph.roles import Roles
 from minibugs.syntax.tree import FileReference, Program
@@ -66,16 +67,23 @@ def gather(
     if not reader.datasets:
         reader.add_pasted()
     dataset, roles = merge(reader.datasets, dialect), reader.roles
-    values, codings = _coded(roles, dataset, levels)
     origins = {name: variable.origin for name, variable in dataset.variables.items()}
-    notes = [*reader.notes, *dataset.notes, *_unmatched(roles, dataset)]
+    evidence = Evidence({}, origins, dataset.dialect, is_bugs_readable=dataset.is_bugs_readable)
+
+    def shapes(values: dict[str, Floats]) -> object:
+        with suppress(ModelError):
+            graph = build_graph(program, replace(evidence, values=values), dialect)
+            return {name: cells.shape for name, cells in graph.names.cells.items()}
+        return None
+
+    values, codings, recoded = coded(roles, dataset.variables, levels, shapes)
+    notes = [*reader.notes, *dataset.notes, *recoded, *_unmatched(roles, dataset)]
     notes += [
         f"{name} holds numbers, not labels, so --levels has no effect on it"
         for name in levels
         if dataset.variables[name].labels is None
     ]
-    evidence = Evidence(values, origins, dataset.dialect, is_bugs_readable=dataset.is_bugs_readable)
-    return Inputs(evidence, codings, notes, reader.files)
+    return Inputs(replace(evidence, values=values), codings, notes, reader.files)
 
 
 class _Reader:
@@ -102,6 +110,7 @@ class _Reader:
             source,
             columns=columns,
             known=self.roles.known,
+            counts=self.roles.counts,
             array_order=self.array_order,
             dialect=self.dialect,
         )
@@ -178,24 +187,6 @@ class _Reader:
                 if dataset.is_bugs_readable:  # JAGS allows nothing after the model
                     dataset.dialect = "bugs"
                 self.datasets.append(dataset)
-
-
-def _coded(
-    roles: Roles, dataset: Dataset, levels: Mapping[str, Sequence[str]]
-) -> tuple[dict[str, Floats], dict[str, dict[str, int]]]:
-    for name in sorted(levels.keys() - dataset.variables.keys()):
-        hint = did_you_mean(name, dataset.variables)
-        raise UsageError(f"--levels names {name}, which is not in the data", hint=hint)
-    values, codings = {}, {}
-    for name in sorted(roles.known & dataset.variables.keys()):
-        variable = dataset.variables[name]
-        values[name] = variable.values
-        if variable.labels is not None:
-            role = roles.of(name)
-            values[name], codings[name] = code_labels(
-                name, variable, role=role, levels=levels.get(name)
-            )
-    return values, {name: coding for name, coding in codings.items() if coding}
 
 
 def _unmatched(roles: Roles, dataset: Dataset) -> list[str]:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from minibugs.errors import Source, Span
 from minibugs.syntax.tree import Program
 
+_HEADINGS = r"([\w.]++\[[\d, ]*+\][ \t]*+)++(#.*)?$"
 _START = re.compile(
     r"#.*|(?P<list>\blist\s*+\((?=(\s|#.*)*+[\w.]++\s*+=))"
-    r"|^[ \t]*+(?P<table>([\w.]++\[[\d, ]*+\][ \t]*+)++(#.*)?$)",
+    rf"|^[ \t]*+(?P<table>{_HEADINGS}(\s++{_HEADINGS})*+)",
     re.M,
 )
 _TABLE_END = re.compile(r"\bEND\b|^(?![ \t]*([-+.\d#]|NA\b|END\b|$))", re.M)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TypeGuard
 
+from minibugs.catalog.distribution import COUNT
+from minibugs.catalog.distributions import BY_NAME
 from minibugs.data.labels import Role
-from minibugs.syntax.tree import Call, Program, Relation, Variable, walk
+from minibugs.syntax.tree import Call, Program, Relation, Variable
 
 _CATEGORICAL = {"dcat", "dordered.logit", "dordered.probit"}
 
@@ -40,11 +42,27 @@ class Roles:
                 pending += [(parent, descendant) for parent in parents.get(name, ())]
         return {name for name in self.random if below.get(name, set()) <= {name}}
 
+    @cached_property
+    def counts(self) -> set[str]:
+        """The arrays that stand, as they are, for counts or for numbers of trials."""
+        found = set()
+        for relation in self.relations:
+            if not (relation.stochastic and isinstance(call := relation.value, Call)):
+                continue
+            for entry in BY_NAME.get(call.name, ()):
+                if entry.space.discrete and call.name not in (*_CATEGORICAL, "dbern"):
+                    found.add(relation.target.name)
+                for parameter, argument in zip(entry.parameters, call.arguments, strict=False):
+                    if parameter.rule is COUNT and isinstance(argument, Variable):
+                        found.add(argument.name)
+        return found
+
     def observed_among(self, given: set[str]) -> set[str]:
         """The random arrays that have values, if the data give these names."""
         return self.random.keys() & (given | self._supplied)
 
     def of(self, name: str) -> Role:
+        """What its own distribution makes of it."""
         laws = {
             r.value.name
             for r in self.relations
@@ -52,13 +70,7 @@ class Roles:
         }
         if "dbern" in laws:
             return "bernoulli"
-        return "category" if laws & _CATEGORICAL or name in self._subscripts else "number"
-
-    @cached_property
-    def _subscripts(self) -> set[str]:
-        parts = (p for r in self.relations for p in (*r.expressions(), *walk(r.target)))
-        slots = (slot for p in parts if isinstance(p, Variable) for slot in p.subscripts or ())
-        return {slot.name for slot in slots if isinstance(slot, Variable)}
+        return "category" if laws & _CATEGORICAL else "number"
 
 
 def _is_likelihood(relation: Relation) -> bool:

@@ -8,21 +8,32 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
 from minibugs.data import Column, Table, read_table
-from minibugs.data.cells import GAPS, SPREADSHEET_ERROR, has_decimal_commas, interpret
-from minibugs.data.column import column_of
+from minibugs.data.cells import (
+    SPREADSHEET_ERROR,
+    has_decimal_commas,
+    interpret,
+    refuse_thousands_points,
+)
+from minibugs.data.column import GAPS, column_of
 from minibugs.data.labels import clean, fold, number_labels
-from minibugs.errors import DataError, UsageError, did_you_mean
+from minibugs.data.lines import without_comments
+from minibugs.errors import DataError, Source, Span, UsageError, did_you_mean
 from minibugs.networks.nodes import Nodes, check_structure, listed
 from minibugs.results.text import as_text_cell
+from minibugs.text import read_source
 
 GAP = -1
 COUNT_NAMES = ("NumCases", "count", "counts", "Freq", "frequency", "n", "_weight")
+_NETICA_MARK = re.compile(r"~->\[CASE-\d\]->~")
+_SET_OF_STATES = r"(?m)^(?:(?!//).)*?(?<![^\s,])(~?\{.*?\})"
 _MOST_FOUND_STATES = 1000
 _MOST_CASES = 1e15
 
@@ -121,7 +132,7 @@ def _read_sheet(nodes: Nodes, source: object, count: str | None) -> Sheet:
     taken = {name.casefold() for name in nodes}
     counters = [count] if count else [name for name in COUNT_NAMES if name.casefold() not in taken]
     guarded = {as_text_cell(name): name for name in nodes}  # as our own CSV writes them
-    table = read_table(source, known={*nodes, *guarded, *counters})
+    table = read_table(_as_netica_reads(source), known={*nodes, *guarded, *counters})
     origin, columns = table.origin, {guarded.get(k, k): x for k, x in table.columns.items()}
     table = replace(table, columns=columns)
     if not columns.keys() & nodes.keys():
@@ -135,14 +146,32 @@ def _read_sheet(nodes: Nodes, source: object, count: str | None) -> Sheet:
         message = f"{origin}: either {counter} or {others[0]} could be the count of cases"
         raise DataError(message, hint="choose one with --count")
     lines = next(iter(columns.values())).cell_of_row
-    counts = np.bincount(lines, _counts(columns[counter], origin) if counter else None)
+    counts = np.bincount(lines, _counts(columns[counter], table) if counter else None)
     if not counts.any():
         raise DataError(f"{origin} holds no cases", hint="add a row for each, below the header")
     return Sheet(source, table, counter or None, counts.astype(np.float64))
 
 
-def _counts(column: Column, origin: str) -> Floats:
-    found = interpret(column, origin, has_decimal_commas([column]))
+def _as_netica_reads(source: object) -> object:
+    """In a Netica case file, /* */ is a comment, and #0 is none: it is the first state."""
+    if isinstance(source, str | PathLike):
+        source = read_source(Path(source))
+    if not isinstance(source, Source) or not _NETICA_MARK.search(source.text, 0, 1000):
+        return source
+    text = without_comments(source, r"(?s)(/\*.*?\*/)").text if "/*" in source.text else source.text
+    if "{" in text and (uncertain := re.search(_SET_OF_STATES, text)):
+        span = Span(source, *uncertain.span(1))
+        raise DataError(
+            "a set of states cannot be a finding", span, "give one state, or * for a gap"
+        )
+    # The table's reader takes the full-width sign for the same text, but not for a comment.
+    return Source(source.name, re.sub(r"(?<![^\s,])#(?=\d)", "\N{FULLWIDTH NUMBER SIGN}", text))
+
+
+def _counts(column: Column, table: Table) -> Floats:
+    if table.line(0):  # a frame's numbers have no notation
+        refuse_thousands_points(column, table.columns.values(), is_count=True)
+    found = interpret(column, table.origin, has_decimal_commas([column]))
     wrong = ~((found.values >= 0) & (found.values <= _MOST_CASES)) | bool(found.labels)
     if wrong.any():
         hint = "write a number of 0 or more, or rename the column if it does not count cases"
@@ -173,6 +202,9 @@ def _states(name: str, sheets: Sequence[Sheet]) -> tuple[str, ...]:
         headings = [heading for sheet in sheets for heading in sheet.table.columns if not columns]
         hint = did_you_mean(name, headings) or f"if it is hidden, {cure}"
         raise DataError(f"the cases give no value of {name}", hint=hint)
+    is_index = [bool(re.fullmatch(r"#\d+", text)) for text in set(texts)]
+    if any(is_index) and not all(is_index):
+        raise DataError(f"the cases give some states of {name} by number, as in #0", hint=cure)
     labels = column_of(name, texts)
     states = number_labels(labels, labels.texts)[1]
     if len(states) == 1:
@@ -198,7 +230,8 @@ def find_state(spellings: Mapping[str, int], text: str) -> int | None:
 def _coded(sheet: Sheet, name: str, states: Sequence[str]) -> Ints:
     if (column := sheet.table.columns.get(name)) is None:
         return np.full(len(sheet.counts), GAP, np.int32)
-    spellings, codes = {**dict.fromkeys(GAPS, GAP), **spellings_of(states)}, []
+    by_index = {f"#{k}": k for k in range(len(states))}  # as Netica may write them
+    spellings, codes = {**dict.fromkeys(GAPS, GAP), **by_index, **spellings_of(states)}, []
     for place, text in enumerate(column.texts):
         if (code := find_state(spellings, text)) is None:
             raise _row_error(

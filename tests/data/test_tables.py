@@ -168,3 +168,52 @@ def test_read_table_needs_a_header():
 def test_a_table_of_labels_is_not_bare_values_of_the_one_variable_that_it_lacks(read, plain):
     dataset = read("Sky,Lawn\nsun,dry\nrain,wet\n", "Shoes", known="Sky Lawn")
     assert plain(dataset) == {"Sky": ["sun", "rain"], "Lawn": ["dry", "wet"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x[]\tY[,1]\tY[,2]\n1\t2\t3  # first\n4\tNA\t6 #NICE, 1999\nEND",
+        "x[]\tY[,1]\tY[,2]\t#\tStudy, year\n1\t2\t3\t#\tA, 1\n#9\t9\t9\n4\t\t6\t#\tB; 2\nEND",
+        "x[] Y[,1] Y[,2]#who\n1 2 3#1\n4 #N/A 6 # O'Neil \"2\nEND # of data",
+        "x[]\tY[,1]\tY[,2]\n1\t\t2 3\n4 NA\t6\nEND",
+        "x[] Y[,1]\nY[, 2]\n1 2\n3\n4 NA\n6\nEND",
+        "x[] # one\nY[,1] Y[,2]\n1 2 3\n4 NA 6\n",
+        "x[] Y[,1] Y[,2]\n1 2 3 4 NA 6 END",
+        "x[] Y[,1] Y[,2]\n1\n#\n  # so\n2\n3\n4\nNA\n6\n",
+        "Data\nx[] Y[,1] Y[,2]\n1 2 3\n4 NA\n6\nEND",
+    ],
+)
+def test_winbugs_takes_comments_anywhere_and_rows_that_wrap(read, plain, text):
+    dataset = read(text)
+    assert plain(dataset) == {"x": [1, 4], "Y": [[2, 3], [None, 6]]}
+    assert not any("empty rows" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize(
+    "rows", ["1 2 3\n4 5\nEND", "1 2\n3 4\n5 6\nEND", "1 2\n3 4 5\n6 7 8 9\nEND", "1 2 3\n4 5\n6\n"]
+)
+def test_rows_that_lack_values_are_not_taken_to_wrap(refusal, rows):
+    assert "the table has 3 columns" in refusal(f"x[] y[] z[]\n{rows}")
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [("x;y\n1;12\n2;1.500", ""), ("x,y\n1,2.000\n2,1.500", "y"), ("y\n12\n1.500", "y")],
+)
+def test_a_point_that_may_separate_thousands(refusal, text, counts):
+    assert "could be" in refusal(text, counts=counts)
+
+
+@pytest.mark.parametrize(
+    ("text", "counts", "y"),
+    [
+        ("x;y\n0.5;12\n2;1.500", "y", [12, 1.5]),
+        ("x,y\n1,12\n2,1.500", "", [12, 1.5]),
+        ("x;y\n1;2.125\n2;1.500", "", [2.125, 1.5]),
+        ("x,y\n1,0.000\n2,2.000", "y", [0, 2]),
+        ("x;y\n1;1.234.567\n2;1.500", "y", [1234567, 1500]),
+    ],
+)
+def test_a_point_that_leaves_no_doubt(read, plain, text, counts, y):
+    assert plain(read(text, counts=counts))["y"] == y

@@ -148,3 +148,12 @@ def test_a_first_label_is_not_taken_for_the_name_that_it_spells(load):
 def test_a_table_of_other_names_is_refused_as_such(load):
     with pytest.raises(DataError, match="uses nothing of the data, which give height, age"):
         load(PIN.replace("N", "2"), given="height,age\n1,0\n0,1\n")
+
+
+@pytest.mark.parametrize("text", ["y,n\n2.000,9000\n3,7", "y,n\n1,2.000\n3,7"])
+def test_the_model_tells_which_columns_are_counts(tmp_path, text):
+    (tmp_path / "d").write_text(text)
+    with pytest.raises(DataError, match="could be 2000 or 2"):
+        minibugs.Model(
+            "model { for (i in 1:2) { y[i] ~ dbin(0.5, n[i]) } }", tmp_path / "d"
+        ).problem()

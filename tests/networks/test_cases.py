@@ -26,6 +26,8 @@ def counted(*sources, count=None):
         "Wet\tRain\tnote\n1\tYes\ta\n0\tNone\tb\n1\t?\tc\n1\tYes\td\n",
         '\ufeffMy cases\r\n\r\nrain;WET\r\n"YES";1.0\r\n none ;0.0\r\n;1\r\nyes;1\r\n',
         "// ~->[CASE-1]->~\nIDnum NumCases Rain Wet\n1 2 Yes 1\n2 1 None 0\n3 1 * 1\n",
+        "// ~->[CASE-1]->~\nRain\tWet\n#0\t1\n#1\t#1\n/* a\ncomment */\n*\t#0\nYes\t1\n",
+        "// ~->[CASE-1]->~\nIDnum Rain Wet\n1 #0 #0\n2 None #1 // odd\n3 * 1\n4 #0 1\n",
         '"","Rain","Wet","Freq"\n"1","Yes",1,2\n"2","None",0,1\n"3",NA,1,1\n"4","Yes",0,0\n',
         "Rain;Wet;count\nYes;1;1,5\nNone;0;1\nNA;1;1\nYes;1;0,5\n",
     ],
@@ -85,3 +87,25 @@ def test_categories_keep_their_order():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"A": pandas.Categorical(["low"], ["low", "mid", "high"])})
     assert learn("[A]", frame).network["A"].states == ("low", "mid", "high")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Rain;Wet;count\nYes;1;12\nNone;0;1.500\n", "could be 1500 or 1.5"),
+        ("Rain,Wet,count\nYes,1,2.000\nNone,0,1.500\n", "could be 2000 or 2"),
+        ("Rain,Wet,count\nYes,1,12\nYes,0,7\nNone,0,22\n,,41\n", "row of totals"),
+        ("// ~->[CASE-1]->~\nRain Wet\nYes #2\n", "whose states are"),
+        ("// ~->[CASE-1]->~\nRain Wet\n{Yes,None} 1\n", "a set of states"),
+    ],
+)
+def test_files_that_could_be_misread(file, text, words):
+    with pytest.raises(DataError, match=words):
+        counted(file(text))
+
+
+def test_weights_with_three_decimals(file):
+    assert counted(file("Rain,Wet,count\nYes,1,0.500\nNone,0,1.500\n")) == {
+        (0, 0): 0.5,
+        (1, 1): 1.5,
+    }
