@@ -149,6 +149,12 @@ class View:
     def transposed(self) -> View:
         return self.select(np.arange(self.size).reshape(self.shape).T)
 
+    def by_column(self) -> View:
+        """The elements as one vector, with the first subscript running fastest as in R."""
+        if len(self.shape) < 2:
+            return self
+        return self.select(np.arange(self.size).reshape(self.shape).ravel(order="F"))
+
     def static(self) -> View:
         return self if self.choice is None else elementwise(lambda x: x, self)
 
@@ -271,11 +277,19 @@ def reduce_groups(store: Store, op: str, members: Ints, lengths: Ints) -> Ints:
 
 
 def concatenate(views: Sequence[View]) -> View:
-    """One vector of all the elements."""
+    """One vector of all the elements, which may be none."""
     views = [view.static() for view in views]
     first, which = group_rows([view.which for view in views], views[0].rows)
     menus = np.concatenate([view.menus[view.which[first]] for view in views], axis=2)
-    return View(views[0].store, menus, which, (menus.shape[2],))
+    if all(view.lengths is None for view in views):
+        return View(views[0].store, menus, which, (menus.shape[2],))
+    used = np.hstack([np.arange(v.size) < v.length.column(v.rows)[first, None] for v in views])
+    lengths = used.sum(axis=1)
+    size = max(int(lengths.max()), 1)
+    packed = np.full((len(first), size), ZERO, np.int32)
+    packed[np.arange(size) < lengths[:, None]] = menus[:, 0][used]
+    is_even = lengths.min() == size
+    return View(views[0].store, packed[:, None], which, (size,), None, None if is_even else lengths)
 
 
 def matrix_product(a: View, b: View) -> View:

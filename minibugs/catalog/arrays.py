@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minibugs.algebra.calculus import combine
-from minibugs.algebra.expr import Expr, const
+from minibugs.algebra.expr import ZERO, Expr, const
 from minibugs.algebra.ops import floor, is_whole, maximum, minimum, select, sqrt, times
 from minibugs.algebra.routines import ORDER, SEARCH
 from minibugs.algebra.views import Value, View, concatenate, elementwise, matrix_product, total
@@ -150,24 +150,23 @@ def interpolated(x: Expr, xs: View, ys: View) -> Expr:
     return y0 + times(x - x0, (ys.at(right) - y0) / (xs.at(right) - x0))
 
 
-def _by_column(v: View) -> View:
-    return v.select(np.arange(v.size).reshape(v.shape).ravel(order="F"))
-
-
 def joined(*views: View) -> View:
     _require_within_limit(max(len(v.menus) for v in views) * sum(v.size for v in views))
-    return concatenate([_by_column(v) for v in views])
+    return concatenate(views)
 
 
 def repeated(v: View, repeats: View) -> View:
     if not repeats.is_fixed:
         raise Mismatch("the number of repeats must be fixed by the data")
     counts = repeats.numbers()
-    if not ((counts >= 0) & (counts % 1 == 0)).all() or not counts.any():
-        raise Mismatch("the number of repeats must be a whole number above 0")
+    if not ((counts >= 0) & (counts % 1 == 0)).all():
+        raise Mismatch("the number of repeats must be a whole number, 0 or more")
     if repeats.size not in (1, v.size):
         raise Mismatch(f"give one number of repeats, or one for each of the {v.size} elements")
     _require_within_limit(len(v.menus) * np.broadcast_to(counts, v.size).sum())
     positions, whole = np.arange(v.size), counts.astype(int)
     chosen = np.tile(positions, whole[0]) if repeats.size == 1 else positions.repeat(whole)
-    return _by_column(v).select(chosen)
+    if not len(chosen):
+        padding = np.full((1, 1, 1), ZERO, np.int32)
+        return View(v.store, padding, np.zeros(v.rows, np.int64), (1,), None, np.zeros(1, np.int64))
+    return v.select(chosen)

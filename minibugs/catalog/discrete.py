@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 
@@ -24,6 +25,7 @@ from minibugs.algebra.ops import (
     select,
     times,
 )
+from minibugs.algebra.store import Kind
 from minibugs.algebra.views import View, fold, total
 from minibugs.catalog.distribution import (
     INF,
@@ -237,6 +239,16 @@ PICK = Distribution(
 """Its values need not be whole, so the graph puts a Bernoulli node behind an unobserved one."""
 
 
+_RISING = "such that the cut points rise"
+
+
+def _are_rising(cuts: View, strictly: bool = False) -> Expr:
+    if cuts.size == 1:
+        return as_expr(1)
+    pairs = cuts.select(range(cuts.size - 1)), cuts.select(range(1, cuts.size))
+    return fold("and", operator.lt if strictly else operator.le, *pairs)
+
+
 def _ordered(name: str, cdf: Callable[[Expr], Expr]) -> Distribution:
     def log_density(x: Expr, mu: Expr, cuts: View) -> Expr:
         upper = select(x > cuts.size, INF, cuts.at(x - 1) - mu)
@@ -246,12 +258,6 @@ def _ordered(name: str, cdf: Callable[[Expr], Expr]) -> Distribution:
         smaller = log(cdf(select(lower > 0, -upper, lower)))
         return larger + log_one_minus_exp(smaller - larger)
 
-    def are_rising(mu: Expr, cuts: View) -> Expr:
-        if cuts.size == 1:
-            return as_expr(1)
-        pairs = cuts.select(range(cuts.size - 1)), cuts.select(range(1, cuts.size))
-        return fold("and", lambda a, b: a <= b, *pairs)
-
     return _discrete(
         (f"dordered.{name}",),
         (real("mu"), vector("c")),
@@ -259,7 +265,7 @@ def _ordered(name: str, cdf: Callable[[Expr], Expr]) -> Distribution:
         log_density,
         support=lambda mu, cuts: (1, cuts.size + 1),
         tails=lambda x, mu, c: (log(cdf(c.at(x - 1) - mu)), log(cdf(mu - c.at(x - 1)))),
-        joint_rule=Rule("such that the cut points rise", are_rising),
+        joint_rule=Rule(_RISING, lambda mu, cuts: _are_rising(cuts)),
     )
 
 
@@ -272,6 +278,7 @@ def _observable(
     parameters: tuple[Parameter, ...],
     about: str,
     function: Callable[..., Expr],
+    joint_rule: Rule | None = None,
 ) -> Distribution:
     def agrees(x: Expr, *given: Expr) -> Expr:
         value = function(*given)
@@ -287,20 +294,48 @@ def _observable(
         draw=function,
         function=function,
         value_rule=rule,
+        joint_rule=joint_rule,
     )
+
+
+def interval_number(t: Expr, cuts: View) -> Expr:
+    """If the cut points are out of order, the first that t does not exceed decides, as in JAGS."""
+    if _are_rising(cuts).equals(1):
+        return total(lambda cut, value: cut < value, cuts, t)
+    return fold(
+        "min", lambda k, cut, x: select(x <= cut, k - 1, cuts.size), cuts.counting(), cuts, t
+    )
+
+
+def _are_cut_points(_: Expr, cuts: View) -> Expr:
+    """JAGS gives equal ones probability zero. In data they do no harm, and serve as padding."""
+    return _are_rising(cuts, strictly=bool((cuts.store.kind[cuts.menus] > Kind.INPUT).any()))
+
+
+def _nearest_with_ties_to_even(x: Expr) -> Expr:
+    up = floor(x + 0.5)
+    return select(equal(up - x, 0.5), 2 * floor(up / 2), up)
+
+
+def rounded(t: Expr, digits: Expr) -> Expr:
+    """Only whole powers of ten are exact, so a tie such as 25 to the nearest 10 needs division."""
+    digits = floor(digits + 0.5)
+    finer, coarser = (apply("pow", 10, maximum(d, 0)) for d in (digits, -digits))
+    return _nearest_with_ties_to_even(t * finer / coarser) * coarser / finer
 
 
 INTERVAL = _observable(
     ("dinterval",),
     (real("t"), vector("c")),
     "observable: the number of cut points c that lie below t",
-    lambda t, cuts: total(lambda cut, value: cut < value, cuts, t),
+    interval_number,
+    Rule(_RISING, _are_cut_points),
 )
 ROUNDED = _observable(
     ("dround",),
     (real("t"), real("d")),
-    "observable: t rounded to d decimal places",
-    lambda t, d: floor(t * apply("pow", 10, d) + 0.5) / apply("pow", 10, d),
+    "observable: t rounded to d decimal places, with ties to even",
+    rounded,
 )
 SUM = _observable(
     ("dsum", "sum"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from minibugs.algebra import ops
+from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr, apply
 from minibugs.algebra.ops import (
     exp,
@@ -23,6 +24,7 @@ from minibugs.algebra.ops import (
 from minibugs.algebra.routines import EIGENVALUES, EXPONENTIAL
 from minibugs.algebra.views import Value, total
 from minibugs.catalog import arrays
+from minibugs.catalog.discrete import interval_number, rounded
 from minibugs.catalog.gammas import log_factorial
 from minibugs.catalog.multivariate import inverse, square
 from minibugs.catalog.spatial import gamma_bound
@@ -33,7 +35,10 @@ from minibugs.catalog.tails import gamma_tails, logit, normal_quantile
 class Function:
     names: tuple[str, ...]
     arguments: tuple[str, ...]
-    """Their names. `v[]` is an array, and a last `...` stands for any number of arrays."""
+    """Their names. `m[,]` is a matrix, and `v[]` any array, taken as one vector by column.
+
+    `...` stands for any number of arrays or single numbers, and `x...` for any number of `x`.
+    """
     about: str
     build: Callable[..., Value]
     ragged: bool = False
@@ -42,11 +47,11 @@ class Function:
     """Set if the name means something else in the other dialect."""
 
     def takes(self, count: int) -> bool:
-        return count > 0 if self.arguments == ("...",) else count == len(self.arguments)
+        return count > 0 if self.arguments[-1].endswith("...") else count == len(self.arguments)
 
     @property
     def is_elementwise(self) -> bool:
-        return not any(name.endswith(("]", "...")) for name in self.arguments)
+        return not any(name == "..." or "[" in name for name in self.arguments)
 
 
 FUNCTIONS: dict[str, list[Function]] = {}
@@ -180,7 +185,14 @@ _define(
     arrays.interpolated,
 )
 _define("rep v[] n[]", "v repeated n times, or each v[k] repeated n[k] times", arrays.repeated)
-_define("c ...", "one vector of all elements, by column", arrays.joined)
+_define("c v[]...", "one vector of all elements, by column", arrays.joined, ragged=True)
+_define(
+    "dinterval t c[]",
+    "how many cut points come before the first that t does not exceed",
+    interval_number,
+)
+_define("dround t d", "t rounded to d decimal places, with ties to even", rounded)
+_define("dsum x...", "the sum of its arguments, element by element", lambda *xs: add_up(xs))
 for _name, _end in (("min", 0), ("max", -1)):
     _define(
         f"{_name}.bound C[] adj[] num[] M[]",

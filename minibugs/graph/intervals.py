@@ -22,14 +22,18 @@ def _interval_of(plate: Plate) -> tuple[Floats, Floats] | None:
     if plate.distribution is ROUNDED:
         if not law.scalar(1).is_constant:
             return None
-        half = 0.5 * 10.0 ** -law.scalar(1).column(plate.rows)
-        on_grid = np.allclose(y / half / 2, np.round(y / half / 2), rtol=1e-9, atol=1e-6)
-        above, at_most = np.nextafter([y - half, y + half], -np.inf)
-        return (above, at_most) if on_grid else None
+        unit = 10.0 ** -np.floor(law.scalar(1).column(plate.rows) + 0.5)
+        steps, low, high = np.round(y / unit), y - unit / 2, y + unit / 2
+        takes_ties = steps % 2 == 0
+        above = np.where(takes_ties, np.nextafter(low, -np.inf), low)
+        at_most = np.where(takes_ties, high, np.nextafter(high, -np.inf))
+        return (above, at_most) if np.allclose(y / unit, steps, rtol=1e-9, atol=1e-6) else None
     cuts = law.array(1)
     if not (cuts.is_fixed and value.facts.whole and y.min() >= 0 and y.max() <= cuts.size):
         return None
-    ends = np.sort(law.store.low[cuts.cells()], axis=1)
+    ends = law.store.low[cuts.cells()]
+    if not (ends[:, :-1] <= ends[:, 1:]).all():
+        return None  # the plate stays, and is refused
     ends = np.pad(ends, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
     rows = np.arange(plate.rows)
     return ends[rows, y.astype(int)], ends[rows, y.astype(int) + 1]

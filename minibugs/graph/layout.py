@@ -193,6 +193,9 @@ class Layout:
                 raise
             return value.shape if isinstance(value, View) else ()
         assert isinstance(relation.value, Call)
+        if relation.value.name == "dsum":  # elementwise, if it can be
+            shapes = [lowering.array(argument).shape for argument in relation.value.arguments]
+            return squeezed(shapes[0]) if len(shapes) > 1 and len(set(shapes)) == 1 else ()
         with located(relation.value.span, relation.value.name):
             return lowering.law(relation.value).shape()
 
@@ -273,4 +276,5 @@ def needs_value_for_shape(relation: Relation) -> bool:
     if not relation.stochastic:
         return True
     assert isinstance(relation.value, Call)
-    return any(entry.space.rank for entry in BY_NAME.get(relation.value.name, []))
+    name = relation.value.name
+    return name == "dsum" or any(entry.space.rank for entry in BY_NAME.get(name, []))

@@ -114,7 +114,9 @@ def _unknown(call: Call, kind: str, hint: str) -> ModelError:
 
 def wrong_arity(call: Call, signatures: Sequence[Sequence[str]], advice: str = "") -> ModelError:
     counts = " or ".join(
-        dict.fromkeys("1 or more" if "..." in names else str(len(names)) for names in signatures)
+        dict.fromkeys(
+            "1 or more" if "..." in "".join(names) else str(len(names)) for names in signatures
+        )
     )
     forms = " or ".join(dict.fromkeys(f"{call.name}({', '.join(names)})" for names in signatures))
     return ModelError(

@@ -77,12 +77,14 @@ class Lowering(Subscripts):
         self.context.graph.non_finite.setdefault(call.span, words)
 
     def _arrays(self, function: Function, call: Call) -> list[Value]:
-        if function.arguments == ("...",) and function.ragged:
+        if function.arguments == ("...",):
             return [self.value(argument) for argument in call.arguments]
         names = function.arguments * (len(call.arguments) // len(function.arguments))
         return [
-            self.array(argument, function.ragged)
-            if name.endswith(("]", "..."))
+            self.vector(argument, function.ragged)
+            if "[]" in name
+            else self.array(argument)
+            if "[,]" in name
             else self.scalar(argument, f"argument {name} of {call.name}")
             for name, argument in zip(names, call.arguments, strict=True)
         ]

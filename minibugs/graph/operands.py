@@ -67,6 +67,10 @@ class Operands(ABC):
             self._require_even(view, expression.span)
         return view
 
+    def vector(self, expression: Expression, ragged: bool = False) -> View:
+        """Where a vector is needed, JAGS takes any array by column."""
+        return self.array(expression, ragged).by_column()
+
     def _require_even(self, view: View, span: Span) -> None:
         """Rows whose vectors differ in length must be split."""
         if view.lengths is None:
@@ -133,7 +137,7 @@ class Operands(ABC):
             parameters = [concatenate([self.array(argument) for argument in call.arguments])]
         else:
             parameters = [
-                self.array(argument, entry.ragged)
+                (self.vector if parameter.rank == 1 else self.array)(argument, entry.ragged)
                 if parameter.rank
                 else self.scalar(argument, f"argument {parameter.name} of {call.name}")
                 for parameter, argument in zip(entry.parameters, call.arguments, strict=True)

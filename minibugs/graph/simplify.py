@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.expr import TINY, Expr, Facts, reads_in
+from minibugs.algebra.expr import TINY, Expr, Facts, reads_in, rebuild
 from minibugs.algebra.flow import Flow, Stage
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.inline import inline
 from minibugs.algebra.nodes import Computed, Map
+from minibugs.algebra.ops import floor, minimum
 from minibugs.algebra.schedule import only_rows, steps
 from minibugs.algebra.store import Kind, Store, apply_routine
 from minibugs.algebra.views import View
@@ -19,6 +22,9 @@ from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.statements import can_be_censored
 
 _BOUND_ROUNDS = 4
+_NOWHERE_FLAT = ("add", "neg", "abs", "sqrt", "exp", "log", "ilogit", "phi")
+_MOST_FORMULAS = 4
+"""How far back to look through stored formulas, which a recursion would make endless."""
 
 
 def fold_recursion(store: Store, stage: Stage[Computed]) -> None:
@@ -65,9 +71,46 @@ def inline_nodes(store: Store, flow: Flow[Computed]) -> None:
         for node in maps:
             if isinstance(node, Map):
                 for rows, (value,) in inline(store, node.exprs[:1], len(node.cells)):
+                    (value,) = _with_open_ends(store, [value])
                     store.assign(node.cells[rows], value, stored=node.stored or stage.recursive)
                     if not stage.recursive:
                         _find_twins(store, node.cells[rows], value)
+
+
+def _with_open_ends(store: Store, exprs: Sequence[Expr]) -> list[Expr]:
+    """Keeps trunc(s) below 8 if s is continuous and at most 8.
+
+    That value has probability zero, but rounding can reach it, and a subscript would then leave
+    its array.
+    """
+
+    def short_of_the_end(part: Expr, args: tuple[Expr, ...]) -> Expr | None:
+        if part.op != "floor" or not math.isfinite(end := args[0].facts.high):
+            return None
+        (x,), last = args, round(end) - 0.5
+        if math.isclose(end, round(end), abs_tol=1e-300) and x.facts.low < last:
+            return floor(minimum(x, last)) if _is_continuous(store, x) else None
+        return None
+
+    return rebuild(exprs, short_of_the_end)
+
+
+def _is_continuous(store: Store, value: Expr, depth: int = 0) -> bool:
+    """Whether it surely has no probability at either end of its range."""
+    if value.is_read:
+        kinds = store.kind[value.data]
+        if depth < _MOST_FORMULAS and (kinds == Kind.COMPUTED).all():
+            return all(
+                isinstance(node, Map) and _is_continuous(store, node.exprs[0], depth + 1)
+                for node in store.definers(value.data)
+            )
+        return bool((kinds == Kind.UNKNOWN).all() and not store.is_whole(value.data).any())
+    if value.op in ("mul", "times", "div"):
+        return all(
+            bool(np.all(arg.data != 0)) if arg.is_constant else _is_continuous(store, arg, depth)
+            for arg in value.args
+        )
+    return value.op in _NOWHERE_FLAT and any(_is_continuous(store, x, depth) for x in value.args)
 
 
 def _find_twins(store: Store, cells: Ints, value: Expr) -> None:
@@ -117,7 +160,7 @@ def inline_plate(plate: Plate) -> list[Plate]:
     law, pieces = plate.law, []
     for rows, scalars in inline(law.store, law.scalars(), plate.rows):
         whole = len(rows) == plate.rows
-        part = law.changed(scalars, None if whole else rows)
+        part = law.changed(_with_open_ends(law.store, scalars), None if whole else rows)
         shared = tuple(p.shared() if isinstance(p, View) else p for p in part.parameters)
         part = replace(part, parameters=shared)
         if part.censoring and can_be_censored(part) and not part.links and not plate.censored:

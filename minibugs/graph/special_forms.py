@@ -25,6 +25,7 @@ from minibugs.errors import ModelError
 from minibugs.graph.context import located
 from minibugs.graph.lookup import distribution_of, wrong_arity
 from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.scope import Run
 from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.tree import Call, Relation, Variable
 
@@ -93,7 +94,7 @@ def _of_distribution(quantity: Quantity, name: str, lowering: Subscripts, call: 
             return _checked(quantity, law, lowering.scalar(x, "x"))
         if quantity in (_cumulative, _quantile):
             raise Mismatch(f"{name} has no cdf or quantiles")
-        value = lowering.array(x)
+        value = lowering.vector(x) if entry.space.rank == 1 else lowering.array(x)
         require_shape("x", value, shape)
         if entry.ragged:
             require_equal_lengths(value, law.array(0))
@@ -125,9 +126,21 @@ def _extents(lowering: Subscripts, call: Call) -> Value:
             shape = lowering.cells_of(argument).shape
             return _extents_of(call, lowering, shape, const(math.prod(shape)))
         view = View(store, *lowering.selection(argument))
+        if call.name == "dim" and len(argument.subscripts) > 1:
+            return _extent_of_each_slot(lowering, argument)
     else:
         view = lowering.array(argument, ragged=True)
     return _extents_of(call, lowering, view.shape, view.length)
+
+
+def _extent_of_each_slot(lowering: Subscripts, variable: Variable) -> View:
+    """JAGS keeps the extents of 1 here, though it drops them from the slice itself."""
+    rows, columns = lowering.scope.rows, []
+    shape = lowering.cells_of(variable).shape
+    for subscript, extent in zip(variable.subscripts or (), shape, strict=True):
+        slot = lowering.subscript(subscript) if subscript else Run.whole(extent, rows)
+        columns.append(slot.lengths[slot.which] if isinstance(slot, Run) else np.ones(rows))
+    return View.of(lowering.store, lowering.store.constant(np.column_stack(columns)))
 
 
 def _extents_of(call: Call, lowering: Subscripts, shape: tuple[int, ...], length: Expr) -> Value:

@@ -97,10 +97,12 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
     lowering, store = Lowering(layout.context, scope), graph.store
     target, law = layout.target(relation, scope), lowering.law(call)
     entry, is_data = law.distribution, relation.target.name in graph.given
+    if call.name == "dsum" and target.shape:
+        target, law = _scalar_sums(relation, target, law, lowering)
     with located(call.span, call.name):
         shape = law.shape()
     lengths = law.array(0).length.data if shape and entry.ragged else np.array(np.prod(shape))
-    _require_same_shape(relation, target, shape, np.broadcast_to(lengths, scope.rows))
+    _require_same_shape(relation, target, shape, np.broadcast_to(lengths, law.rows))
     # Bounds on a node that is neither data nor childless are part of a prior.
     is_childless = relation.target.name in layout.context.childless
     is_observation = is_data or (is_childless and bool(relation.bounds) and _is_random(law))
@@ -138,6 +140,20 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
         if layout.context.fractional_counts and entry in MAY_BE_FRACTIONAL:
             exact = replace(exact, fractional=True)
         graph.plates.append(replace(part, law=exact, observed=True, censored=False))
+
+
+def _scalar_sums(
+    relation: Relation, target: Target, law: Law, lowering: Lowering
+) -> tuple[Target, Law]:
+    """A dsum of arrays, as one row for each element."""
+    assert isinstance(relation.value, Call)
+    terms = [lowering.array(argument) for argument in relation.value.arguments]
+    for term in terms:
+        _require_same_shape(relation, target, term.shape, term.length.column(law.rows))
+    cells = target.cells.reshape(-1, 1)
+    lines = np.column_stack([term.cells().ravel() for term in terms])
+    law = replace(law, parameters=(View.of(law.store, lines),), rows=len(cells))
+    return Target(cells, (), np.ones(len(cells), int)), law
 
 
 def _is_random(law: Law) -> bool:

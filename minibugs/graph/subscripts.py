@@ -50,6 +50,7 @@ class Subscripts(Operands):
 
     def _run_of(self, view: View, expression: Expression, what: str) -> Run:
         self.require_fixed(view, expression, what)
+        view = view.by_column()
         lengths = np.full(len(view.menus), view.size) if view.lengths is None else view.lengths
         row_of_menu = np.zeros(len(view.menus), np.int64)
         row_of_menu[view.which] = np.arange(view.rows)
@@ -224,7 +225,7 @@ class Subscripts(Operands):
             choice = self._guarded(index, variable, subscript, whole.size) - 1
             return self.store.pick(whole, const(0), choice)
 
-        return elementwise(element, indices)
+        return elementwise(element, indices.by_column())
 
     def _undefined(self, variable: Variable, menus: Ints, which: Ints, holes: Mask) -> ModelError:
         name, row = variable.name, int(np.any(holes, axis=(1, 2))[which].argmax())

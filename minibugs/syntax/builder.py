@@ -121,7 +121,8 @@ class TreeBuilder:
             )
         return Relation(target, distribution, True, self._span(target, distribution))
 
-    def deterministic(self, target: Variable | Call, value: Expression) -> Relation:
+    def deterministic(self, target: Variable | Call, *rest: Any) -> Relation:
+        value = rest[-1]
         span = self._span(target, value)
         if isinstance(target, Variable):
             return Relation(target, value, False, span)

@@ -140,6 +140,8 @@ class Trail:
             return "~ is followed by a distribution, as in ~ dnorm(0, 1); for a formula use <-"
         if previous + token == "->":
             return "the arrow points left, as in y <- 2 * x"
+        if expected == {"MINUS"}:
+            return "a node is followed by ~ and its distribution, or by <- and its value"
         if "NUMBER" in expected:
             return f"a number, a name or ( must follow {previous!r}"
         if token in _CLOSERS.values():

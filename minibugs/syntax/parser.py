@@ -22,7 +22,7 @@ _TYPOGRAPHY = str.maketrans(
     "----~~**^=\"\"''  ",
 )
 _COMMENT = re.compile(r"#.*|/\*(?s:.*?)(\*/|\Z)")
-_STATEMENT = r"(?P<start>for\s*\(|[\w.]+(\([^\n~<]*\)|\[[^\n~<]*\])?\s*(~|<-))"
+_STATEMENT = r"(?P<start>for\s*\(|[\w.]+(\([^\n~<]*\)|\[[^\n~<]*\])?\s*(~|<[ \t]*-))"
 _builder: ContextVar[TreeBuilder] = ContextVar("builder")
 
 
