@@ -1,212 +1,330 @@
-"""Jointly normal posteriors, and normal-gamma ones, where one gamma scales every precision."""
+"""Jointly normal posteriors, and normal-gamma ones, where one gamma scales every precision.
+
+A model may fall into many independent groups of unknowns, so all the groups are solved at once.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import partial
-from typing import cast
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from minibugs.algebra.calculus import linear_form
-from minibugs.algebra.expr import Expr, reads_in
-from minibugs.algebra.indexing import Floats, Ints, join, split_rows
+from minibugs.algebra.expr import Expr, as_expr
+from minibugs.algebra.indexing import Floats, Ints, Mask, expand, join, offsets, split_rows
+from minibugs.algebra.nodes import links_of, touching
+from minibugs.algebra.ops import special
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import Kind, Store
+from minibugs.algebra.views import View
 from minibugs.catalog import conjugacy, continuous
 from minibugs.exact import marginals as m
 from minibugs.exact.solution import Solution
 from minibugs.graph.model import Plate
-from minibugs.structure.gaussian import find_gaussian, gaussian_block
+from minibugs.structure.gaussian import Products, find_gaussian, gaussian_block
 from minibugs.structure.target import Target
 
 MOST_UNKNOWNS = 3000
-_MOST_GROUPS = 300
+"""In one group."""
+_MOST_COVARIANCES = 3 * MOST_UNKNOWNS**2
+"""In all the groups, of which the smallest are solved. It bounds the time and the memory."""
 _MOST_CONDITION = 1e12
+_SCALED = (continuous.NORMAL, continuous.LOG_NORMAL)
 
 
-@dataclass
-class Joint:
-    """x | tau is normal with this mean and covariance / tau. tau is Gamma(shape, rate), or 1."""
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Independent sets of normal unknowns, each perhaps with a tau that scales its precisions."""
 
     cells: Ints
-    mean: Floats
-    covariance: Floats
-    tau: int | None
-    shape: float = math.inf
-    rate: float = math.inf
+    """One group after another."""
+    sizes: Ints
+    taus: Ints | None
 
-    def _marginals(self, mean: Floats, variance: Floats) -> m.Marginals:
-        if self.tau is None:
+    @cached_property
+    def owner(self) -> Ints:
+        """The group of each of the cells."""
+        return expand(self.sizes)[0]
+
+    def kept(self, wanted: Mask) -> Groups:
+        taus = None if self.taus is None else self.taus[wanted]
+        return Groups(self.cells[wanted[self.owner]], self.sizes[wanted], taus)
+
+    @property
+    def unknowns(self) -> Ints:
+        return self.cells if self.taus is None else join([self.cells, self.taus])
+
+    @cached_property
+    def _starts(self) -> tuple[Ints, Ints]:
+        return offsets(self.sizes)[:-1], offsets(self.sizes**2)[:-1]
+
+    def entry(self, first: Ints, second: Ints) -> Ints:
+        """Where a pair of places in one group is found, among the groups' matrices end to end."""
+        group, (cell_starts, matrix_starts) = self.owner[first], self._starts
+        row, column = first - cell_starts[group], second - cell_starts[group]
+        return np.asarray(matrix_starts[group] + row * self.sizes[group] + column)
+
+    def group_of_rows(self, plate: Plate) -> Ints:
+        """For each row, that of the unknowns in it or read by it."""
+        number = np.zeros(plate.law.store.size, np.int64)
+        number[self.cells] = self.owner
+        if self.taus is not None:
+            number[self.taus] = np.arange(len(self.taus))
+        found = np.zeros(plate.rows, np.int64)
+        for menus, which in plate.all_links:
+            highest = number[menus].max(axis=1)
+            found = np.maximum(found, highest if which is None else highest[which])
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """In each group, x | tau is normal with covariance / tau. tau is Gamma(shape, rate), or 1."""
+
+    groups: Groups
+    mean: Floats
+    covariances: Floats
+    """The groups' matrices, end to end."""
+    log_determinants: Floats
+    """Of each group's precision matrix."""
+    gamma: tuple[Floats, Floats] | None = None
+    """The shape and rate of each tau."""
+
+    def kept(self, wanted: Mask) -> Joint:
+        return Joint(
+            self.groups.kept(wanted),
+            self.mean[wanted[self.groups.owner]],
+            self.covariances[wanted.repeat(self.groups.sizes**2)],
+            self.log_determinants[wanted],
+            self.gamma and (self.gamma[0][wanted], self.gamma[1][wanted]),
+        )
+
+    def _marginals(self, group: Ints, mean: Floats, variance: Floats) -> m.Marginals:
+        if self.gamma is None:
             return m.Normal(mean, np.sqrt(variance))
-        return m.StudentT(2 * self.shape, mean, np.sqrt(variance * self.rate / self.shape))
+        shape, rate = (each[group] for each in self.gamma)
+        return m.StudentT(2 * shape, mean, np.sqrt(variance * rate / shape))
 
     def elements(self) -> m.Marginals:
-        return self._marginals(self.mean, np.diag(self.covariance))
+        places = np.arange(len(self.mean))
+        variance = self.covariances[self.groups.entry(places, places)]
+        return self._marginals(self.groups.owner, self.mean, variance)
 
     def linear(
-        self, store: Store, value: Expr, rows: int, noise: Floats | float = 0.0
+        self,
+        store: Store,
+        value: Expr,
+        rows: int,
+        noise: Floats | float = 0.0,
+        taus: Ints | None = None,
     ) -> m.Marginals | None:
+        """`noise` is a further variance, which in each row is over that one of the `taus`."""
         linear = linear_form(value, lambda _: True)
         if linear is None or not linear.slopes or any(read.op != "ref" for read in linear.slopes):
             return None
         cells = np.stack([read.column(rows) for read in linear.slopes], 1)
         slopes = np.stack([slope.column(rows) for slope in linear.slopes.values()], 1)
-        place = np.minimum(np.searchsorted(self.cells, cells), len(self.cells) - 1)
-        own, fixed = self.cells[place] == cells, store.kind[cells] == Kind.FIXED
-        if not (own | fixed).all():
+        place = np.full(store.size, -1)
+        place[self.groups.cells] = np.arange(len(self.mean))
+        own, place = place[cells] >= 0, np.maximum(place[cells], 0)
+        if not (own | (store.kind[cells] == Kind.FIXED)).all():
             return None
-        mean = linear.offset.column(rows) + (
-            slopes * np.where(own, self.mean[place], store.low[cells])
-        ).sum(axis=1)
-        slopes = slopes * own
-        variance = noise + sum(
-            (slopes[:, [k]] * slopes * self.covariance[place[:, [k]], place]).sum(axis=1)
-            for k in range(cells.shape[1])
-        )
-        return self._marginals(mean, np.asarray(variance)) if np.all(variance > 0) else None
+        group = np.where(own, self.groups.owner[place], -1)
+        last = group.max(axis=1)
+        if self.groups.taus is not None:  # a sum of t variables of different groups is none
+            is_one_group = ((group == last[:, None]) | ~own).all() and (last >= 0).all()
+            if not is_one_group or (taus is not None and (taus != self.groups.taus[last]).any()):
+                return None
+        centres = np.where(own, self.mean[place], store.low[cells])
+        mean, variance = linear.offset.column(rows) + (slopes * centres).sum(axis=1), noise
+        for k in range(cells.shape[1]):
+            together = own & (group == group[:, [k]])
+            pairs = self.groups.entry(place[:, [k]], np.where(together, place, place[:, [k]]))
+            variance = variance + (
+                slopes[:, [k]] * slopes * together * self.covariances[pairs]
+            ).sum(1)
+        return self._marginals(last, mean, np.asarray(variance)) if np.all(variance > 0) else None
 
     def predictive(self, plate: Plate) -> m.Marginals | None:
-        law = plate.law
+        law, taus = plate.law, None
         if plate.distribution is not continuous.NORMAL or law.is_bounded:
             return None
-        weight = _weight(law.scalar(1), self.tau, law.store)
-        return (
-            None
-            if weight is None
-            else self.linear(law.store, law.scalar(0), plate.rows, 1 / weight.column(plate.rows))
+        weight = law.scalar(1)
+        if self.gamma is not None:
+            if (multiple := _as_multiple(weight)) is None:
+                return None
+            weight, taus = multiple[0], multiple[1].column(plate.rows)
+        if not weight.is_constant:
+            return None
+        return self.linear(
+            law.store, law.scalar(0), plate.rows, 1 / weight.column(plate.rows), taus
         )
 
 
-def _weight(precision: Expr, tau: int | None, store: Store) -> Expr | None:
-    """The constant w, if the precision is w times tau."""
-    if tau is None:
-        return precision if precision.is_constant else None
-    read, linear = store.read(np.array([tau])), linear_form(precision, lambda _: True)
-    if linear is None or not linear.offset.equals(0) or list(linear.slopes) != [read]:
+def _as_multiple(precision: Expr) -> tuple[Expr, Expr] | None:
+    """The constant w and the read of tau, if the precision is w times tau."""
+    linear = linear_form(precision, lambda _: True)
+    if linear is None or not linear.offset.equals(0) or len(linear.slopes) != 1:
         return None
-    return linear.slopes[read]
+    ((read, weight),) = linear.slopes.items()
+    return (weight, read) if read.op == "ref" else None
 
 
 def solve_normal(solution: Solution, target: Target, labels: Ints) -> list[Joint]:
     store, unknowns = target.store, target.unknowns()
-    normal = store.mask(find_gaussian(target, store.mask())[0]) if len(unknowns) else store.mask()
-    counts = np.bincount(labels[unknowns], minlength=len(labels))
-    others = np.bincount(labels[unknowns[~normal[unknowns]]], minlength=len(labels))
-    hopeful = unknowns[
-        ((others <= 1) & (others < counts) & (counts <= MOST_UNKNOWNS))[labels[unknowns]]
-    ]
+    if not len(unknowns):
+        return []
+    is_normal = store.mask(find_gaussian(target, store.mask())[0])[unknowns]
+    normals, others = (
+        each[np.lexsort((each, labels[each]))]
+        for each in (unknowns[is_normal], unknowns[~is_normal])
+    )
+    sizes, spare = (np.bincount(labels[each], minlength=len(labels)) for each in (normals, others))
+    hopeful = (sizes > 0) & (spare <= 1) & (sizes + spare <= MOST_UNKNOWNS)
+    smallest_first = np.flatnonzero(hopeful)[np.argsort(sizes[hopeful], kind="stable")]
+    hopeful[smallest_first] = np.cumsum(sizes[smallest_first] ** 2) <= _MOST_COVARIANCES
     joints = []
-    for rows in split_rows(labels[hopeful])[:_MOST_GROUPS]:
-        cells = hopeful[rows]
-        joint = _solve_group(
-            target.split(cells)[0], np.sort(cells[normal[cells]]), cells[~normal[cells]], solution
-        )
-        if joint:
-            joints.append(joint)
+    for count in (0, 1):
+        chosen = hopeful & (spare == count)
+        taus = others[chosen[labels[others]]] if count else None
+        groups = Groups(normals[chosen[labels[normals]]], sizes[chosen], taus)
+        if joint := _solve_groups(target, groups):
+            _record(solution, joint)
             solution.derivers.append(partial(joint.linear, store))
+            joints.append(joint)
     return joints
 
 
-def _scale_prior(target: Target, tau: int) -> tuple[Expr, Expr] | None:
-    """The gamma prior of tau, if tau scales every precision and does nothing else."""
-    store = target.store
-    (prior,) = [plate for plate in target.priors if (plate.cells == tau).any()]
-    normals = [
-        plate
-        for plate in target.plates
-        if plate is not prior and plate.distribution is not continuous.FLAT
+def _solve_groups(target: Target, groups: Groups) -> Joint | None:
+    if len(groups.cells) and groups.taus is not None:
+        groups = groups.kept(_tau_only_scales(target.split(groups.unknowns)[0], groups))
+    if not len(groups.cells):
+        return None
+    joint = _given_unit_scale(target.split(groups.unknowns)[0], groups)
+    if joint and len(joint.mean) and groups.taus is not None:
+        joint = _with_scales(target.split(joint.groups.unknowns)[0], joint)
+    return joint if joint and len(joint.mean) else None
+
+
+def _gamma_prior(plate: Plate) -> tuple[Floats, Floats] | None:
+    """The shape and rate in each row, if the plate is a gamma prior with fixed parameters."""
+    convert = conjugacy.GAMMA.priors.get(plate.distribution)
+    if plate.observed or plate.links or plate.law.is_bounded or convert is None:
+        return None
+    found = [
+        as_expr(x).column(plate.rows)
+        for x in convert(*plate.law.parameters) or ()
+        if not isinstance(x, View)
     ]
-    if (
-        prior.distribution not in conjugacy.GAMMA.priors
-        or prior.links
-        or prior.law.is_bounded
-        or prior.rows > 1
-    ):
+    return (found[0], found[1]) if found else None
+
+
+def _tau_only_scales(target: Target, groups: Groups) -> Mask:
+    """The groups whose tau has a gamma prior, scales every precision, and does nothing else."""
+    assert groups.taus is not None
+    store, valid = target.store, np.ones(len(groups.sizes), bool)
+    is_tau = store.mask(groups.taus)
+    for whole in target.plates:
+        own = is_tau[whole.cells].any(axis=1)
+        for plate in whole.where(own):
+            valid[groups.group_of_rows(plate)] &= _gamma_prior(plate) is not None
+        for plate in whole.where(~own) if whole.distribution is not continuous.FLAT else ():
+            is_scaled = _is_scaled(plate, is_tau)
+            # A row that reads computed cells may not show its group, so all above it are dropped.
+            for part in plate.where(~is_scaled):
+                touched = target.flow.upstream(store.mask(join(x.cells() for x in part.all_links)))
+                valid[groups.owner[touched[groups.cells]]] = False
+                valid[touched[groups.taus]] = False
+    return valid
+
+
+def _is_scaled(plate: Plate, is_tau: Mask) -> Mask:
+    """The rows that are normal with a multiple of a tau for their precision, and a plain mean."""
+    law, store = plate.law, plate.law.store
+    is_normal = plate.distribution in _SCALED and not law.is_bounded
+    if not is_normal or (multiple := _as_multiple(law.scalar(1))) is None:
+        return np.zeros(plate.rows, bool)
+    barred = store.of_kind(Kind.COMPUTED)
+    barred[: len(is_tau)] |= is_tau
+    is_plain = ~touching(links_of([law.scalar(0)], plate.rows), plate.rows, barred)
+    return np.asarray(is_plain & is_tau[multiple[1].column(plate.rows)])
+
+
+def _given_unit_scale(target: Target, groups: Groups) -> Joint | None:
+    """The groups whose posterior is proper, as they would be if every tau were 1."""
+    store, sizes = target.store, groups.sizes
+    if not (quadratics := find_gaussian(target, store.mask())[1]):
         return None
-    for plate in normals:
-        if (
-            plate.distribution not in (continuous.NORMAL, continuous.LOG_NORMAL)
-            or plate.law.is_bounded
-        ):
-            return None
-        means = join(read.data for read in reads_in([plate.law.scalar(0)]))
-        if (
-            _weight(plate.law.scalar(1), tau, store) is None
-            or tau in means
-            or (store.kind[means] == Kind.COMPUTED).any()
-        ):
-            return None
-    found = conjugacy.GAMMA.priors[prior.distribution](*prior.law.parameters)
-    return cast("tuple[Expr, Expr] | None", found)
+    block = gaussian_block(store, groups.cells, quadratics)
+    taus = groups.cells[:0] if groups.taus is None else groups.taus
+    ones = memory_with(store, taus, np.ones(len(taus)))
+
+    def added_up(products: Products, places: Ints, count: int) -> Floats:
+        if not len(places):
+            return np.zeros(count)
+        factor = store.read(products.first) * store.read(products.second)
+        values = products.coefficient * values_at(store, [factor], len(places), ones)[0]
+        return np.bincount(places, values, count).astype(np.float64)
+
+    entries = groups.entry(block.precision.row, block.precision.column)
+    matrices = added_up(block.precision, entries, int((sizes**2).sum()))
+    vectors = added_up(block.shift, block.shift.row, len(groups.cells))
+    log_determinants, starts = np.zeros(len(sizes)), offsets(sizes)
+    for alike in split_rows(sizes):
+        places = starts[alike, None] + np.arange(sizes[alike[0]])
+        square = groups.entry(places[:, :, None], places[:, None, :])
+        covariance, log_determinants[alike] = _inverted(matrices[square])
+        matrices[square] = covariance
+        vectors[places] = (covariance @ vectors[places][..., None])[..., 0]
+    is_proper = np.isfinite(log_determinants + np.bincount(groups.owner, vectors))
+    return Joint(groups, vectors, matrices, log_determinants).kept(is_proper)
 
 
-def _solve_group(target: Target, cells: Ints, scale: Ints, solution: Solution) -> Joint | None:
-    from scipy.sparse import coo_array
+def _inverted(precisions: Floats) -> tuple[Floats, Floats]:
+    """The inverses and log determinants of a stack of matrices.
 
-    store, size, tau = target.store, len(cells), int(scale[0]) if len(scale) else None
-    quadratics = find_gaussian(target, store.mask())[1]
-    if not quadratics or (tau is not None and _scale_prior(target, tau) is None):
-        return None
-    block = gaussian_block(store, cells, quadratics)
-    ones = memory_with(store, scale, np.ones(len(scale)))
-
-    def assembled(products: tuple[Ints, Ints, Floats, Ints, Ints], width: int) -> Floats:
-        row, column, coefficient, first, second = products
-        factors = (
-            values_at(store, [store.read(first) * store.read(second)], len(row), ones)[0]
-            if len(row)
-            else 0
-        )
-        return np.asarray(
-            coo_array((coefficient * factors, (row, column)), shape=(size, width)).toarray()
-        )
-
-    precision, shift = assembled(block.precision, size), assembled(block.shift, 1)[:, 0]
-    with np.errstate(all="ignore"):
-        units = np.diag(precision) ** -0.5
-        scaled = precision * np.outer(units, units)
-    if not np.isfinite(scaled).all() or not np.isfinite(shift).all():
-        return None
+    The latter are NaN where a matrix is singular, or too near it for the arithmetic to be trusted.
+    """
+    units = np.diagonal(precisions, axis1=1, axis2=2) ** -0.5
+    outer = units[:, :, None] * units[:, None, :]
+    scaled = precisions * outer
+    scaled[~np.isfinite(scaled).all(axis=(1, 2))] = 0
     values, vectors = np.linalg.eigh(scaled)
-    if not values[0] * _MOST_CONDITION > values[-1]:
-        return None  # improper, or too near it for the arithmetic to be trusted
-    covariance = (vectors / values) @ vectors.T * np.outer(units, units)
-    joint = Joint(cells, covariance @ shift, covariance, tau)
-    log_density = 0.5 * (np.log(values).sum() - size * math.log(2 * math.pi)) - np.log(units).sum()
-    if tau is not None:
-        if not _solve_scale(joint, target):
-            return None
-        centre = joint.shape / joint.rate
-        log_density += (
-            (size / 2 - 1) * math.log(centre)
-            + joint.shape * (math.log(joint.shape) - 1)
-            - math.lgamma(joint.shape)
-        )
-        solution.add(scale, m.Gamma(joint.shape, joint.rate))
-        solution.centres.append((scale, np.array([centre])))
-    solution.add(cells, joint.elements())
-    solution.centres.append((cells, joint.mean))
-    solution.log_density_at_centres += log_density
-    solution.methods.append(
-        (join([cells, scale]), "joint normal-gamma update" if len(scale) else "joint normal update")
-    )
-    return joint
+    inverses = (vectors / values[:, None, :]) @ vectors.transpose(0, 2, 1) * outer
+    logs = (np.log(values) - 2 * np.log(units)).sum(axis=1)
+    return inverses, np.where(values[:, 0] * _MOST_CONDITION > values[:, -1], logs, np.nan)
 
 
-def _solve_scale(joint: Joint, target: Target) -> bool:
-    assert joint.tau is not None
-    store, prior = target.store, _scale_prior(target, joint.tau)
-    assert prior is not None
-    shape, rate = (float(x.data) if isinstance(x, Expr) else x for x in prior)
-    memory = memory_with(store, np.append(joint.cells, joint.tau), np.append(joint.mean, 1.0))
+def _with_scales(target: Target, joint: Joint) -> Joint:
+    """Adds the marginal posterior of each tau, and keeps the groups in which that is proper."""
+    store, groups, count = target.store, joint.groups, len(joint.groups.sizes)
+    memory = memory_with(store, groups.unknowns, np.append(joint.mean, np.ones(count)))
+    shape, rate = -groups.sizes / 2, np.zeros(count)
     for plate in target.plates:
-        pair = next((p for p in conjugacy.GAMMA.pairs if p.child is plate.distribution), None)
-        if pair is not None and plate.distribution in (continuous.NORMAL, continuous.LOG_NORMAL):
-            count, square = pair.adds(plate.value(), *plate.law.parameters)
-            adds = [plate.weighted(count), plate.weighted(square * plate.law.scalar(1))]
-            to_shape, to_rate = values_at(store, adds, plate.rows, memory)
-            shape, rate = shape + float(to_shape.sum()), rate + float(to_rate.sum())
-    joint.shape, joint.rate = shape - len(joint.cells) / 2, rate
-    return joint.shape > 0
+        if plate.distribution in _SCALED:
+            pair = next(p for p in conjugacy.GAMMA.pairs if p.child is plate.distribution)
+            half, square = pair.adds(plate.value(), *plate.law.parameters)
+            amounts = [plate.weighted(half), plate.weighted(square * plate.law.scalar(1))]
+            adds = values_at(store, amounts, plate.rows, memory)
+        else:
+            adds = list(_gamma_prior(plate) or ())
+        for total, added in zip((shape, rate), adds, strict=False):
+            total += np.bincount(groups.group_of_rows(plate), added, count)
+    return replace(joint, gamma=(shape, rate)).kept(shape > 0)
+
+
+def _record(solution: Solution, joint: Joint) -> None:
+    groups, title = joint.groups, "joint normal update"
+    log_density = 0.5 * (joint.log_determinants - groups.sizes * math.log(2 * math.pi))
+    if joint.gamma is not None and groups.taus is not None:
+        (shape, rate), title = joint.gamma, "joint normal-gamma update"
+        log_density += (groups.sizes / 2 - 1) * np.log(shape / rate)
+        log_density += shape * (np.log(shape) - 1) - special("gammaln")(shape)
+        solution.add(groups.taus, m.Gamma(shape, rate))
+        solution.centres.append((groups.taus, shape / rate))
+    solution.add(groups.cells, joint.elements())
+    solution.centres.append((groups.cells, joint.mean))
+    solution.log_density_at_centres += float(log_density.sum())
+    solution.methods.append((groups.unknowns, title))

@@ -160,3 +160,53 @@ def test_bayes_factor(examples):
     assert found.bayes_factor == pytest.approx(16 * special.beta(8, 5) / special.beta(5, 4))
     with pytest.raises(ModelError, match="not exact"):
         minibugs.evidence("clinics.bug", data="clinics.csv")
+
+
+def test_any_number_of_independent_pairs():
+    y = np.linspace(-3, 3, 1000)
+    result = exact(
+        """for (i in 1:1000) {
+            a[i] ~ dnorm(0, 1)  b[i] ~ dnorm(a[i], 1)  y[i] ~ dnorm(b[i], 1)  d[i] <- b[i] - a[i]
+        }
+        across <- a[1] - 2 * a[1000]""",
+        {"y": y},
+        monitor=["a[301]", "b[1000]", "d[700]", "across"],
+    )
+    sd = (2 / 3) ** 0.5
+    assert_is(result, "a[301]", stats.norm(y[300] / 3, sd))
+    assert_is(result, "b[1000]", stats.norm(2, sd))
+    assert_is(result, "d[700]", stats.norm(y[699] / 3, sd))
+    assert_is(result, "across", stats.norm(-3, sd * 5**0.5))
+    assert result.log_marginal_likelihood == pytest.approx(stats.norm(0, 3**0.5).logpdf(y).sum())
+
+
+def test_many_normal_gamma_groups_of_different_sizes():
+    text = """for (g in 1:length(n)) {
+        t[g] ~ dgamma(2, g)
+        for (k in 1:n[g]) { b[g, k] ~ dnorm(0, t[g])  y[g, k] ~ dnorm(b[g, k], t[g]) }
+        new[g] ~ dnorm(b[g, 1], 4 * t[g])
+    }"""
+    n, y = 1 + np.arange(400) % 3, np.random.default_rng(0).normal(size=(400, 3))
+    y[np.arange(3) >= n[:, None]] = NA
+    result = exact(text, {"n": n, "y": y}, monitor=["t", "b", "new"])
+    shape, rate = 2 + n / 2, np.arange(1, 401) + np.nansum(y**2, axis=1) / 4
+    for g in (0, 301, 398):
+        assert_is(result, f"t[{g + 1}]", stats.gamma(shape[g], scale=1 / rate[g]))
+        for name, variance in ((f"b[{g + 1},1]", 0.5), (f"new[{g + 1}]", 0.75)):
+            scale = (variance * rate[g] / shape[g]) ** 0.5
+            assert_is(result, name, stats.t(2 * shape[g], y[g, 0] / 2, scale))
+    alone = (stats.multivariate_t(np.zeros(k), g, df=4) for g, k in enumerate(n, 1))
+    expected = sum(law.logpdf(line[: law.dim]) for law, line in zip(alone, y, strict=True))
+    assert result.log_marginal_likelihood == pytest.approx(expected)
+
+
+def test_a_group_with_no_closed_form_spoils_no_other():
+    text = """model {
+        for (g in 1:3) { t[g] ~ dgamma(2, 1)  b[g] ~ dnorm(0, t[g])  y[g] ~ dnorm(b[g], t[g]) }
+        z ~ dnorm(b[2], 1)
+        across <- b[1] + b[3]
+    }"""
+    rows = minibugs.run(text, {"y": [1, 2, 3], "z": 0}, draws=20).summary
+    methods = [rows[name].method for name in ("b[1]", "b[2]", "b[3]", "t[2]")]
+    assert methods == ["exact", "gibbs", "exact", "gibbs"]
+    assert rows["across"].method != "exact"
