@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, overload
 
@@ -27,9 +27,11 @@ from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.graph.inputs import as_list
 from minibugs.graph.transformed import inverted, transformations
 from minibugs.structure.target import has_parents
-from minibugs.syntax.tree import Call
+from minibugs.syntax.tree import Call, Relation
 
 DataFormat = Literal["r", "list", "json", "csv"]
+
+_DUMMIES = {("dpois", "zero"): 0, ("dbern", "one"): 1}
 
 
 class Simulation(dict[str, Floats]):
@@ -44,6 +46,14 @@ class Simulation(dict[str, Floats]):
         return "".join(comments * (format in ("r", "list"))) + write_data(self, format)
 
 
+def _is_bare_likelihood(relation: Relation, data: Mapping[str, Floats]) -> bool:
+    """dloglik, or the zeros or ones trick. Of dummies in the data, only the name tells."""
+    assert isinstance(relation.value, Call)
+    name = relation.target.name
+    dummy = _DUMMIES.get((relation.value.name, name.lower().partition(".")[0].rstrip("s")))
+    return relation.value.name == "dloglik" or (name in data and bool((data[name] == dummy).all()))
+
+
 def _untransformed(problem: Problem) -> tuple[Problem, dict[str, str]]:
     """The model with its data computed from the nodes that were computed from them.
 
@@ -51,8 +61,12 @@ def _untransformed(problem: Problem) -> tuple[Problem, dict[str, str]]:
     """
     program, evidence = problem.program, problem.inputs.evidence
     for relation in program.relations:
-        if isinstance(relation.value, Call) and relation.value.name == "dloglik":
-            raise ModelError("no data can be drawn from a bare log likelihood", relation.span)
+        if relation.stochastic and _is_bare_likelihood(relation, evidence.values):
+            raise ModelError(
+                "no data can be drawn from a likelihood that is given only by its formula",
+                relation.span,
+                "give the data a distribution of their own",
+            )
     inverses = {}
     for relation in transformations(program, problem.prior.graph):
         if (inverse := inverted(program, relation)) is None:
@@ -123,6 +137,12 @@ class Simulator:
         beside = {r.target.name for r in program.relations if loops & set(map(id, r.loops))}
         parents = {plate.relation.target.name for plate in graph.plates if has_parents(plate)}
         named = {name for file in program.data_files for name in file.names} | graph.given
+        # Bounds that the prior has dropped were data: they stood for censored observations.
+        bounded = {r.target.name for r in program.relations if r.bounds}
+        kept = graph.store.mask(join(plate.cells for plate in graph.plates if plate.law.is_bounded))
+        named |= {
+            n for n in bounded & graph.names.cells.keys() if not kept[graph.names.cells[n]].any()
+        }
         found = [
             name
             for name in self.random

@@ -64,11 +64,19 @@ def test_transformed_data_are_drawn_on_their_own_scale(formula, transform, in_da
         "z[i] <- y[i] - mean(y[])  z[i] ~ dnorm(m, 1)",
         "z[i] <- abs(y[i])  z[i] ~ dnorm(m, 1)",
         "z[i] <- 0  z[i] ~ dpois(10 + pow(y[i] - m, 2))",
+        "zeros[i] ~ dpois(10 + pow(y[i] - m, 2))",
         "z[i] ~ dloglik(-pow(y[i] - m, 2))",
     ],
 )
 def test_real_data_are_never_passed_off_as_drawn(statements):
     with pytest.raises(ModelError, match="no data can be"):
         minibugs.simulate(
-            f"model {{ m ~ dnorm(0, 1)  for (i in 1:2) {{ {statements} }} }}", {"y": [1, 2]}
+            f"model {{ m ~ dnorm(0, 1)  for (i in 1:2) {{ {statements} }} }}",
+            {"y": [1, 2], "zeros": [0, 0]},
         )
+
+
+def test_censored_observations_are_drawn_too():
+    text = "model { r ~ dgamma(2, 1)  t ~ dexp(r)  u ~ dexp(r) C(limit, ) }"
+    drawn = minibugs.simulate(text, {"t": 1, "limit": 5}, values={"r": 1000})
+    assert drawn["t"] < 1 and drawn["u"] < 1
