@@ -202,7 +202,7 @@ for _name, _end in (("min", 0), ("max", -1)):
 
 SPECIAL_FORMS = {
     "length(v[])": "the number of elements",
-    "dim(v[])": "the extents",
+    "dim(v[])": "the extents; for a slice, one for each subscript",
     "cut(x)": "the value of x, through which no likelihood flows back",
     "dX(x, ...), pX(x, ...), qX(p, ...)": "density, cdf and quantile of any scalar distribution dX",
     "logdensity.X(x, ...)": "log density of any distribution dX",
