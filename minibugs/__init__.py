@@ -7,6 +7,7 @@ from minibugs.errors import DataError, MinibugsError, ModelError, UsageError
 
 if TYPE_CHECKING:
     from minibugs.api.calibrating import calibrate
+    from minibugs.api.chains import Chains
     from minibugs.api.checking import check
     from minibugs.api.comparing import compare
     from minibugs.api.drawing import diagram
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
     from minibugs.api.many import fit_many
     from minibugs.api.model import Model, run
     from minibugs.api.networks import Network, learn, query, simulate_cases
+    from minibugs.api.result import Result
+    from minibugs.api.resuming import load, resume
     from minibugs.api.scripts import run_script
     from minibugs.api.simulating import simulate
-    from minibugs.results.result import Result
 
 __version__ = "0.1.0"
 __all__ = [
+    "Chains",
     "DataError",
     "MinibugsError",
     "Model",
@@ -39,8 +42,10 @@ __all__ = [
     "explain",
     "fit_many",
     "learn",
+    "load",
     "mle",
     "query",
+    "resume",
     "run",
     "run_script",
     "simulate",
@@ -49,9 +54,10 @@ __all__ = [
 
 # Each is imported when first used, since start-up time is part of speed.
 _HOMES = {
+    "Chains": "api.chains",
     "Model": "api.model",
     "Network": "api.networks",
-    "Result": "results.result",
+    "Result": "api.result",
     "calibrate": "api.calibrating",
     "check": "api.checking",
     "compare": "api.comparing",
@@ -61,8 +67,10 @@ _HOMES = {
     "explain": "api.explaining",
     "fit_many": "api.many",
     "learn": "api.networks",
+    "load": "api.resuming",
     "mle": "api.estimation",
     "query": "api.networks",
+    "resume": "api.resuming",
     "run": "api.model",
     "run_script": "api.scripts",
     "simulate": "api.simulating",

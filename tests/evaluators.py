@@ -12,15 +12,13 @@ from minibugs.algebra.views import View
 from minibugs.codegen.gradient import differentiate
 from minibugs.codegen.kernels import computing
 from minibugs.codegen.loops import write_program
-from minibugs.codegen.unit import Memory, Unit
+from minibugs.codegen.unit import Memory, compile_function
 
 
 def _run(store, program, memory):
-    unit = Unit(store.size)
-    name = unit.export(lambda frame, _: write_program(frame, program))
-    code = unit.compile()
+    code, function = compile_function(store.size, lambda frame, _: write_program(frame, program))
     own = Memory(code, memory, np.random.SeedSequence())
-    code.call(name, own)
+    own.call(function)
     return own.planes
 
 
@@ -74,13 +72,13 @@ class Bench:
         """The machine code's derivatives of the sum over the rows."""
         store = self.store.copy()
         total = store.variables(1, UNBOUNDED)
-        setup, program = differentiate(store, [Term(rows, value)], variables, total)
+        setup, program, _ = differentiate(store, [Term(rows, value)], variables, total)
         return _run(store, [*setup, *program], self.memory(store))[PLANES, variables]
 
 
 def graph_of(statements, data=None, **reading):
     text = statements if "model" in statements else f"model {{\n{statements}\n}}"
-    return minibugs.Model(text, data, **reading).problem().graph
+    return minibugs.Model(text, data, **reading).problem().graph.copy()
 
 
 def computed(statements, data=None, name="y", **reading):

@@ -9,7 +9,6 @@ from machine import Bench
 from minibugs.algebra.store import set_values
 from minibugs.api.simulating import simulator
 from minibugs.graph.initial_values import Given
-from minibugs.sampling.updates.trajectory import Word
 
 CHAINS, STEPS = 4000, 5
 LIMIT = 6.5
@@ -27,7 +26,7 @@ class Geweke:
 
     @property
     def titles(self):
-        return {u.title for bench in self._benches.values() for u in bench.plan.updates}
+        return {title for bench in self._benches.values() for title in bench.titles}
 
     def _cells(self, graph):
         return np.concatenate([graph.names.cells[name].ravel() for name in self.parameters])
@@ -42,11 +41,9 @@ class Geweke:
         bench = self._benches[key]
         graph, state = bench.graph, bench.graph.memory(bench.graph.store)
         set_values(state, self._cells(graph), unknowns)
-        if not self.plan_for_each_y:
-            set_values(bench.memory.planes, graph.names.cells["y"], drawn["y"])
-        assert bench.sampler.set_state(bench.memory, state) > -np.inf
-        for nuts in bench.chains.nuts:
-            nuts.words(bench.memory)[Word.IS_CURRENT] = 0
+        for memory in () if self.plan_for_each_y else bench.memories:
+            set_values(memory.planes, graph.names.cells["y"], drawn["y"])
+        bench.sampler.set_state(bench.memory, bench.sampler.slots.read(state))
         state[0, bench.cells] = bench.draw()
         return state[0, self._cells(graph)]
 

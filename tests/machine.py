@@ -7,19 +7,19 @@ import numpy as np
 from minibugs.algebra.expr import PLANES
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import set_values
-from minibugs.codegen.gradient import summing
-from minibugs.codegen.kernels import running
 from minibugs.codegen.loops import write_program
-from minibugs.codegen.unit import Memory, Unit
-from minibugs.graph.initial_values import NOTHING_GIVEN
-from minibugs.sampling.chains import Chains
-from minibugs.sampling.compiler import Compiler
-from minibugs.sampling.threads import Crew
-from minibugs.sampling.updates.direct import DirectDraw
-from minibugs.sampling.updates.enumeration import Enumeration
-from minibugs.sampling.updates.gaussian import GaussianDraw
-from minibugs.sampling.updates.slice import RealSlice, WholeSlice
-from minibugs.structure.target import informed, target_of
+from minibugs.codegen.unit import Memory, compile_function
+from minibugs.density.log_density import Total
+from minibugs.mcmc.compiler import Compiler
+from minibugs.mcmc.options import Settings
+from minibugs.mcmc.phases.starting import start
+from minibugs.mcmc.phases.warming import warm_up
+from minibugs.mcmc.run import Run
+from minibugs.mcmc.updates.direct import DirectDraw
+from minibugs.mcmc.updates.enumeration import Enumeration
+from minibugs.mcmc.updates.gaussian import GaussianDraw
+from minibugs.mcmc.updates.slice import RealSlice, WholeSlice
+from minibugs.mcmc.updates.unconstrained import Unconstrained
 
 
 def _rows(store, term, memory):
@@ -32,6 +32,7 @@ def total(store, terms, memory):
 
 def log_joint(graph, cells, values):
     """Of all the informed unknowns, from the plates as the model states them."""
+    graph = graph.copy()
     memory, wanted = memory_with(graph.store, cells, values), graph.store.mask(cells)
     plates = [
         p
@@ -45,74 +46,95 @@ class Bench:
     """One chain of one plan, whose draws hold every informed unknown."""
 
     def __init__(self, graph, strategy, seed=0, burnin=60):
-        self.graph = graph
-        self.cells = target_of(graph, informed(graph, graph.unknowns()[:0])).unknowns()
-        self.sampler, starter = Compiler(graph, self.cells, self.cells[:0])(strategy)
-        self.plan, self.chains = self.sampler.plan, Chains(self.sampler, Crew(lambda: None, False))
-        self.chains.add(starter, NOTHING_GIVEN, np.random.SeedSequence(seed))
-        self.chains.burn_in(burnin)
-        (self.memory,) = self.chains.memories
+        self.graph, compiler = graph, Compiler(graph)
+        self.cells, self.sampler = compiler.target.unknowns(), compiler.sampler(strategy)
+        self.plan, seeds = self.sampler.plan, np.random.SeedSequence(seed)
+        run = Run(compiler, Settings(1, burnin, strategy=strategy), seeds, np.inf)
+        start(run, self.sampler, [])
+        list(warm_up(run, None))
+        (self.memory,) = run.chains.memories
+        self.quantities = compiler.quantities(graph, self.plan, self.plan.state, self.cells)
+        self.memories = [self.memory, *self.quantities.memories(seeds)]
+
+    @property
+    def titles(self):
+        return {each.title for each in (*self.plan.updates(), *self.plan.removed)}
 
     def draw(self):
-        return self.chains.draw(1)[0, 0]
+        states = self.sampler.run(self.memory, 1, 1, self.sampler.addresses)
+        return self.quantities(self.memories[1:], states)[0]
 
     def planes(self):
-        return self.memory.planes[:PLANES, : self.plan.store.size].copy()
+        planes = self.graph.memory(self.plan.store)
+        size = min(planes.shape[1], self.sampler.size)
+        planes[:, :size] = np.where(
+            self.sampler.is_read, self.memory.planes[:PLANES, :size], planes[:, :size]
+        )
+        return planes
 
     def run(self, write, planes, argument=0):
         """Compiles a function for the plan's store. Gives its value, and the memory after it."""
-        unit = Unit(self.plan.store.size)
-        name = unit.export(write)
-        code = unit.compile()
-        memory = Memory(code, planes, np.random.SeedSequence(0))
-        return code.call(name, memory, argument), memory.planes
+        code, function = compile_function(self.plan.store.size, write)
+        memory = Memory(code, planes)
+        return memory.call(function, argument), memory.planes
 
 
 def machine_and_numpy_density(bench):
-    values, store = bench.draw(), bench.graph.store.copy()
-    cell = store.variables(
-        1, store.facts(bench.cells)._replace(low=-np.inf, high=np.inf, whole=False, logs=0)
+    values, store = bench.draw(), bench.plan.store
+    compiled = Total(store, bench.plan.full.all_terms())
+    planes = memory_with(store, bench.cells, values)
+    return bench.run(lambda frame, _: compiled.write(frame), planes)[0], log_joint(
+        bench.graph, bench.cells, values
     )
-    program = running(store, summing(cell, bench.plan.full.on(store).all_terms()))
-    unit = Unit(store.size)
-    name = unit.export(lambda frame, _: write_program(frame, program))
-    code, planes = unit.compile(), memory_with(store, bench.cells, values)
-    planes[0, cell] = 0
-    memory = Memory(code, planes, np.random.SeedSequence(0))
-    code.call(name, memory)
-    return memory.planes[0, cell[0]], log_joint(bench.graph, bench.cells, values)
 
 
 def gradient_and_differences(bench):
     """The compiled gradient along a random direction, and a central difference in NumPy."""
-    (nuts,), store = bench.chains.nuts, bench.plan.store
-    terms = [term for target in bench.plan.targets for term in target.all_terms()]
+    density, store = bench.plan.densities[0], bench.plan.store
+    terms = density.chart.target.all_terms()
     bench.draw()
-    planes, direction = bench.planes(), np.random.default_rng(0).normal(size=nuts.size)
-    program = [*nuts.gradient.setup, *nuts.gradient.program]
-    slope = bench.run(lambda frame, _: write_program(frame, program), planes)[1][
-        PLANES, nuts.coordinates
-    ]
+    point = density.unconstrain(
+        bench.memory, bench.memory.words[None, density.slots.addresses(bench.memory.code.stride)]
+    )
+    slope = density.value_and_gradient(bench.memory, point)[1][0]
+    planes, direction = bench.planes(), np.random.default_rng(0).normal(size=len(slope))
     ends = []
     for step in (1e-6, -1e-6):
-        moved = planes.copy()
-        moved[0, nuts.coordinates] += step * direction
-        ends.append(total(store, terms, moved))
+        planes[0, density.coordinates] = point[0] + step * direction
+        ends.append(total(store, terms, planes))
     return slope @ direction, (ends[0] - ends[1]) / 2e-6
+
+
+def round_trip(bench):
+    """For each chart, the unknowns, and the same after the transform and its inverse."""
+    bench.draw()
+    memory = bench.memory
+    for update in bench.plan.updates():
+        if isinstance(update, Unconstrained):
+            before = memory.words[update.cells]
+            memory.call(update.transforms.unconstrain)
+            memory.call(update.transforms.constrain)
+            yield before, memory.words[update.cells]
 
 
 def conditional_changes(bench):
     """For each update that has a conditional: its title, and its change and the joint's in one move."""
-    for update in bench.plan.updates:
-        if isinstance(update, Enumeration | RealSlice | WholeSlice):
-            yield update.title, *_single_site_changes(bench, update)
-        elif isinstance(update, DirectDraw | GaussianDraw) and bench.plan.strategy == "conjugate":
-            yield update.title, *_direct_changes(bench, update)
+    for stage in bench.plan.stages:
+        for outer in stage.updates:
+            target = (
+                outer.transforms.chart.target if isinstance(outer, Unconstrained) else stage.target
+            )
+            for update in outer.walk():
+                if isinstance(update, Enumeration | RealSlice | WholeSlice):
+                    yield update.title, *_single_site_changes(bench, update, target)
+                elif isinstance(update, DirectDraw | GaussianDraw) and not bench.plan.removed:
+                    yield update.title, *_direct_changes(bench, update)
 
 
-def _single_site_changes(bench, update):
+def _single_site_changes(bench, update, target):
     conditional, cells = update.conditional, getattr(update, "coordinates", update.cells)
-    terms = [term for target in bench.plan.targets for term in target.all_terms()]
+    terms = target.all_terms()
+    bench.draw()
     before, element = bench.planes(), len(cells) // 2
     for _ in range(20):  # for a discrete one, the chain shows which values are possible
         bench.draw()

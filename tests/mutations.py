@@ -131,7 +131,7 @@ def outcome(action, *arguments):
 
 def built(text):
     """The graph, with every density that a run would ask of it."""
-    graph = minibugs.Model(text).problem().graph
+    graph = minibugs.Model(text).problem().graph.copy()
     for plate in graph.plates:
         plate.log_density()
         if not plate.observed and plate.law.can_draw:

@@ -4,14 +4,25 @@ from types import SimpleNamespace
 
 from minibugs.codegen.kernels import Write
 from minibugs.jit import maths, random
-from minibugs.sampling.updates import direct, enumeration, gaussian, slice, trajectory, walk
+from minibugs.mcmc.updates import (
+    backward_sampling,
+    direct,
+    enumeration,
+    gaussian,
+    slice,
+    trajectory,
+)
 
 FAULTS = {
     "halved statistics": (direct, "Write", lambda target, x, add: Write(target, x / 2, add)),
     "wide normal block": (gaussian, "sqrt", lambda x: 1.3 * maths.sqrt(x)),
     "shallow slices": (slice, "log", lambda x: 0.4 * maths.log(x)),
     "flattened weights": (enumeration, "exp", lambda x: maths.exp(x / 2)),
-    "biased walk": (walk, "random", SimpleNamespace(uniform=lambda g: 0.8 * random.uniform(g))),
+    "biased paths": (
+        backward_sampling,
+        "random",
+        SimpleNamespace(uniform=lambda g: 0.8 * random.uniform(g)),
+    ),
     "hot momentum": (
         trajectory,
         "random",

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from minibugs.algebra.flow import strong_components
+
 PACKAGE = Path(__file__).parents[1] / "minibugs"
 LAYERS = [
     "errors", "limits", "text", "bundled_files", "extras", "syntax", "data", "algebra", "catalog",
-    "graph", "structure", "exact", "jit", "codegen", "diagnostics", "sampling", "estimate",
+    "graph", "structure", "exact", "jit", "codegen", "density", "diagnostics", "mcmc", "estimate",
     "results", "networks", "scripts", "api", "cli",
 ]  # fmt: skip
 
@@ -35,3 +37,19 @@ def test_a_layer_imports_only_those_before_it(layer):
 def test_the_staging_layer_knows_no_statistics():
     for path in PACKAGE.glob("jit/*.py"):
         assert set(imported_layers(path)) <= {"jit"}, path
+
+
+def imported_modules(path):
+    """Late imports count, and those that only serve annotations too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("minibugs."):
+            yield from (node.module, *(f"{node.module}.{name.name}" for name in node.names))
+
+
+def test_no_modules_import_each_other():
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("[a-z]*.py")
+    }
+    imports = {name: paths.keys() & set(imported_modules(path)) for name, path in paths.items()}
+    assert [group for group in strong_components(imports) if len(group) > 1] == []

@@ -65,22 +65,29 @@ def combine(op: str, parts: Sequence[Expr]) -> Expr:
     return apply(op, combine(op, parts[:half]), combine(op, parts[half:]))
 
 
-def varying_part(root: Expr, is_variable: IsVariable) -> Expr:
-    """The expression without the terms that no variable can change."""
+def split_sum(root: Expr, is_variable: IsVariable) -> tuple[Expr, Expr]:
+    """The sum of the terms that a variable can change, and the sum of the others."""
     active = depending_on([root], is_variable)
-    kept: dict[Expr, Expr] = {}
+    halves: dict[Expr, tuple[Expr, ...]] = {}
     zero = as_expr(0)
     for part in postorder([root]):
-        fixed = [arg for arg in part.args if arg not in active]
         if part not in active:
-            kept[part] = zero
-        elif part.op in ("add", "neg"):
-            kept[part] = apply(part.op, *(kept[arg] for arg in part.args))
-        elif part.op == "mul" and fixed:
-            kept[part] = apply("mul", *(kept[arg] if arg in active else arg for arg in part.args))
+            halves[part] = zero, part
+        elif part.op in ("add", "neg") or (part.op == "mul" and not active.issuperset(part.args)):
+            is_factor = [part.op == "mul" and arg not in active for arg in part.args]
+            halves[part] = tuple(
+                apply(
+                    part.op,
+                    *(
+                        a if kept else halves[a][k]
+                        for a, kept in zip(part.args, is_factor, strict=True)
+                    ),
+                )
+                for k in range(2)
+            )
         else:
-            kept[part] = part
-    return kept[root]
+            halves[part] = part, zero
+    return halves[root][0], halves[root][1]
 
 
 class Linear(NamedTuple):

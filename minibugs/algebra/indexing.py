@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+NO_CELLS: Ints = np.zeros(0, np.int64)
+
 
 def offsets(lengths: Ints) -> Ints:
     """Where each run starts, and where the last one ends."""

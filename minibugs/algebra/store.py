@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -58,6 +57,11 @@ def planes_of(value: Expr, logs: int) -> tuple[Expr, ...]:
 
 
 class Store:
+    """The table of a model's cells: for each scalar, its kind, its bounds and what computes it.
+
+    It only grows. A built graph's store is frozen, and whoever needs more cells takes a copy.
+    """
+
     kind: NDArray[np.int8]
     flags: NDArray[np.int8]
     node: NDArray[np.int32]
@@ -83,6 +87,11 @@ class Store:
         other._make_room(self.size)
         return other
 
+    def freeze(self) -> None:
+        """Makes any change an error."""
+        for name in _COLUMNS:
+            getattr(self, name).flags.writeable = False
+
     def _make_room(self, size: int) -> None:
         for name, dtype in _COLUMNS.items():
             column = np.zeros(size + size // 16 + 4096, dtype)
@@ -90,6 +99,7 @@ class Store:
             setattr(self, name, column)
 
     def allocate(self, count: int) -> Ints:
+        assert self.kind.flags.writeable, "the store is frozen; work on a copy"
         if self.size + count > len(self.kind):
             require_room(MAX_ELEMENTS, self.size + count, "the model needs {} elements or more")
             self._make_room(self.size + count)
@@ -114,15 +124,6 @@ class Store:
         whole = (finite & (values == np.floor(values))).view(np.int8)
         self.flags[cells] = whole + finite.view(np.int8) * _FINITE + (_LOG + _LOG_COMPLEMENT)
 
-    @contextmanager
-    def pretending(self, cells: Ints, values: ArrayLike) -> Iterator[None]:
-        """Fixes unknown cells for the time being, so that expressions are built at those values."""
-        columns = self.kind, self.flags, self.low, self.high
-        saved = [column[cells] for column in columns]
-        self.fix(cells, values)
-        yield
-        self.kind[cells], self.flags[cells], self.low[cells], self.high[cells] = saved
-
     def constant(self, values: ArrayLike) -> Ints:
         cells = self.allocate(np.size(values)).reshape(np.shape(values))
         self.fix(cells, values)
@@ -140,8 +141,20 @@ class Store:
         self.declare(cells, Kind.UNKNOWN, facts)
         return cells
 
+    def like(self, cells: Ints) -> Ints:
+        """New cells of the same kinds, with the same bounds."""
+        new = self.allocate(len(cells))
+        for column in (self.kind, self.flags, self.low, self.high):
+            column[new] = column[cells]
+        return new
+
     def is_whole(self, cells: Ints) -> Mask:
         return np.asarray(self.flags[cells] & _WHOLE > 0)
+
+    def logs(self, cells: Ints) -> Ints:
+        """How many of its log planes each cell keeps."""
+        flags = self.flags[cells]
+        return np.asarray((flags & _LOG > 0).astype(np.int64) + (flags & _LOG_COMPLEMENT > 0))
 
     def states(self, cells: Ints) -> Floats:
         """How many values each whole-numbered cell can take."""

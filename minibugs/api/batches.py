@@ -11,21 +11,28 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from minibugs.api.fitting import RunOptions, fit, settings_of
+from minibugs.algebra.indexing import NO_CELLS
+from minibugs.api.fitting import fit, refit
+from minibugs.api.options import Request
 from minibugs.api.problem import Problem, Reading
+from minibugs.api.result import Result
 from minibugs.errors import MinibugsError
 from minibugs.exact.solve import solve
 from minibugs.graph.inputs import Inputs
-from minibugs.results.result import Result
 from minibugs.syntax.tree import Call, Expression, Program, Range, Variable, walk
 
+if TYPE_CHECKING:
+    from minibugs.mcmc.attempt import Attempt
+
 _WORTH_SHARING = 3
+"""Data sets. Telling whether they can share a graph costs about two fits."""
 _MOST_KEPT = 8
+"""Shared graphs, in each worker."""
 _worker = threading.local()
 
 
@@ -36,11 +43,19 @@ class Task(NamedTuple):
     extra: Any = None
 
 
+class Shared(NamedTuple):
+    problem: Problem
+    tuned: Attempt | None
+    """A converged run on other inputs, whose tuning later runs may start from."""
+
+
 @dataclass(frozen=True)
 class Batch:
+    """Some data sets, and all that a worker needs to fit them."""
+
     program: Program
     reading: Reading
-    options: RunOptions
+    request: Request
     finish: Callable[[Result, Any], Any]
     """Makes what is sent back, from a result and its task's `extra`."""
     tasks: Sequence[Task]
@@ -55,8 +70,10 @@ class Batch:
         outcomes = []
         for task in self.tasks:
             try:
-                started = time.perf_counter()
-                result = fit(self._problem(task), self.options, task.seed, started, thorough=False)
+                started, request = time.perf_counter(), replace(self.request, seed=task.seed)
+                problem, tuned = self._problem(task)
+                done = tuned and refit(problem, request, started, tuned)
+                result = Result(*(done or fit(problem, request, started)))
                 if result.interrupted:
                     raise KeyboardInterrupt
                 outcomes.append(self.finish(result, task.extra))
@@ -64,30 +81,35 @@ class Batch:
                 outcomes.append(error)
         return outcomes
 
-    def _problem(self, task: Task) -> Problem:
+    def _problem(self, task: Task) -> Shared:
         if not self.varying:
-            return Problem(self.program, task.inputs, self.reading, task.seed)
-        kept: dict[str, Problem] = _worker.__dict__.setdefault("problems", {})
+            return Shared(Problem(self.program, task.inputs, self.reading, task.seed), None)
+        kept: dict[str, Shared] = _worker.__dict__.setdefault("problems", {})
         if self.key not in kept:
             if len(kept) >= _MOST_KEPT:
                 del kept[next(iter(kept))]
             kept[self.key] = self._shared()
-        shared = kept[self.key]
+        shared = kept[self.key].problem
         shared.inputs.codings, shared.inputs.notes = task.inputs.codings, task.inputs.notes
         for name, old in shared.graph.inputs.items():
             shared.graph.inputs[name] = task.inputs.evidence.values[name].reshape(old.shape)
-        return shared
+        return kept[self.key]
 
-    def _shared(self) -> Problem:
-        own = Problem(self.program, self.leader.inputs, self.reading)
+    def _shared(self) -> Shared:
+        from minibugs.mcmc.phases.warming import can_lend_tuning
+
+        own, request = Problem(self.program, self.leader.inputs, self.reading), self.request
         shared = own.with_evidence(inputs=self.varying)
-        if all(self.options.get(name) is None for name in ("burnin", "draws", "inits")):
+        if request.settings.burnin is None and request.settings.draws is None and not request.inits:
             with suppress(MinibugsError):
-                result = fit(shared, self.options, self.leader.seed, time.perf_counter(), False)
-                if result.interrupted:
+                fitting, posterior = fit(
+                    shared, replace(request, seed=self.leader.seed), time.perf_counter()
+                )
+                if posterior.interrupted:
                     raise KeyboardInterrupt
-                shared.precedent = result.session if result.converged else None
-        return shared
+                if fitting.run and can_lend_tuning(fitting.run) and not posterior.problems:
+                    return Shared(shared, fitting.run.attempt)
+        return Shared(shared, None)
 
 
 def _structural_names(program: Program) -> set[str]:
@@ -127,7 +149,7 @@ def _structural_names(program: Program) -> set[str]:
 
 
 def _varying(
-    program: Program, reading: Reading, options: RunOptions, tasks: Sequence[Task]
+    program: Program, reading: Reading, request: Request, tasks: Sequence[Task]
 ) -> tuple[Task, frozenset[str]]:
     """The leader and inputs of a shared graph; no inputs if each is better off with its own."""
     first = tasks[0].inputs.evidence.values
@@ -140,29 +162,29 @@ def _varying(
         )
     )
     is_random = any(relation.stochastic for relation in program.data_relations)
-    if len(tasks) >= _WORTH_SHARING and not is_random and not options.get("prior"):
+    if len(tasks) >= _WORTH_SHARING and not is_random and not request.prior:
         for task in tasks[:_WORTH_SHARING]:  # the first may be faulty
             with suppress(MinibugsError):
                 own = Problem(program, task.inputs, reading)
-                return task, names if _loses_nothing(own, names, options) else frozenset()
+                return task, names if _loses_nothing(own, names, request) else frozenset()
     return tasks[0], frozenset()
 
 
-def _loses_nothing(own: Problem, inputs: frozenset[str], options: RunOptions) -> bool:
+def _loses_nothing(own: Problem, inputs: frozenset[str], request: Request) -> bool:
     """Closed forms, and some ways of summing out, need to know the data's values."""
-    from minibugs.sampling.planner import make_plan
+    from minibugs.mcmc.planner import make_plan
 
-    graphs, nothing = (own.graph, own.with_evidence(inputs=inputs).graph), own.graph.unknowns()[:0]
-    if options.get("method", "auto") in ("auto", "exact") and len(solve(own.graph, nothing).solved):
+    if request.allows_exact and len(solve(own.graph.copy(), NO_CELLS).solved):
         return False
-    plans = [make_plan(graph, nothing, settings_of(options).strategy) for graph in graphs]
+    graphs = own.graph, own.with_evidence(inputs=inputs).graph
+    plans = [make_plan(graph, request.settings.strategy) for graph in graphs]
     return plans[0].strategy is plans[1].strategy and len(plans[0].state) >= len(plans[1].state)
 
 
 def batches_of(
     program: Program,
     reading: Reading,
-    options: RunOptions,
+    request: Request,
     finish: Callable[[Result, Any], Any],
     tasks: Sequence[Task],
     size: int,
@@ -181,8 +203,8 @@ def batches_of(
             (task.inputs.evidence.dialect, signature(task.inputs.evidence.values)), []
         ).append(task)
     for group in groups.values():
-        shared, key = _varying(program, reading, options, group), uuid.uuid4().hex
+        shared, key = _varying(program, reading, request, group), uuid.uuid4().hex
         for start in range(0, len(group), size):
             yield Batch(
-                program, reading, options, finish, group[start : start + size], *shared, key
+                program, reading, request, finish, group[start : start + size], *shared, key
             )

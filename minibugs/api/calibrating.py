@@ -15,16 +15,16 @@ import numpy as np
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.schedule import values_at
 from minibugs.algebra.store import Kind, set_values
-from minibugs.api.fitting import RunOptions, settings_of
 from minibugs.api.many import run_all
 from minibugs.api.model import Model, opened, take_reading
+from minibugs.api.options import RunOptions, checked
 from minibugs.api.problem import DataSource, ModelSource, require_count, seed_or_random
+from minibugs.api.result import Result
 from minibugs.api.simulating import simulator
 from minibugs.errors import MinibugsError, ModelError, UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.monitors import DEVIANCE, HUGE
 from minibugs.results.agreement import FALSE_ALARMS
-from minibugs.results.result import Result
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report, figure, table, wrapped
 
@@ -113,10 +113,10 @@ def calibrate(
     require_count("the number of fits", count, 5 * _BINS, 1e6)
     loaded = opened(model, take_reading(options))
     seed = seed_or_random(options.pop("seed", None))
-    for name in ("prior", "prob", "dic", "log_likelihood"):
+    for name in ("prior", "prob", "dic", "log_likelihood", "save_fit"):
         if options.get(name):
             raise UsageError(f"calibrate only ranks the true values, so it takes no {name}")
-    settings_of(cast(RunOptions, options))
+    checked(cast(RunOptions, options))
     source = simulator(loaded, data, None, None, seed)
     failures: Counter[str] = Counter()
     drawn = []

@@ -18,10 +18,10 @@ from minibugs.api.problem import DataSource, ModelSource, Reading
 from minibugs.codegen.runner import Runner
 from minibugs.graph.initial_values import NOTHING_GIVEN
 from minibugs.graph.model import Graph
+from minibugs.mcmc.starts.feasible import Starter
 from minibugs.results.layout import Codings, coding_lines
 from minibugs.results.summary import Record
 from minibugs.results.text import Report, wrapped
-from minibugs.sampling.starts import Starter
 from minibugs.structure.sums import fixed_sums
 from minibugs.structure.target import Target, informed, target_of
 
@@ -60,16 +60,16 @@ def check(
 ) -> Check:
     """Raises the error that a run would, up to and including the search for a start."""
     problem = opened(model, reading).problem(data)
-    graph, notes = problem.graph, list(problem.inputs.notes)
+    graph, notes = problem.graph.copy(), list(problem.inputs.notes)
     target = target_of(graph, informed(graph, graph.unknowns()))
     starter, log_density = Starter(graph, target, fixed_sums(target)), _log_density_of(target)
     for given in problem.initial_values(inits, notes) or [NOTHING_GIVEN]:
-        starter.find(given, np.random.default_rng(0), log_density)
+        notes += starter.find(given, np.random.default_rng(0), log_density).notes
     kinds = {
         kind: Record(count=len(cells), nodes=graph.names.listing(cells, 20))
         for kind, cells in _kinds(graph).items()
     }
-    return Check(kinds, problem.inputs.codings, [*notes, *graph.notes, *starter.take_notes()])
+    return Check(kinds, problem.inputs.codings, [*notes, *graph.notes])
 
 
 def _log_density_of(target: Target) -> Callable[[Floats], float]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from minibugs.api.model import Model, opened, take_reading
 from minibugs.api.problem import DataSource, ModelSource, seed_or_random
+from minibugs.api.result import Result
 from minibugs.errors import UsageError
 from minibugs.exact.marginals import Marginals
 from minibugs.exact.reasons import obstacles
@@ -17,7 +18,6 @@ from minibugs.graph.inputs import as_list
 from minibugs.results import agreement
 from minibugs.results.files import PathLike
 from minibugs.results.layout import fitted
-from minibugs.results.result import Result
 from minibugs.results.summary import EXACT, Record, Records, exact_rows, finite
 from minibugs.results.text import Report, csv_text, digits_for, figure, table, wrapped
 from minibugs.structure.target import informed, target_of
@@ -105,7 +105,9 @@ class Comparison(Report):
         """Both samplers' histograms, with the prior, the likelihood and any exact posterior."""
         from minibugs.results.plots.figures import plot
 
-        labelled = {f"{method} draws": result for method, result in self.results.items()}
+        labelled = {
+            f"{method} draws": result.with_draws() for method, result in self.results.items()
+        }
         return plot(labelled, "posterior", as_list(nodes), path)
 
     def to_dict(self) -> dict[str, Any]:
@@ -161,6 +163,8 @@ def compare(model: ModelSource | Model, data: DataSource = None, **options: Any)
     seed = seed_or_random(options.pop("seed", None))
     if "method" in options or (options.get("draws") or 100) // options.get("thin", 1) < 20:
         raise UsageError("compare runs every method, and needs 20 draws or more of each chain")
+    if options.get("save_fit") is not None:
+        raise UsageError("compare makes several fits, and cannot save them in one file")
     loaded = loaded if data is None else loaded.with_data(data)
     results = {}
     for k, method in enumerate(SAMPLERS):

@@ -91,7 +91,7 @@ def mle(
     """
     require_count("the seed", seed, 0, 2**64)
     problem = opened(model, dict(reading)).problem(data, seed)
-    graph, notes = problem.graph, list(problem.inputs.notes)
+    graph, notes = problem.graph.copy(), list(problem.inputs.notes)
     for name in as_list(parameter):
         if name not in graph.names.cells:
             raise UsageError(

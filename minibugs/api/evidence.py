@@ -70,7 +70,10 @@ def evidence(
     problems = [opened(model, reading).problem(data) for model in models]
     names = [problem.program.source.name for problem in problems]
     logs = np.array(
-        [_log_evidence(problem.graph, name) for problem, name in zip(problems, names, strict=True)]
+        [
+            _log_evidence(problem.graph.copy(), name)
+            for problem, name in zip(problems, names, strict=True)
+        ]
     )
     seen = [_observations(problem) for problem in problems]
     for name, own in zip(names, seen, strict=True):

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join, split_rows
-from minibugs.api.fitting import settings_of
 from minibugs.api.model import Model, opened
+from minibugs.api.options import checked
 from minibugs.api.problem import DataSource, ModelSource, Reading
+from minibugs.api.result import Result
 from minibugs.catalog import conjugacy
+from minibugs.errors import UsageError
 from minibugs.exact import peaks
 from minibugs.exact.marginals import number
 from minibugs.exact.reasons import obstacles
@@ -20,18 +24,40 @@ from minibugs.exact.solution import Solution
 from minibugs.exact.solve import solve
 from minibugs.exact.working import name_of, steps_of
 from minibugs.graph.model import Graph
-from minibugs.results.explanation import Explanation, titled_updates
+from minibugs.mcmc.options import Strategy
+from minibugs.results.explanation import Derivation, titled_updates
+from minibugs.results.files import PathLike
 from minibugs.results.layout import Codings
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import plain
-from minibugs.sampling.settings import Strategy
 from minibugs.structure.conjugate import Conjugate
 from minibugs.structure.target import Target, informed, target_of
+
+if TYPE_CHECKING:
+    from minibugs.results.plots.canvas import Picture
 
 _MOST_WORKINGS = 1000
 _MOST_STEPPED = 12
 _MOST_STEPS = 2000
 _MOST_SECONDS_FOR_PLOT = 60
+
+
+@dataclass(repr=False, kw_only=True)
+class Explanation(Derivation):
+    run: Callable[[], Result]
+    """Runs the model, for the plot."""
+
+    def plot(self, path: PathLike | None = None) -> Picture:
+        """The steps if they were asked for, and otherwise prior, likelihood and posterior."""
+        from minibugs.results.plots.steps import plot_steps
+
+        if self.steps:
+            return plot_steps(self.steps, path)
+        if self.with_steps:
+            raise UsageError("there are no steps to plot", hint="leave out --steps")
+        if (result := self.run()).interrupted:
+            raise KeyboardInterrupt
+        return result.plot(path)
 
 
 def explain(
@@ -43,10 +69,10 @@ def explain(
     **reading: Unpack[Reading],
 ) -> Explanation:
     """The working for what is exact, and the reason and the update for what is sampled."""
-    strategy = settings_of({"plan": plan}).strategy
+    strategy = checked({"plan": plan}).settings.strategy
     loaded = opened(model, reading)
     problem = loaded.problem(data)
-    graph, codings = problem.graph, problem.inputs.codings
+    graph, codings = problem.graph.copy(), problem.inputs.codings
     unknowns = graph.unknowns()
     solution, target = solve(graph, unknowns), target_of(graph, informed(graph, unknowns))
     conjugate = Records()
@@ -54,7 +80,9 @@ def explain(
         conjugate.update(_workings(graph, found, codings))
     others, chosen = _others(graph, target, solution, strategy)
     run = partial(loaded.run, data, plan=plan, seed=0, max_time=_MOST_SECONDS_FOR_PLOT)
-    result = Explanation(_parts(graph, target), conjugate, others, chosen, run, with_steps=steps)
+    result = Explanation(
+        _parts(graph, target), conjugate, others, chosen, run=run, with_steps=steps
+    )
     result.notes = [*problem.inputs.notes, *graph.notes]
     if steps:
         for found in solution.conjugates:
@@ -203,9 +231,9 @@ def _others(
     ]
     unsolved, chosen = np.setdiff1d(target.unknowns(), solution.solved), None
     if len(unsolved):
-        from minibugs.sampling.planner import make_plan
+        from minibugs.mcmc.planner import make_plan
 
-        plan = make_plan(graph, unsolved[:0], strategy)
+        plan = make_plan(graph, strategy)
         titles = _merged(titled_updates(plan))
         for cells, words in obstacles(graph, target, unsolved):
             for title, own in titles.items():
@@ -214,10 +242,8 @@ def _others(
                         Record(nodes=listing(both), kind="sampled", reason=words, update=title)
                     )
         chosen = f"The plan is {plan.strategy}; --plan overrides it."
-        if strategy is None and plan.rival:
-            chosen += (
-                f" If the burn-in shows that it mixes slowly, the {plan.rival} plan is tried too."
-            )
+        if strategy is None and plan.sweep:
+            chosen += " If it mixes slowly, others are tried too."
     ahead = np.setdiff1d(graph.unknowns(), join([target.unknowns(), solution.solved]))
     known = solution.covers(ahead)
     for cells, update in (

@@ -13,16 +13,16 @@ from typing import Any, cast
 import numpy as np
 
 from minibugs.api.batches import Batch, Task, batches_of
-from minibugs.api.fitting import RunOptions, settings_of
 from minibugs.api.model import Model, opened, take_reading
+from minibugs.api.options import RunOptions, checked
 from minibugs.api.problem import DataSource, ModelSource, Problem, seed_or_random
+from minibugs.api.result import Result
 from minibugs.diagnostics import usable_cores
 from minibugs.errors import MinibugsError, UsageError
 from minibugs.extras import require_extra
 from minibugs.graph.inputs import as_list
+from minibugs.mcmc.options import Progress
 from minibugs.results.fit import Fit
-from minibugs.results.result import Result
-from minibugs.sampling.settings import Progress
 
 _WORTH_PROCESSES = 100
 _LARGEST_BATCH = 25
@@ -54,7 +54,7 @@ class Fits(list[Fit]):
 
 
 def _import_sampler() -> None:
-    for name in ("minibugs.sampling.session", "scipy.special"):
+    for name in ("minibugs.mcmc.phases.drawing", "scipy.special"):
         import_module(name)
 
 
@@ -87,9 +87,10 @@ def run_all(
     seed: int,
 ) -> tuple[list[int], list[Any]]:
     """Each data set's seed, and its outcome: what `finish` makes of its result, or an exception."""
-    settings_of(options)
+    if options.get("save_fit") is not None:
+        raise UsageError("many fits cannot be saved in one file", hint="pass keep_draws=True")
+    request = checked({"log_likelihood": False, **options, "progress": None}, one_of_many=True)
     progress, started = options.get("progress"), time.perf_counter()
-    options = {"log_likelihood": False, **options, "progress": None}
     pairs = list(datasets)
     seeds = [int(np.random.SeedSequence([seed, k]).generate_state(1)[0]) for k in range(len(pairs))]
     outcomes: list[Any] = [None] * len(pairs)
@@ -103,7 +104,7 @@ def run_all(
             except MinibugsError as error:
                 outcomes[number] = error
         size = int(np.clip(len(tasks) // 64, 1, _LARGEST_BATCH))
-        batches = list(batches_of(model.program, model.reading, options, finish, tasks, size))
+        batches = list(batches_of(model.program, model.reading, request, finish, tasks, size))
         for done, (batch, results) in enumerate(_outcomes(batches, pool, executor is None), 1):
             for task, outcome in zip(batch.tasks, results, strict=True):
                 outcomes[task.number] = outcome

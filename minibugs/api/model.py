@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
-from minibugs.api.fitting import RunOptions, fit
+from minibugs.api.chains import Chains, StartOptions
+from minibugs.api.fitting import fit
+from minibugs.api.options import RunOptions, checked
 from minibugs.api.problem import (
     DataSource,
     ModelSource,
@@ -14,9 +16,10 @@ from minibugs.api.problem import (
     Reading,
     checked_reading,
     read_model,
-    seed_or_random,
+    require_choice,
+    require_known,
 )
-from minibugs.results.result import Result
+from minibugs.api.result import Result
 
 
 class Model:
@@ -49,12 +52,25 @@ class Model:
 
     def run(self, data: DataSource = None, **options: Unpack[RunOptions]) -> Result:
         """The posterior: exact where that is proven, and sampled elsewhere."""
-        started, self._unbilled_seconds = time.perf_counter() - self._unbilled_seconds, 0.0
-        seed = seed_or_random(options.get("seed"))
-        problem = self.problem(data, seed)
-        return fit(problem, options, seed, started)
+        started, request = self._start_of_work(), checked(options)
+        return Result(*fit(self.problem(data, request.seed), request, started))
 
     fit = run
+
+    def start(self, data: DataSource = None, **options: Unpack[StartOptions]) -> Chains:
+        """Chains that have been through the search for modes and the warm-up."""
+        require_known(options, StartOptions.__annotations__)
+        require_choice("the method", options.get("method", "gibbs"), ("gibbs", "slice"))
+        started, request = (
+            self._start_of_work(),
+            checked(cast(RunOptions, {"method": "gibbs", **options})),
+        )
+        return Chains(self.problem(data, request.seed), request, started)
+
+    def _start_of_work(self) -> float:
+        """The first fit also counts the time that reading the model took."""
+        started, self._unbilled_seconds = time.perf_counter() - self._unbilled_seconds, 0.0
+        return started
 
     def __reduce__(self) -> tuple[object, ...]:
         return _restored, (self.program, self.data, self.reading)

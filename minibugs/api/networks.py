@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Unpack, cast
 
-from minibugs.api.fitting import RunOptions, SamplingOptions, fit, settings_of
+from minibugs.api.fitting import fit
+from minibugs.api.options import RunOptions, SamplingOptions, checked
 from minibugs.api.problem import DataSource, Problem, require_count, require_known, seed_or_random
+from minibugs.api.result import Result
 from minibugs.errors import UsageError
 from minibugs.graph.inputs import Inputs, as_list
 from minibugs.networks.answers import Answer
@@ -50,7 +52,7 @@ def learn(
     """The posterior of a network's tables, given cases: a path, a frame, or a list of those."""
     require_known(sampling, SamplingOptions.__annotations__)
     options = cast(RunOptions, sampling)
-    settings_of(options)
+    checked(options)
     seed = seed_or_random(options.get("seed"))
     if not (sources := as_list(data)):
         raise UsageError("there are no cases to learn from", hint="give them with --data")
@@ -86,8 +88,8 @@ def _learn_with_gaps(
         options["plan"] = "gradient"
     problem = Problem(lowered.program, Inputs(lowered.evidence), {})
     problem.graph = lowered.graph
-    run = fit(problem, options, seed, time.perf_counter())
-    if not run.has_draws and run.interrupted:
+    run = Result(*fit(problem, checked({**options, "seed": seed}), time.perf_counter()))
+    if run.interrupted and not run.has_draws:
         raise KeyboardInterrupt
     return Learned(lowered, cases, sampled_estimates(lowered, run, likelihood, modes), truth)
 

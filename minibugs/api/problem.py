@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
-from minibugs.data import read_data
+from minibugs.data import Dataset, read_data
 from minibugs.errors import ModelError, UsageError, did_you_mean
 from minibugs.graph.build import build_graph
 from minibugs.graph.initial_values import Given, given_values
@@ -21,7 +21,8 @@ from minibugs.syntax.tree import Program
 from minibugs.text import read_source, source_from_text
 
 if TYPE_CHECKING:
-    from minibugs.sampling.session import Session
+    from minibugs.exact.answers import ClosedForms
+    from minibugs.mcmc.compiler import Compiler
 
 ModelSource = str | os.PathLike[str]
 """A path, or the text of a model."""
@@ -87,15 +88,16 @@ def seed_or_random(seed: int | None) -> int:
 
 @dataclass(eq=False)
 class Problem:
+    """A model with its data, and all that has been built from the two."""
+
     program: Program
     inputs: Inputs
     reading: Reading
     seed: int = 0
     """For a data block that draws random numbers."""
-    cache: dict[Any, Any] = field(default_factory=dict)
-    """What has been compiled for it."""
-    precedent: Session | None = None
-    """A converged run on other inputs, whose tuning later runs may start from."""
+    _answers: dict[tuple[tuple[str, ...], tuple[str, ...], bool], ClosedForms] = field(
+        default_factory=dict, init=False
+    )
 
     @staticmethod
     def load(
@@ -114,9 +116,27 @@ class Problem:
 
     @cached_property
     def graph(self) -> Graph:
-        return build_graph(
-            self.program, self.inputs.evidence, self.reading.get("dialect"), self.seed
-        )
+        """It is frozen. Whoever adds to it works on a copy."""
+        dialect = self.reading.get("dialect")
+        graph = build_graph(self.program, self.inputs.evidence, dialect, self.seed)
+        graph.store.freeze()
+        return graph
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        from minibugs.mcmc.compiler import Compiler
+
+        return Compiler(self.graph)
+
+    def answer(self, monitor: tuple[str, ...], prob: tuple[str, ...], exactly: bool) -> ClosedForms:
+        """The query, with as much of it as has a closed form if it may be answered `exactly`."""
+        from minibugs.exact.answers import ClosedForms, closed_forms
+        from minibugs.graph.query import ask
+
+        if (key := (monitor, prob, exactly)) not in self._answers:
+            query = ask(self.graph, monitor, prob)
+            self._answers[key] = closed_forms(query) if exactly else ClosedForms(query)
+        return self._answers[key]
 
     def with_evidence(self, **changes: Any) -> Problem:
         inputs = replace(self.inputs, evidence=replace(self.inputs.evidence, **changes))
@@ -129,7 +149,7 @@ class Problem:
 
     def initial_values(self, inits: DataSource, notes: list[str]) -> list[Given]:
         """One set for each source. With none, those of any file that the model names and has."""
-        sources = as_list(inits)
+        graph, sources = self.graph, as_list(inits)
         folder = Path(self.program.source.name).parent
         named = [file for file in self.program.inits_files if not sources]
         notes += [
@@ -144,4 +164,5 @@ class Problem:
         read = partial(
             read_data, known=known, array_order=order, dialect=self.reading.get("dialect")
         )
-        return [given_values(self.graph, read(source), notes) for source in sources]
+        datasets = [each if isinstance(each, Dataset) else read(each) for each in sources]
+        return [given_values(graph, dataset, notes) for dataset in datasets]

@@ -13,6 +13,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.store import Kind
+from minibugs.api.options import Request
 from minibugs.api.problem import (
     Problem,
     read_model,
@@ -20,19 +21,19 @@ from minibugs.api.problem import (
     require_function,
     seed_or_random,
 )
+from minibugs.api.recording import Recording
 from minibugs.data import Dataset, merge, read_data
 from minibugs.errors import MinibugsError, Source, UsageError
-from minibugs.graph.initial_values import given_values
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import resolve_monitors
+from minibugs.mcmc.options import Progress, Settings
 from minibugs.results.files import PathLike, write_text
 from minibugs.results.state import named_arrays, r_dump
 from minibugs.results.text import Report, wrapped
-from minibugs.sampling.settings import Progress
 from minibugs.scripts import outputs
 from minibugs.scripts.adaptation import jags_adapts
+from minibugs.scripts.monitors import MONITOR_TYPES, Monitor
 from minibugs.scripts.reader import Command, read_script
-from minibugs.scripts.recording import MONITOR_TYPES, Monitor, Recording
 from minibugs.syntax.tree import Call, Program, Relation, Variable
 from minibugs.text import read_source, source_from_text
 
@@ -40,6 +41,8 @@ _ENDS_OF_A_MODEL = ("model in", "model clear", "compile")
 _PASSED_OVER = ("cd", "run", "exit")
 """The reader has obeyed these."""
 _PENALTIES = ("pD", "popt")
+_LEAST_BURNIN = 1000
+"""A script's burn-in that is shorter gives way to the usual one."""
 
 
 @dataclass(repr=False)
@@ -49,6 +52,8 @@ class ScriptRun(Report):
     log: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Reasons not to trust the draws that it wrote."""
     interrupted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,6 +106,7 @@ class _Interpreter:
                 raise command.located(error) from None
             outcome.interrupted = self._recording is not None and self._recording.interrupted
         outcome.notes = list(dict.fromkeys(outcome.notes))
+        outcome.problems = list(dict.fromkeys(outcome.problems))
         return outcome
 
     @property
@@ -171,10 +177,10 @@ class _Interpreter:
         if self._program is None:
             raise UsageError("there is no model to compile", hint="put model in before this")
         self._problem = Problem.load(self._program, self._data, {"dialect": "jags"}, self._seed)
-        graph, ahead = self._problem.graph, list(self._ahead())
-        wanted = [self._cells(each) for each in ahead if each.name == "monitor"]
-        wanted += [graph.unknowns()] * any(each.name == "parameters to" for each in ahead)
-        self._recording = Recording(graph, join(wanted), self._progress)
+        graph, self._recording = self._problem.graph, Recording(self._problem)
+        for each in self._ahead():
+            if each.name == "monitor":
+                self._cells(each)  # so that a wrong name is refused before any work
         self._inits, self._is_adapting = [Dataset()] * command.count("nchains"), True
         self._outcome.notes += [*self._problem.inputs.notes, *graph.notes]
         self._say(f"Compiled {self._program.source.name}; unknowns: {len(graph.unknowns()):,}")
@@ -188,9 +194,7 @@ class _Interpreter:
             self.initialize(command)
 
     def parameters_to(self, command: Command) -> None:
-        cells = self._graph.unknowns()
-        values = self._chains.latest(cells)[command.count("chain") - 1]
-        self._write(command, r_dump(named_arrays(self._graph, cells, values)))
+        self._write(command, r_dump(self._chains.chains.values()[command.count("chain") - 1]))
 
     def initialize(self, _: Command) -> None:
         """Initial values may hold seeds, as in JAGS."""
@@ -205,11 +209,17 @@ class _Interpreter:
             for byte in dataset.variables[name].values.tobytes()
         ]
         seed = np.random.SeedSequence(seeds or self._seed, spawn_key=[next(self._starts)])
-        inits = [given_values(self._graph, dataset, notes) for dataset in self._inits]
-        recording.start(inits, burnin, seed)
-        notes += recording.session.notes
+        ahead = (each for each in self._ahead("initialize") if each.name == "update")
+        planned = max(1, sum(int(each.argument) for each in ahead) - burnin)
+        settings = Settings(
+            len(self._inits), burnin if burnin >= _LEAST_BURNIN else None, progress=self._progress
+        )
+        request = Request(settings, int(seed.generate_state(1)[0]), "gibbs", inits=self._inits)
+        recording.start(request, burnin, planned)
+        notes += recording.chains.notes
         source = "the seeds in the initial values" if seeds else f"seed {self._seed}"
-        self._say(f"Initialized {len(inits)} chain{'s' * (len(inits) > 1)}, with {source}")
+        chains = "1 chain" if settings.chains == 1 else f"{settings.chains} chains"
+        self._say(f"Initialized {chains}, with {source}")
 
     def _burnin(self) -> int:
         """The iterations that will be made before the next monitor."""
@@ -241,7 +251,7 @@ class _Interpreter:
 
     def _cells(self, command: Command) -> Ints:
         """In the order of JAGS, with the first subscript running fastest."""
-        graph = self._problem.graph
+        graph = self._graph
         if command.argument in _PENALTIES and command.argument not in graph.names.cells:
             self._outcome.notes.append(f"{command.argument} is not recorded; run --dic gives DIC")
             return join([])
@@ -255,7 +265,7 @@ class _Interpreter:
         chains, key, self._is_adapting = self._chains, _key(command), False
         if key not in chains.monitors and len(cells := self._cells(command)):
             chains.monitors[key] = Monitor(
-                cells, key[1], chains.iteration + 1, command.count("thin")
+                command.argument, cells, key[1], chains.iteration + 1, command.count("thin")
             )
 
     def monitor_clear(self, command: Command) -> None:
@@ -270,13 +280,14 @@ class _Interpreter:
         ]
         if monitors:
             self._wrote(outputs.write_monitors(command, self._graph.names, monitors))
+            self._outcome.problems += self._chains.problems
         else:
             self._outcome.notes.append(
                 f"{command.span}: nothing is recorded, so no file is written"
             )
 
     def samplers_to(self, command: Command) -> None:
-        self._write(command, outputs.sampler_lines(self._chains.session.chains.sampler.plan))
+        self._write(command, outputs.sampler_lines(self._chains.chains.run.chains.sampler.plan))
 
     def list_modules(self, _: Command) -> None:
         self._say("No module is needed: every distribution and update is built in")

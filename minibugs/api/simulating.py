@@ -94,7 +94,7 @@ class Simulator:
     def __init__(self, problem: Problem, values: DataSource, monitor: Sequence[str]) -> None:
         self.notes = list(problem.inputs.notes)
         self.problem, raw_names = _untransformed(problem)
-        self.graph = graph = self.problem.prior.graph
+        self.graph = graph = self.problem.prior.graph.copy()
         self.random = list(
             dict.fromkeys(r.target.name for r, _ in graph.definitions if r.stochastic)
         )

@@ -6,6 +6,7 @@ Gibbs update, the collapsed sampler, the exact posterior, maximum likelihood and
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -14,13 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, Operand
-from minibugs.algebra.ops import log
+from minibugs.algebra.expr import Expr, Operand, as_expr
+from minibugs.algebra.ops import log, log1p, times
 from minibugs.algebra.views import Value, View, elementwise
 from minibugs.catalog import continuous as c
 from minibugs.catalog import discrete as d
 from minibugs.catalog import multivariate as m
 from minibugs.catalog.distribution import Distribution
+from minibugs.catalog.gammas import log_rising
 from minibugs.catalog.spatial import FIELDS, Field
 
 
@@ -63,6 +65,9 @@ class Family:
     """What the children add to each hyperparameter, in words."""
     arguments: Callable[..., tuple[Value, ...]] = lambda *hyperparameters: hyperparameters
     """Hyperparameters to the arguments of `distribution`."""
+    collapsed: Callable[..., tuple[Expr, Expr]] | None = None
+    """(*hyperparameters, *what the children add) to a point, and the log of the prior over the
+    posterior density there. Both logs may be huge, so it is not written as their difference."""
 
 
 def _normal_precision(x: Expr, mu: Expr, _: Expr) -> tuple[Operand, Operand]:
@@ -77,6 +82,23 @@ def _scatter_matrix(x: View, mu: View, _: View) -> tuple[View, Operand]:
     i, j = np.indices((x.size, x.size))
     residual = m.difference(x, mu)
     return elementwise(lambda a, b: a * b, residual.select(i), residual.select(j)), 1
+
+
+def _collapsed_beta(a: Expr, b: Expr, s: Expr, f: Expr) -> tuple[Expr, Expr]:
+    ratio = log_rising(a, s) + log_rising(b, f) - log_rising(a + b, s + f)
+    return as_expr(0.5), ratio + (s + f) * math.log(2)
+
+
+def _collapsed_gamma(shape: Expr, rate: Expr, s: Expr, r: Expr) -> tuple[Expr, Expr]:
+    """At the posterior mean, near which the children's densities are not huge."""
+    mean = (shape + s) / (rate + r)
+    ratio = log_rising(shape, s) - times(s, log(shape + s)) - shape * log1p(r / rate)
+    return mean, ratio + r * mean
+
+
+def _collapsed_normal(weighted: Expr, tau: Expr, w: Expr, t: Expr) -> tuple[Expr, Expr]:
+    shift = (w - t * (weighted / tau)) / (tau + t)
+    return (weighted + w) / (tau + t), -0.5 * (log1p(t / tau) + tau * shift * shift)
 
 
 BETA = Family(
@@ -95,6 +117,7 @@ BETA = Family(
         Pair(d.GEOMETRIC_1, 0, lambda x, p: (1, x - 1)),
     ],
     ("successes", "failures"),
+    collapsed=_collapsed_beta,
 )
 GAMMA = Family(
     "Gamma",
@@ -120,6 +143,7 @@ GAMMA = Family(
         ),
     ],
     ("added to the shape", "added to the rate"),
+    collapsed=_collapsed_gamma,
 )
 NORMAL = Family(
     "Normal",
@@ -132,6 +156,7 @@ NORMAL = Family(
     ],
     ("precision-weighted sum", "total precision"),
     lambda weighted, precision: (weighted / precision, precision),
+    _collapsed_normal,
 )
 DIRICHLET = Family(
     "Dirichlet",

@@ -22,7 +22,10 @@ from minibugs.algebra.ops import (
 from minibugs.catalog.derived import located, special_case
 from minibugs.catalog.distribution import (
     INF,
+    LOCATION,
+    VALUE_ALONE,
     Distribution,
+    LogConcave,
     Rule,
     defined_in,
     half_line,
@@ -69,6 +72,8 @@ NORMAL = Distribution(
     draw=lambda mu, tau: mu + normal() / sqrt(tau),
     tails=lambda x, mu, tau: normal_tails((x - mu) * sqrt(tau)),
     quantile=lambda lp, lq, mu, tau: mu + normal_quantile(lp, lq) / sqrt(tau),
+    log_concave=LOCATION,
+    light_tailed=True,
 )
 LOG_NORMAL = half_line(
     ("dlnorm",),
@@ -79,6 +84,8 @@ LOG_NORMAL = half_line(
     tails=lambda x, mu, tau: normal_tails((log(x) - mu) * sqrt(tau)),
     quantile=lambda lp, lq, mu, tau: exp(mu + normal_quantile(lp, lq) / sqrt(tau)),
     value_rule=Rule("above 0", lambda x, *_: x > 0),
+    log_concave=LogConcave(0),
+    light_tailed=True,
 )
 
 
@@ -106,6 +113,7 @@ LAPLACE = located(
     ("ddexp",),
     "double exponential with scale 1/tau",
     lambda tau: tau,
+    log_concave=LOCATION,
 )
 LOGISTIC = located(
     _standard(
@@ -117,6 +125,7 @@ LOGISTIC = located(
     ("dlogis",),
     "logistic with scale 1/tau",
     lambda tau: tau,
+    log_concave=LOCATION,
 )
 UNIFORM = Distribution(
     ("dunif",),
@@ -128,6 +137,7 @@ UNIFORM = Distribution(
     tails=lambda x, a, b: (log((x - a) / (b - a)), log((b - x) / (b - a))),
     quantile=lambda lp, lq, a, b: a + (b - a) * exp(lp),
     joint_rule=Rule("such that a < b", lambda a, b: a < b),
+    log_concave=VALUE_ALONE,
 )
 BETA = Distribution(
     ("dbeta",),
@@ -147,9 +157,16 @@ GAMMA = half_line(
     draw=lambda r, rate: gamma_variate(r) / rate,
     tails=lambda x, r, rate: gamma_tails(r, log(rate) + log(x)),
     quantile=lambda lp, lq, r, rate: exp(log_gamma_quantile(lp, lq, r)) / rate,
+    log_concave=LogConcave(1, ("identity", "exp")),
+    light_tailed=True,
 )
 CHI_SQUARED = special_case(
-    GAMMA, ("dchisqr", "dchisq"), (positive("k"),), "chi-squared", lambda k: (k / 2, 0.5)
+    GAMMA,
+    ("dchisqr", "dchisq"),
+    (positive("k"),),
+    "chi-squared",
+    lambda k: (k / 2, 0.5),
+    light_tailed=True,
 )
 WEIBULL = half_line(
     ("dweib", "dweibull"),
@@ -158,6 +175,8 @@ WEIBULL = half_line(
     lambda x, v, rate: log(v) + log(rate) + times(v - 1, log(x)) - _hazard(x, v, rate),
     tails=lambda x, v, rate: from_upper(-_hazard(x, v, rate)),
     quantile=lambda lp, lq, v, rate: exp((log(-lq) - log(rate)) / v),
+    log_concave=LogConcave(1, ("identity", "exp")),
+    light_tailed=True,
 )
 
 
@@ -171,6 +190,8 @@ EXPONENTIAL = special_case(
     (positive("lambda"),),
     "exponential with rate lambda",
     lambda rate: (1, rate),
+    log_concave=LogConcave(0, ("identity", "exp")),
+    light_tailed=True,
 )
 PARETO = Distribution(
     ("dpar",),
@@ -220,7 +241,12 @@ GENERALISED_PARETO = Distribution(
 
 
 FLAT = Distribution(
-    ("dflat",), (), "improper, with the same density everywhere", lambda x: as_expr(0), proper=False
+    ("dflat",),
+    (),
+    "improper, with the same density everywhere",
+    lambda x: as_expr(0),
+    proper=False,
+    log_concave=VALUE_ALONE,
 )
 LOG_LIKELIHOOD = Distribution(
     ("dloglik",),

@@ -7,11 +7,15 @@ from typing import Any
 
 from minibugs.algebra.expr import Expr, Operand, as_expr
 from minibugs.algebra.ops import log
-from minibugs.catalog.distribution import INF, Distribution, Parameter, Rule, positive, real
+from minibugs.catalog.distribution import INF, Distribution, Parameter, positive, real
 
 
 def located(
-    standard: Distribution, names: tuple[str, ...], about: str, inverse_scale: Callable[..., Expr]
+    standard: Distribution,
+    names: tuple[str, ...],
+    about: str,
+    inverse_scale: Callable[..., Expr],
+    **facts: Any,
 ) -> Distribution:
     """The distribution of mu + z / inverse_scale(tau), for z from a standard one."""
     tails, quantile, draw = standard.tails, standard.quantile, standard.draw
@@ -27,6 +31,7 @@ def located(
         draw=draw and (lambda mu, tau, *rest: mu + draw(*rest) / inverse_scale(tau)),
         tails=lambda x, mu, tau, *rest: tails((x - mu) * inverse_scale(tau), *rest),
         quantile=lambda lp, lq, mu, tau, *rest: mu + quantile(lp, lq, *rest) / inverse_scale(tau),
+        **facts,
     )
 
 
@@ -36,7 +41,7 @@ def special_case(
     parameters: tuple[Parameter, ...],
     about: str,
     convert: Callable[..., tuple[Operand, ...]],
-    joint_rule: Rule | None = None,
+    **facts: Any,
 ) -> Distribution:
     """`convert` turns its parameters into those of the general distribution."""
 
@@ -52,5 +57,5 @@ def special_case(
         draw=general.draw and converting(general.draw, 0),
         tails=general.tails and converting(general.tails, 1),
         quantile=general.quantile and converting(general.quantile, 2),
-        joint_rule=joint_rule,
+        **facts,
     )

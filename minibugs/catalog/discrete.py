@@ -29,7 +29,9 @@ from minibugs.algebra.store import Kind
 from minibugs.algebra.views import View, fold, total
 from minibugs.catalog.distribution import (
     INF,
+    PROBABILITY,
     Distribution,
+    LogConcave,
     Parameter,
     Rule,
     Space,
@@ -72,6 +74,7 @@ BERNOULLI = _discrete(
     support=lambda p: (0, 1),
     draw=lambda p: uniform() <= p,
     tails=lambda x, p: (log_complement(p), log(p)),
+    log_concave=PROBABILITY,
 )
 BINOMIAL = _discrete(
     ("dbin", "dbinom"),
@@ -81,6 +84,7 @@ BINOMIAL = _discrete(
     support=lambda p, n: (0, n),
     draw=lambda p, n: apply("binomial", p, n),
     tails=lambda x, p, n: beta_tails(x + 1, n - x, logit(p))[::-1],
+    log_concave=PROBABILITY,
 )
 
 
@@ -113,6 +117,8 @@ POISSON = _discrete(
     lambda x, mean: times(x, log(mean)) - mean - log_factorial(x),
     draw=lambda mean: apply("poisson", mean),
     tails=lambda x, mean: gamma_tails(x + 1, log(mean))[::-1],
+    log_concave=LogConcave(0, ("identity", "exp")),
+    light_tailed=True,
 )
 
 
@@ -133,6 +139,7 @@ NEGATIVE_BINOMIAL = _discrete(
     _negative_binomial_log_density,
     draw=lambda p, r: apply("poisson", gamma_variate(r) * (1 - p) / p),
     tails=lambda x, p, r: beta_tails(r, x + 1, logit(p)),
+    log_concave=PROBABILITY,
 )
 GAMMA_POISSON = _discrete(
     ("dgampois",),

@@ -59,6 +59,11 @@ class Parameter(NamedTuple):
     rule: Rule
     rank: int = 0
 
+    @property
+    def is_location(self) -> bool:
+        """Whether it may be any real number, unlike a scale, a shape or a probability."""
+        return self.rule.holds is _anything
+
 
 def _least(vector: View) -> Expr:
     low = vector.store.facts(vector.menus).low
@@ -104,6 +109,20 @@ definite = partial(
 )
 
 
+class LogConcave(NamedTuple):
+    """What a log density is jointly concave in, for any values of its other parameters."""
+
+    position: int | None = None
+    """A parameter, when that is one of the `links` of a linear predictor."""
+    links: tuple[str, ...] = ("identity",)
+    in_value: bool = False
+
+
+LOCATION = LogConcave(0, in_value=True)
+VALUE_ALONE = LogConcave(in_value=True)
+PROBABILITY = LogConcave(0, ("identity", "ilogit", "phi", "exp", "icloglog"))
+
+
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """All that minibugs knows about a distribution. Each callable builds an expression."""
@@ -134,6 +153,10 @@ class Distribution:
     """The value's shape, after checking that the shapes of array parameters agree."""
     ragged: bool = False
     """Whether zeros may pad its vectors to a common length."""
+    light_tailed: bool = False
+    """Whether, as a fixed prior, it gives any posterior a mean."""
+    log_concave: LogConcave = LogConcave()  # noqa: RUF009
+    """A model that is made of such parts has one mode, and needs no search for others."""
 
     @property
     def name(self) -> str:

@@ -52,6 +52,8 @@ def _whole_above(x: Expr) -> Expr:
 
 @dataclass(frozen=True, eq=False)
 class Law:
+    """The right side of a `~` statement: a distribution, with its arguments for each row."""
+
     distribution: Distribution
     parameters: tuple[Value, ...]
     store: Store
@@ -123,6 +125,10 @@ class Law:
     def on(self, store: Store) -> Law:
         """The same law, read afresh from a copy of its store."""
         return self.changed(store.refresh(self.scalars()), store=store)
+
+    def moved_to(self, store: Store) -> Law:
+        """The same law, on a copy of its store in which nothing has changed."""
+        return self.changed(self.scalars(), store=store)
 
     def shape(self) -> tuple[int, ...]:
         """The shape of one row's value. Parameters that do not fit together are refused."""

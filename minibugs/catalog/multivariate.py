@@ -35,6 +35,7 @@ from minibugs.algebra.views import (
 )
 from minibugs.catalog.distribution import (
     INF,
+    LOCATION,
     Distribution,
     Mismatch,
     Rule,
@@ -170,6 +171,7 @@ MULTINORMAL = _real_vector(
     "multivariate normal with precision matrix T",
     _normal_log_density,
     draw=lambda mu, precision: draw_normal(mu, inverse(precision)),
+    log_concave=LOCATION,
 )
 MULTINORMAL_COVARIANCE = _real_vector(
     ("dmnorm.vcov",),
@@ -177,6 +179,7 @@ MULTINORMAL_COVARIANCE = _real_vector(
     "multivariate normal with covariance matrix S",
     lambda x, mu, covariance: _normal_log_density(x, mu, inverse(covariance)),
     draw=draw_normal,
+    log_concave=LOCATION,
 )
 MULTIVARIATE_T = _real_vector(
     ("dmt",),
@@ -226,6 +229,7 @@ WISHART = Distribution(
     joint_rule=Rule("such that k exceeds the dimension less 1", lambda r, k: k > square(r)[0] - 1),
     value_rule=_definite_value,
     shape=lambda rate, k: square(rate),
+    light_tailed=True,
 )
 
 

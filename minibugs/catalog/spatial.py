@@ -16,6 +16,8 @@ from minibugs.algebra.indexing import Floats, Ints, distinct, expand
 from minibugs.algebra.ops import LOG_ROOT_TWO_PI, log, sqrt
 from minibugs.algebra.views import View, elementwise, matrix_product, total
 from minibugs.catalog.distribution import (
+    LOCATION,
+    VALUE_ALONE,
     Distribution,
     Mismatch,
     Rule,
@@ -135,6 +137,7 @@ def _intrinsic(name: str, parameters: tuple[str, ...], about: str, field: Field)
         field.log_density,
         Space.ZERO_SUM,
         proper=False,
+        log_concave=VALUE_ALONE,
         shape=lambda *given: (field.neighbours(*given).areas,),
     )
     FIELDS[entry] = field
@@ -143,11 +146,22 @@ def _intrinsic(name: str, parameters: tuple[str, ...], about: str, field: Field)
 
 _CAR = ("adj", "weights", "num", "tau")
 CAR_NORMAL = _intrinsic(
-    "car.normal", _CAR, "intrinsic normal autoregression that sums to 0", Field(_map_of_areas, 3, 2)
+    "car.normal",
+    _CAR,
+    "intrinsic normal autoregression that sums to 0",
+    Field(_map_of_areas, 3, 2),
 )
-CAR_L1 = _intrinsic("car.l1", _CAR, "car.normal with a Laplace kernel", Field(_map_of_areas, 3, 1))
+CAR_L1 = _intrinsic(
+    "car.l1",
+    _CAR,
+    "car.normal with a Laplace kernel",
+    Field(_map_of_areas, 3, 1),
+)
 RANDOM_WALK = _intrinsic(
-    "drw1", ("tau", "x"), "random walk at positions x that sums to 0", Field(_map_of_steps, 0, 2)
+    "drw1",
+    ("tau", "x"),
+    "random walk at positions x that sums to 0",
+    Field(_map_of_steps, 0, 2),
 )
 
 
@@ -227,6 +241,7 @@ CAR_PROPER = Distribution(
         _given_map(lambda mu, area, tau, gamma: (gamma > area.bound(0)) & (gamma < area.bound(-1))),
     ),
     shape=_given_map(lambda mu, *_: (mu.size,)),
+    log_concave=LOCATION,
 )
 
 SPATIAL = [*FIELDS, CAR_PROPER]

@@ -189,7 +189,7 @@ TRIANGULAR = special_case(
     TRAPEZOID.parameters[:3],
     "triangular from a to c, with its peak at b",
     lambda a, b, c: (a, b, b, c),
-    Rule("in rising order", lambda a, b, c: (a <= b) & (b <= c) & (a < c)),
+    joint_rule=Rule("in rising order", lambda a, b, c: (a <= b) & (b <= c) & (a < c)),
 )
 
 

@@ -16,6 +16,7 @@ from minibugs.errors import MinibugsError, UsageError, did_you_mean
 
 COMMANDS = {
     "run": "summarise the posterior of a model",
+    "resume": "go on with a saved fit",
     "check": "validate a model and its data, without sampling",
     "explain": "show the working, and how each unknown is updated",
     "compare": "hold the exact, Gibbs and slice posteriors side by side",

@@ -65,14 +65,14 @@ def add_sampling(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "--max-time",
         metavar="SECONDS",
         type=float,
-        help="ends a run that is to converge (default: 600)",
+        help="bounds the whole run (default: 600, or no limit with --draws)",
     )
     add_seed(group)
     return group
 
 
 def add_plan(parser: argparse._ActionsContainer) -> None:
-    plans = ["auto", "conjugate", "gradient", "guarded", "centred", "careful"]
+    plans = ["auto", "conjugate", "gradient", "guarded", "centred", "careful", "tempered"]
     parser.add_argument("--plan", choices=plans, help="overrides the choice of updates")
 
 

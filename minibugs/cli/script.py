@@ -35,6 +35,8 @@ def execute(options: argparse.Namespace) -> int:
     with progress_bar() as progress:
         outcome = run_script(script, seed=options.seed, progress=progress)
     show(outcome, "table")
+    for problem in outcome.problems:
+        tell("warning", problem)
     if outcome.interrupted:
         tell("note", "interrupted; any CODA files have the draws so far")
     return Status.INTERRUPTED if outcome.interrupted else Status.DONE

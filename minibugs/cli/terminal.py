@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from minibugs.sampling.settings import Progress
+    from minibugs.mcmc.options import Progress
 
 _COLOURS = {"error": 31, "warning": 33, "note": 36}
 _ENABLE_VIRTUAL_TERMINAL_PROCESSING = 4

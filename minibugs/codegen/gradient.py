@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.calculus import adjoints, varying_part
+from minibugs.algebra.calculus import adjoints, split_sum
 from minibugs.algebra.expr import PLANES, Expr, as_expr, ref
 from minibugs.algebra.flow import Stage
 from minibugs.algebra.indexing import Ints, Mask, join
@@ -35,6 +35,8 @@ class Gradient(NamedTuple):
     """Computes what does not depend on the variables."""
     program: Program
     """Sets the total, and leaves the derivative by each variable in its cell of plane PLANES."""
+    constant: list[Term]
+    """What the variables cannot change, and the total therefore leaves out."""
 
 
 def summing(total: Ints, terms: Sequence[Term]) -> list[Kernel]:
@@ -42,7 +44,6 @@ def summing(total: Ints, terms: Sequence[Term]) -> list[Kernel]:
 
 
 def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: Ints) -> Gradient:
-    """Terms that the variables cannot change are left out of the total."""
     pieces = [piece for kernel in summing(total, terms) for piece in inlined(store, kernel)]
     flow = fuse(store, join(cells_read(piece.exprs) for piece in pieces))
     active = flow.downstream(store.mask(variables))
@@ -50,9 +51,11 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
     def is_variable(read: Expr) -> bool:
         return bool(active[read.data].any())
 
-    varying = [
-        Term(piece.rows, varying_part(piece.writes[0].value, is_variable)) for piece in pieces
-    ]
+    varying, constant = [], []
+    for piece in pieces:
+        changing, rest = split_sum(piece.writes[0].value, is_variable)
+        varying.append(Term(piece.rows, changing))
+        constant.append(Term(piece.rows, rest))
     sums = []
     for kernel in stack_alike(
         store, summing(total, [t for t in varying if not t.value.is_constant])
@@ -74,7 +77,7 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
     program += merged(store, [block_of(stage) for stage in moving])
     program += [*(Block([kernel]) for kernel in sums), *backward]
     still = [block_of(stage) for stage in flow.stages if stage not in moving]
-    return Gradient(merged(store, still), program)
+    return Gradient(merged(store, still), program, constant)
 
 
 def _pullback(seeded: Sequence[tuple[Expr, Expr]], active: Mask) -> list[Write]:

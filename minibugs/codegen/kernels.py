@@ -11,7 +11,7 @@ import numpy as np
 
 from minibugs.algebra.expr import OPS, Expr, pick, postorder, ref, take
 from minibugs.algebra.flow import Flow, Stage
-from minibugs.algebra.indexing import Ints, join
+from minibugs.algebra.indexing import NO_CELLS, Ints, join
 from minibugs.algebra.inline import inline
 from minibugs.algebra.nodes import Call, Computed, Map
 from minibugs.algebra.schedule import cells_read, schedule
@@ -148,10 +148,10 @@ def inlined(store: Store, kernel: Kernel) -> list[Kernel]:
     return pieces
 
 
-def running(store: Store, kernels: Iterable[Kernel]) -> Program:
-    """The program that runs independent kernels, after all that they read."""
+def running(store: Store, kernels: Iterable[Kernel], also: Ints = NO_CELLS) -> Program:
+    """The program that runs independent kernels, after computing all that they read, and `also`."""
     pieces = stack_alike(store, [piece for kernel in kernels for piece in inlined(store, kernel)])
-    needed = join(cells_read(piece.exprs) for piece in pieces)
+    needed = join([also, *(cells_read(piece.exprs) for piece in pieces)])
     return [*computing(store, needed), *(Block([piece]) for piece in pieces)]
 
 

@@ -10,27 +10,29 @@ from minibugs.algebra.schedule import interpret, schedule
 from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import block_of, merged
 from minibugs.codegen.loops import write_program
-from minibugs.codegen.unit import Memory, Unit
+from minibugs.codegen.unit import Memory, compile_function
 
 _MOST_INTERPRETED_STEPS = 150
 
 
 class Runner:
+    """Brings some computed cells up to date, in memory that NumPy holds."""
+
     def __init__(self, store: Store, wanted: Ints) -> None:
-        self.flow, self.code = schedule(store, wanted), None
+        self.flow, self._compiled = schedule(store, wanted), None
         stages = self.flow.stages
-        if (
-            sum((stage.levels.max() + 1) * len(stage.nodes) for stage in stages if stage.recursive)
-            > _MOST_INTERPRETED_STEPS
-        ):
-            program, unit = merged(store, [block_of(stage) for stage in stages]), Unit(store.size)
-            self._name = unit.export(lambda frame, _: write_program(frame, program))
-            self.code = unit.compile()
+        steps = sum((each.levels.max() + 1) * len(each.nodes) for each in stages if each.recursive)
+        if steps > _MOST_INTERPRETED_STEPS:
+            program = merged(store, [block_of(stage) for stage in stages])
+            self._compiled = compile_function(
+                store.size, lambda frame, _: write_program(frame, program)
+            )
 
     def run(self, memory: Floats, rng: np.random.Generator) -> None:
-        if self.code is None:
+        if self._compiled is None:
             interpret(self.flow, memory, rng)
             return
-        own = Memory(self.code, memory, np.random.SeedSequence(int(rng.integers(2**63))))
-        self.code.call(self._name, own)
+        code, function = self._compiled
+        own = Memory(code, memory, int(rng.integers(2**63)))
+        own.call(function)
         memory[:] = own.planes[:PLANES, : memory.shape[1]]

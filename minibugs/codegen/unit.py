@@ -1,4 +1,4 @@
-"""A compiled unit: its functions, its tables of data, and the memory that each chain gives it."""
+"""A unit of machine code: its functions, its tables of data, and the memory that they work on."""
 
 from __future__ import annotations
 
@@ -12,21 +12,30 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from minibugs.algebra.expr import PLANES
-from minibugs.algebra.indexing import Floats
-from minibugs.jit.control import call, define
+from minibugs.algebra.indexing import NO_CELLS, Floats, Ints
+from minibugs.jit.control import call, define, leave, loop
 from minibugs.jit.engine import MachineCode, compile_module, new_module
-from minibugs.jit.values import INT, INT32, POINTER, REAL, Array, Number, Value, value
+from minibugs.jit.values import INT, INT32, POINTER, REAL, Array, Number, Value, Var, value
 
 ALIGNMENT = 8
 """In doubles. Every area starts on such a boundary, and has that much slack after it."""
 
 
 class Header(IntEnum):
-    """The words just before a chain's cells."""
+    """The words just before a memory's cells."""
 
-    SPARE_GENERATOR = -12
-    """For draws that must not disturb the others."""
+    JOB = -24
+    """What `Memory.map` asks for: eight words."""
+    RESULT = -12
+    """What the mapped function gave for the present row."""
+    WORK = -11
+    """Instructions spent beyond the fixed cost of the sweeps, as on trajectories."""
+    DIVERGED = -10
+    """How many sweeps of the present row had a divergent trajectory."""
+    IS_CURRENT = -9
+    """Whether only sweeps have changed the memory, so that what the last one left still holds."""
     GENERATOR = -8
+    """Four words."""
     FAULT_SITE = -4
     FAULT_VALUE = -3
     STOP = -2
@@ -78,6 +87,8 @@ class Unit:
         self.stride = padded(cells) + 2 * ALIGNMENT
         self.size = 2 * PLANES * self.stride
         self.ints, self.reals = _Table(np.int32), _Table(np.float64)
+        self.functions: dict[object, Value] = {}
+        """For writers that want to find again what they have defined."""
         self._count = 0
 
     def reserve(self, size: int) -> int:
@@ -88,9 +99,9 @@ class Unit:
     def address(self, plane: int, cells: Any) -> Any:
         return cells + plane * self.stride
 
-    def export(self, write: Callable[[Frame, Value], Number | None]) -> str:
-        """Writes a function that Python can call by the name that this gives."""
-        return self.define(write, public=True).name[1:]
+    def export(self, write: Callable[[Frame, Value], Number | None]) -> Value:
+        """Writes a function that Python, too, can call."""
+        return self.define(write, public=True)
 
     def define(self, write: Callable[[Frame, Value], Number | None], public: bool = False) -> Value:
         """Writes a function of a frame and one integer."""
@@ -110,7 +121,8 @@ class Unit:
         return define(self.module, name, like, body, "noinline", public)
 
     def compile(self) -> Compiled:
-        return Compiled(compile_module(self.module), self)
+        mapper = self.export(_write_map)
+        return Compiled(compile_module(self.module), self, mapper)
 
 
 class Frame(NamedTuple):
@@ -120,11 +132,10 @@ class Frame(NamedTuple):
     memory: Array
     ints: Array
     reals: Array
-    stream: int = Header.GENERATOR
 
     @property
     def generator(self) -> Array:
-        return (self.memory + self.stream).viewed_as(INT)
+        return (self.memory + Header.GENERATOR).viewed_as(INT)
 
     @property
     def pointers(self) -> tuple[Array, Array, Array]:
@@ -154,34 +165,100 @@ class Frame(NamedTuple):
         return call(function, *self.pointers, argument)
 
 
+def _write_map(frame: Frame, rows: Value) -> Value:
+    """The loop of `Memory.map`. Gives the number of rows that it finished."""
+    memory, finished = frame.memory, Var(0.0)
+    numbers, pointers = ((memory + Header.JOB).viewed_as(kind) for kind in (INT, POINTER))
+    function, argument, input_count, output_count = pointers[0], numbers[1], numbers[2], numbers[3]
+    input_addresses, output_addresses = Array(pointers[4], INT), Array(pointers[5], INT)
+    inputs, outputs = Array(pointers[6], REAL), Array(pointers[7], REAL)
+    with loop(rows) as row:
+        with loop(input_count) as k:
+            memory[input_addresses[k]] = inputs[row * input_count + k]
+        memory[Header.RESULT] = frame.call(function, argument)
+        leave(~memory[Header.STOP].equals(0.0))
+        with loop(output_count) as k:
+            outputs[row * output_count + k] = memory[output_addresses[k]]
+        finished.now += 1
+    return finished.now
+
+
 class Compiled:
-    def __init__(self, code: MachineCode, unit: Unit) -> None:
-        self.code, self.stride, self.size = code, unit.stride, unit.size
-        self._tables = unit.ints.packed(), unit.reals.packed()
+    """A unit's machine code, with its tables. Any number of memories may share it."""
+
+    def __init__(self, code: MachineCode, unit: Unit, mapper: Value) -> None:
+        self.code, self.stride, self.size, self.mapper = code, unit.stride, unit.size, mapper
+        self.tables = unit.ints.packed(), unit.reals.packed()
         self._functions: dict[str, Callable[..., float]] = {}
 
-    def call(self, name: str, memory: Memory, argument: int = 0) -> float:
+    def function(self, function: Value) -> Callable[..., float]:
+        name = function.name[1:]
         if name not in self._functions:
             self._functions[name] = self.code.function(name, *[ctypes.c_void_p] * 3, ctypes.c_int64)
-        return self._functions[name](
-            memory.address, self._tables[0][1], self._tables[1][1], argument
-        )
+        return self._functions[name]
+
+
+class Table(NamedTuple):
+    """Rows of numbers, and the address in memory of each column."""
+
+    addresses: Ints
+    rows: Floats
 
 
 class Memory:
-    """One chain's state."""
+    """What a unit's functions work on: a header, six planes of cells, and reserved words.
 
-    def __init__(self, compiled: Compiled, cells: Floats, seed: np.random.SeedSequence) -> None:
-        buffer = aligned_zeros(2 * ALIGNMENT + compiled.size)
-        self.header: Floats = buffer[: 2 * ALIGNMENT]
+    Python calls machine code only through `call` and `map`, which both release the GIL.
+    """
+
+    def __init__(
+        self, code: Compiled, cells: Floats, seed: np.random.SeedSequence | int = 0
+    ) -> None:
+        buffer = aligned_zeros(code.size - Header.JOB)
+        self.code = code
+        self.header: Floats = buffer[: -Header.JOB]
         """Index it with `Header`."""
-        self.words: Floats = buffer[2 * ALIGNMENT :]
-        self.address = self.words.ctypes.data
-        self.planes: Floats = self.words[: 2 * PLANES * compiled.stride].reshape(2 * PLANES, -1)
+        self.words: Floats = buffer[-Header.JOB :]
+        self.planes: Floats = self.words[: 2 * PLANES * code.stride].reshape(2 * PLANES, -1)
         self.planes[: len(cells), : cells.shape[1]] = cells
-        self.reseed(seed)
+        self._pointers = self.words.ctypes.data, code.tables[0][1], code.tables[1][1]
+        self.generator = self.header.view(np.uint64)[Header.GENERATOR : Header.FAULT_SITE]
+        self.generator[:] = generator_state(seed)
 
-    def reseed(self, seed: np.random.SeedSequence) -> None:
-        generator, words = np.random.SFC64(seed), self.header.view(np.uint64)
-        words[Header.SPARE_GENERATOR : Header.GENERATOR] = generator.random_raw(4)
-        words[Header.GENERATOR : Header.FAULT_SITE] = generator.state["state"]["state"]
+    def call(self, function: Value, argument: int = 0) -> float:
+        return self.code.function(function)(*self._pointers, argument)
+
+    def map(
+        self, function: Value, inputs: Table | int, outputs: Ints = NO_CELLS, argument: int = 0
+    ) -> Floats:
+        """For each row, or so many times: sets the inputs, calls the function, reads the outputs.
+
+        The outputs are addresses, such as `Header.RESULT`. The stop flag ends it early.
+        """
+        if isinstance(inputs, int):
+            inputs = Table(NO_CELLS, np.empty((inputs, 0)))
+        else:
+            self.header[Header.IS_CURRENT] = 0
+        arrays: list[NDArray[Any]] = [
+            np.ascontiguousarray(inputs.addresses, np.int64),
+            np.ascontiguousarray(outputs, np.int64),
+            np.ascontiguousarray(inputs.rows, np.float64),
+            np.empty((len(inputs.rows), len(outputs))),
+        ]
+        address = ctypes.cast(self.code.function(function), ctypes.c_void_p).value  # type: ignore[arg-type]
+        job: tuple[Any, ...] = address, argument, len(inputs.addresses), len(outputs)
+        self.header.view(np.uint64)[:8] = *job, *(array.ctypes.data for array in arrays)
+        return arrays[-1][: int(self.call(self.code.mapper, len(inputs.rows)))]
+
+
+def generator_state(seed: np.random.SeedSequence | int) -> NDArray[np.uint64]:
+    return np.asarray(np.random.SFC64(seed).state["state"]["state"])
+
+
+def compile_function(
+    cells: int, write: Callable[[Frame, Value], Number | None]
+) -> tuple[Compiled, Value]:
+    """A unit of one function, for a store of so many cells."""
+    unit = Unit(cells)
+    function = unit.export(write)
+    return unit.compile(), function

@@ -13,7 +13,8 @@ from minibugs.algebra.reach import Reach
 from minibugs.catalog.continuous import NORMAL
 from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
-from minibugs.structure.collapse import collapse_layers, integrate_censored
+from minibugs.structure.censoring import integrate_censored
+from minibugs.structure.collapse import collapse_layers
 from minibugs.structure.counts import sum_out_with_counts
 from minibugs.structure.target import Target, has_parents, informed, target_of
 
@@ -50,10 +51,10 @@ def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
     rest = Target(graph.store, [*(p for p in full.plates if p.observed), *others]).on(store)
     target = Target(store, [*rest.plates, *(replace(plate, absorbed=True) for plate in priors)])
     parameters = target.unknowns(priors)
-    target, _ = integrate_censored(target, store.mask(parameters), at_any_cost=True)
-    summed, _ = sum_out_with_counts(target, store.mask(), frugal=False)
+    target, _ = integrate_censored(target, parameters, at_any_cost=True)
+    summed, _ = sum_out_with_counts(target, narrow_only=False)
     target = summed.target if summed else target
-    target, _ = collapse_layers(target, store.mask(parameters))
+    target, _ = collapse_layers(target, parameters)
     if len(left := np.setdiff1d(target.unknowns(), parameters)):
         names = graph.names.listing(left)
         raise ModelError(

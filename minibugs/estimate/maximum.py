@@ -151,8 +151,8 @@ def _search(
 ) -> tuple[Ints, Floats]:
     from minibugs.estimate.objective import Objective
     from minibugs.estimate.optimum import maximise
-    from minibugs.sampling.starts import Starter
-    from minibugs.sampling.threads import serial_algebra
+    from minibugs.mcmc.starts.feasible import Starter
+    from minibugs.mcmc.workers import serial_algebra
 
     cells = likelihood.target.unknowns(priors)
     if len(cells) > MOST_SEARCHED:
@@ -168,7 +168,7 @@ def _search(
     )
     starts = [
         objective.point_of(
-            starter.find(given, rng, lambda state: objective(objective.point_of(state))[0])
+            starter.find(given, rng, lambda state: objective(objective.point_of(state))[0]).values
         )
         for given in [
             start,

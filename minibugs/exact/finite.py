@@ -63,9 +63,7 @@ def _eliminate(solution: Solution, target: Target, functions: Ints) -> float | N
         Term(1, require(equal(store.read(a[None]), store.read(b[None]))))
         for a, b in zip(stand_ins, functions, strict=True)
     ]
-    summed = sum_out(
-        Target(store, target.plates, ties), store.mask(), frugal=False, extra=stand_ins
-    )
+    summed = sum_out(Target(store, target.plates, ties), narrow_only=False, extra=stand_ins)
     if summed is None or len(summed.paths.cells) < len(cells) + len(stand_ins):
         return None
     memory, paths = store.memory(), summed.paths

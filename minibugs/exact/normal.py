@@ -176,7 +176,7 @@ def solve_normal(solution: Solution, target: Target, labels: Ints) -> list[Joint
     store, unknowns = target.store, target.unknowns()
     if not len(unknowns):
         return []
-    is_normal = store.mask(find_gaussian(target, store.mask())[0])[unknowns]
+    is_normal = store.mask(find_gaussian(target)[0])[unknowns]
     normals, others = (
         each[np.lexsort((each, labels[each]))]
         for each in (unknowns[is_normal], unknowns[~is_normal])
@@ -255,7 +255,7 @@ def _is_scaled(plate: Plate, is_tau: Mask) -> Mask:
 def _given_unit_scale(target: Target, groups: Groups) -> Joint | None:
     """The groups whose posterior is proper, as they would be if every tau were 1."""
     store, sizes = target.store, groups.sizes
-    if not (quadratics := find_gaussian(target, store.mask())[1]):
+    if not (quadratics := find_gaussian(target)[1]):
         return None
     block = gaussian_block(store, groups.cells, quadratics)
     taus = groups.cells[:0] if groups.taus is None else groups.taus

@@ -126,6 +126,11 @@ class Names:
         self._starts: list[int] = []
         self._names: list[str] = []
 
+    def copy(self) -> Names:
+        other = Names()
+        other.cells, other._starts, other._names = dict(self.cells), self._starts[:], self._names[:]
+        return other
+
     def add(self, name: str, cells: Ints, shape: tuple[int, ...]) -> Ints:
         self.cells[name] = cells.reshape(shape, order="F")
         if len(cells):
@@ -195,6 +200,11 @@ class Names:
 
 @dataclass(eq=False)
 class Graph:
+    """A model with its data: the store of its cells, their names, and its `~` statements.
+
+    A built graph is frozen, and shared by all who ask about it. Each works on a `copy`.
+    """
+
     store: Store = field(default_factory=Store)
     names: Names = field(default_factory=Names)
     plates: list[Plate] = field(default_factory=list)
@@ -221,6 +231,13 @@ class Graph:
         if (note := f"{span}: {words}") not in self.notes:
             self.notes.append(note)
 
+    def copy(self) -> Graph:
+        """One to which cells and names can be added. It shares the values of any inputs."""
+        store = self.store.copy()
+        plates = [replace(plate, law=plate.law.moved_to(store)) for plate in self.plates]
+        lists = {"sites": list(self.sites), "notes": list(self.notes)}
+        return replace(self, store=store, names=self.names.copy(), plates=plates, **lists)  # type: ignore[arg-type]
+
     @property
     def unknown_plates(self) -> list[Plate]:
         return [plate for plate in self.plates if not plate.observed]
@@ -234,7 +251,10 @@ class Graph:
 
     def unknowns(self, plates: Sequence[Plate] | None = None) -> Ints:
         cells = join(plate.cells for plate in (self.unknown_plates if plates is None else plates))
-        return np.compress(self.store.kind[cells] == Kind.UNKNOWN, cells)
+        return self.unknown_among(cells)
+
+    def unknown_among(self, cells: Ints) -> Ints:
+        return np.asarray(cells[self.store.kind[cells] == Kind.UNKNOWN])
 
     def defined_arrays(self) -> dict[str, Ints]:
         """The arrays that statements define, in the order of their first statements."""

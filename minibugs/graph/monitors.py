@@ -22,6 +22,7 @@ from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import Call, Variable
 
 DEVIANCE = "deviance"
+_SORTING = ("sort", "ranked")
 HUGE = 100
 """With no monitors given, a latent array with more unknowns than this is left out."""
 
@@ -48,6 +49,9 @@ def default_monitors(graph: Graph) -> Monitors:
     wanted = random & varying
     shown = {name: cells[wanted[cells]] for name, cells in arrays.items() if wanted[cells].any()}
     sinks = set(graph.sinks)
+    for name, results in _only_sorted(graph).items():
+        if shown.pop(name, None) is not None:
+            sinks |= results
     shown |= {name: cells[varying[cells]] for name, cells in arrays.items() if name in sinks}
     if not shown:
         shown = {name: cells[store.kind[cells] != Kind.UNDEFINED] for name, cells in arrays.items()}
@@ -55,6 +59,25 @@ def default_monitors(graph: Graph) -> Monitors:
     if len(huge) == len(shown) and huge:
         huge.remove(min(huge, key=lambda name: len(shown[name])))
     return Monitors(join(cells for name, cells in shown.items() if name not in huge), huge)
+
+
+def _only_sorted(graph: Graph) -> dict[str, set[str]]:
+    """The arrays that are read only to be sorted, each with the nodes that hold the result.
+
+    Their own elements are exchangeable, and mean nothing.
+    """
+    sorted_into: dict[str, set[str]] = {}
+    read_otherwise: set[str] = set()
+    for relation in dict(graph.definitions):
+        parts = list(relation.expressions())
+        calls = [part for part in parts if isinstance(part, Call) and part.name in _SORTING]
+        sorted_parts = {id(call.arguments[0]) for call in calls if not relation.stochastic}
+        for part in parts:
+            if isinstance(part, Variable) and id(part) in sorted_parts:
+                sorted_into.setdefault(part.name, set()).add(relation.target.name)
+            elif isinstance(part, Variable) and part is not relation.target:
+                read_otherwise.add(part.name)
+    return {name: results for name, results in sorted_into.items() if name not in read_otherwise}
 
 
 def resolve_monitors(graph: Graph, texts: Sequence[str]) -> Monitors:

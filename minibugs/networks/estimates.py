@@ -3,24 +3,46 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats
+from minibugs.algebra.indexing import Floats, Ints
 from minibugs.errors import ModelError
 from minibugs.exact.marginals import Beta
 from minibugs.exact.solve import solve
 from minibugs.networks.lowering import Lowered
 
 if TYPE_CHECKING:
+    from minibugs.graph.model import Graph
     from minibugs.networks.likelihood import Likelihood
     from minibugs.networks.modes import Modes
-    from minibugs.results.result import Result
+    from minibugs.results.summary import Records
 
 COLUMNS = ("mean", "sd", "q2.5", "q97.5", "mle")
 _UNSEEN = 1e-6
 """An expected count below this is what is left of zero when EM stops."""
+
+
+class SampledRun(Protocol):
+    """What is needed here of the result of `run`."""
+
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def summary(self) -> Records: ...
+    @property
+    def problems(self) -> list[str]: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def has_draws(self) -> bool: ...
+    @property
+    def interrupted(self) -> bool: ...
+    def draws_of(self, cells: Ints) -> Floats: ...
+    def to_dict(self) -> dict[str, Any]: ...
 
 
 @dataclass
@@ -33,7 +55,7 @@ class Estimates:
     log_marginal_likelihood: float | None = None
     log_likelihood: float | None = None
     """At the MLE."""
-    run: Result | None = None
+    run: SampledRun | None = None
     swappable: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -54,7 +76,7 @@ def exact_estimates(lowered: Lowered) -> Estimates:
 
 
 def sampled_estimates(
-    lowered: Lowered, run: Result, likelihood: Likelihood | None, modes: Modes
+    lowered: Lowered, run: SampledRun, likelihood: Likelihood | None, modes: Modes
 ) -> Estimates:
     """A row that no case can reach keeps its prior."""
     if not run.has_draws:

@@ -105,7 +105,7 @@ class Learned(Report):
         count, draws = self.run.to_dict()["sampling"], {}
         for name, means in tables_of(self.network.nodes).items():
             array = self._lowered.arrays[name]
-            drawn = self.run[array].reshape(-1, *means.shape) if array in self.run else np.nan
+            drawn = self.run.draws_of(self.run.graph.names.cells[array]).reshape(-1, *means.shape)
             fixed = np.broadcast_to(means, (count.chains * count.draws, *means.shape))
             draws[name] = np.where(np.isnan(drawn), fixed, drawn)
         return draws

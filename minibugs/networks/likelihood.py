@@ -13,7 +13,7 @@ from minibugs.algebra.store import set_values
 from minibugs.codegen.gradient import differentiate
 from minibugs.codegen.kernels import cost_of_program
 from minibugs.codegen.loops import write_program
-from minibugs.codegen.unit import Memory, Unit
+from minibugs.codegen.unit import Memory, compile_function
 from minibugs.networks.lowering import Lowered
 from minibugs.structure.summing_out import sum_out
 from minibugs.structure.target import Target, target_of
@@ -35,11 +35,11 @@ class Likelihood:
     def __init__(self, lowered: Lowered, target: Target) -> None:
         store, self.lowered = target.store, lowered
         self._total = store.variables(1, REAL)
-        setup, program = differentiate(store, target.all_terms(), lowered.cells, self._total)
-        unit = Unit(store.size)
-        self._name = unit.export(lambda frame, _: write_program(frame, [*setup, *program]))
-        self._code = unit.compile()
-        self._memory = Memory(self._code, store.memory(), np.random.SeedSequence(0))
+        setup, program, _ = differentiate(store, target.all_terms(), lowered.cells, self._total)
+        code, self._function = compile_function(
+            store.size, lambda frame, _: write_program(frame, [*setup, *program])
+        )
+        self._memory = Memory(code, store.memory())
         self.cost = cost_of_program(program)
 
     @staticmethod
@@ -47,7 +47,7 @@ class Likelihood:
         """None if some case has so many linked gaps that they cannot be summed out."""
         store = lowered.graph.store.copy()
         plates = [p for p in target_of(lowered.graph, lowered.informed).plates if not p.shape]
-        summed = sum_out(Target(store, plates).on(store), store.mask(), frugal=False)
+        summed = sum_out(Target(store, plates).on(store), narrow_only=False)
         return Likelihood(lowered, summed.target) if summed and not summed.target.priors else None
 
     def at(self, weights: Floats, pseudo_counts: Floats) -> Point:
@@ -56,6 +56,6 @@ class Likelihood:
         weights = np.maximum(weights, _LEAST_PROBABILITY)
         entries = weights / self.lowered.row_totals(weights)
         set_values(planes, cells, entries)
-        self._code.call(self._name, self._memory)
+        self._memory.call(self._function)
         height = planes[0, self._total[0]] + pseudo_counts @ np.log(entries)
         return Point(entries, planes[PLANES + Plane.LOG, cells], float(height))

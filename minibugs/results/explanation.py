@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from minibugs.algebra.indexing import Ints
-from minibugs.errors import UsageError
-from minibugs.results.files import PathLike
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import WIDTH, Report, figure, table, wrapped
 
 if TYPE_CHECKING:
-    from minibugs.results.plots.canvas import Picture
-    from minibugs.results.result import Result
-    from minibugs.sampling.planner import Plan
+    from minibugs.mcmc.plan import Plan
 
 _SHOWN_OF_ONE_ARRAY = 8
 _SHOWN_STEPS = 40
 
 
 @dataclass(repr=False)
-class Explanation(Report):
+class Derivation(Report):
+    """How each unknown of a model is solved or sampled."""
+
     parts: list[Record]
     """The independent estimation problems. Each record stands for `count` alike."""
     conjugate: Records
@@ -32,24 +30,10 @@ class Explanation(Report):
     others: list[Record]
     """For the other unknowns: nodes, reason (why no closed form, if none), and update."""
     plan: str | None
-    run: Callable[[], Result]
-    """Runs the model, for the plot."""
     steps: Records = field(default_factory=Records)
     """For each conjugate node: observation, mean, mle and experience, case by case."""
     notes: list[str] = field(default_factory=list)
     with_steps: bool = False
-
-    def plot(self, path: PathLike | None = None) -> Picture:
-        """The steps if they were asked for, and otherwise prior, likelihood and posterior."""
-        from minibugs.results.plots.steps import plot_steps
-
-        if self.steps:
-            return plot_steps(self.steps, path)
-        if self.with_steps:
-            raise UsageError("there are no steps to plot", hint="leave out --steps")
-        if (result := self.run()).interrupted:
-            raise KeyboardInterrupt
-        return result.plot(path)
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("parts", "conjugate", "others", "plan", "steps")
@@ -87,8 +71,8 @@ class Explanation(Report):
 
 def titled_updates(plan: Plan) -> list[tuple[Ints, str]]:
     """The cells and the title of each update that is not merely a group of others."""
-    made = [(update.cells, update.title) for update in plan.updates if not update.parts]
-    return made + [(later.cells, later.title) for later in plan.unneeded]
+    made = [(update.cells, update.title) for update in plan.updates() if not update.parts]
+    return made + [(each.cells, each.title) for each in reversed(plan.removed)]
 
 
 def _listed(value: Any, is_tight: bool = False) -> str:

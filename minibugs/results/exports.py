@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from minibugs.algebra.indexing import Floats, Ints, join, split_rows
 from minibugs.algebra.store import Kind
 from minibugs.extras import require_extra
 from minibugs.graph.model import Names
-from minibugs.limits import MAX_STORED_VALUES
 from minibugs.results.files import PathLike, ending_of, replacing
 from minibugs.results.summary import NUMBERS
 from minibugs.results.text import csv_text
@@ -23,16 +21,18 @@ if TYPE_CHECKING:
     import pandas
     import xarray
 
-    from minibugs.results.result import Result
+    from minibugs.results.posterior import Posterior
 
 _SAMPLE_DIMENSIONS = ("chain", "draw")
 
 
-class _Block(NamedTuple):
+class CellValues(NamedTuple):
     """Values whose last axis runs over the cells."""
 
     cells: Ints
     values: Floats
+    thin: int = 1
+    """Of the run's draws."""
 
 
 def draws_format(path: PathLike) -> str:
@@ -43,24 +43,19 @@ def draws_format(path: PathLike) -> str:
     return ending
 
 
-def _sampled(result: Result, log_likelihood: bool | None) -> tuple[range, dict[str, _Block]]:
-    """With None, the log likelihoods are included if that is possible without thinning."""
-    posterior, step = _Block(result.cells, result.draws_of(result.cells)), 1
-    if log_likelihood or (log_likelihood is None and result.has_log_likelihood):
-        size = math.prod(posterior.values.shape[:2]) * len(result.observations)
-        step = math.ceil(size / MAX_STORED_VALUES)
-        if step == 1 or (step and log_likelihood):
-            if step > 1:
-                warning = f"1 draw in {step} is exported, to bound the size of the log likelihoods"
-                warnings.warn(warning, stacklevel=2)
-            return result.iterations[::step], {
-                "posterior": _Block(posterior.cells, posterior.values[:, ::step]),
-                "log_likelihood": _Block(*result.pointwise_log_likelihood(step)),
-            }
-    return result.iterations, {"posterior": posterior}
+def _sampled(
+    result: Posterior, log_likelihood: CellValues | None
+) -> tuple[range, dict[str, CellValues]]:
+    """The log likelihoods may be of evenly thinned draws, and then the rest is thinned alike."""
+    values = result.draws_of(result.cells)
+    if log_likelihood is None:
+        return result.iterations, {"posterior": CellValues(result.cells, values)}
+    step = log_likelihood.thin
+    posterior = CellValues(result.cells, values[:, ::step])
+    return result.iterations[::step], {"posterior": posterior, "log_likelihood": log_likelihood}
 
 
-def _labelled(names: Names, block: _Block) -> tuple[dict[str, Any], Floats]:
+def _labelled(names: Names, block: CellValues) -> tuple[dict[str, Any], Floats]:
     """The coordinates, from 1, of part of one array, and its values in their shape.
 
     Scattered elements share one dimension, with coordinates such as "2,3".
@@ -78,29 +73,29 @@ def _labelled(names: Names, block: _Block) -> tuple[dict[str, Any], Floats]:
     return coordinates, block.values[..., order].reshape(*leading, *map(len, axes))
 
 
-def _dataset(names: Names, block: _Block) -> xarray.Dataset:
+def _dataset(names: Names, block: CellValues) -> xarray.Dataset:
     import xarray
 
     leading = dict(zip(_SAMPLE_DIMENSIONS, map(np.arange, block.values.shape[:-1]), strict=False))
     variables, coordinates = {}, dict(leading)
     for places in split_rows(names.array_numbers(block.cells)):
         name = names.array_of(int(block.cells[places[0]])) or ""
-        own, values = _labelled(names, _Block(block.cells[places], block.values[..., places]))
+        own, values = _labelled(names, CellValues(block.cells[places], block.values[..., places]))
         variables[name + "_" * (name in _SAMPLE_DIMENSIONS)] = [*leading, *own], values
         coordinates |= own
     made_by = {"inference_library": "minibugs", "inference_library_version": __version__}
     return xarray.Dataset(variables, coordinates, made_by)
 
 
-def _groups(result: Result, log_likelihood: bool | None) -> dict[str, xarray.Dataset]:
+def _groups(result: Posterior, log_likelihood: CellValues | None) -> dict[str, xarray.Dataset]:
     graph, blocks = result.graph, _sampled(result, log_likelihood)[1]
     random = np.unique(join(cells for relation, cells in graph.definitions if relation.stochastic))
     observed = random[graph.store.kind[random] == Kind.FIXED]
-    blocks["observed_data"] = _Block(observed, graph.store.low[observed])
+    blocks["observed_data"] = CellValues(observed, graph.store.low[observed])
     return {key: _dataset(graph.names, block) for key, block in blocks.items() if len(block.cells)}
 
 
-def to_arviz(result: Result, log_likelihood: bool | None) -> Any:
+def to_arviz(result: Posterior, log_likelihood: CellValues | None) -> Any:
     require_extra("arviz", "to_arviz")
     import arviz
     import xarray
@@ -111,7 +106,7 @@ def to_arviz(result: Result, log_likelihood: bool | None) -> Any:
     return xarray.DataTree.from_dict(groups)
 
 
-def to_pandas(result: Result, of_summary: bool) -> pandas.DataFrame:
+def to_pandas(result: Posterior, of_summary: bool) -> pandas.DataFrame:
     require_extra("pandas", "to_pandas")
     import pandas
 
@@ -128,13 +123,15 @@ def to_pandas(result: Result, of_summary: bool) -> pandas.DataFrame:
     )
 
 
-def write_draws(result: Result, path: PathLike, log_likelihood: bool) -> None:
+def write_draws(result: Posterior, path: PathLike, log_likelihood: CellValues | None) -> None:
     write = _write_netcdf if draws_format(path) == "nc" else _write_csv
     with replacing([path]) as (temporary,), temporary.open("wb") as file:
         write(result, file, log_likelihood)
 
 
-def _write_netcdf(result: Result, file: io.BufferedWriter, log_likelihood: bool) -> None:
+def _write_netcdf(
+    result: Posterior, file: io.BufferedWriter, log_likelihood: CellValues | None
+) -> None:
     import xarray
 
     # HDF5 does not recover from a full disk, so it is given memory to write to.
@@ -143,7 +140,9 @@ def _write_netcdf(result: Result, file: io.BufferedWriter, log_likelihood: bool)
     file.write(buffer.getbuffer())
 
 
-def _write_csv(result: Result, file: io.BufferedWriter, log_likelihood: bool) -> None:
+def _write_csv(
+    result: Posterior, file: io.BufferedWriter, log_likelihood: CellValues | None
+) -> None:
     """The first two columns are named as R's posterior package has them, and as no node can be."""
     iterations, blocks = _sampled(result, log_likelihood)
     header = [".chain", ".iteration"]

@@ -23,7 +23,9 @@ def summary_cells(summary: Mapping[str, Record]) -> tuple[list[str], list[list[s
             f"{x:{form}}" if x else "-" for x, form in ((row.ess_bulk, ".0f"), (row.rhat, ".3f"))
         )
         ending = [row.posterior] if row.method == EXACT else [figure(row.mcse, 2), ess, rhat]
-        rows.append([name, row.method, mean, figure(row.sd), low, high, *ending])
+        rows.append(
+            [name, row.get("sampler") or row.method, mean, figure(row.sd), low, high, *ending]
+        )
     return header, rows
 
 
@@ -79,7 +81,7 @@ def coding_lines(codings: Codings) -> list[str]:
 def probability_lines(probabilities: Mapping[str, Record]) -> list[str]:
     return [
         f"P({text}) = {figure(row.value)}  "
-        + ("(exact)" if row.method == EXACT else f"({row.method}, MCSE {figure(row.mcse, 2)})")
+        + ("(exact)" if row.method == EXACT else f"({row.sampler}, MCSE {figure(row.mcse, 2)})")
         for text, row in probabilities.items()
     ]
 

@@ -13,14 +13,15 @@ import numpy as np
 
 from minibugs import __version__
 from minibugs.algebra.store import Kind
+from minibugs.mcmc.tuning import ESS_GOAL, RHAT_GOAL
 from minibugs.results import layout
 from minibugs.results.diagram import diagram_of
+from minibugs.results.plots.figures import PlotKind, plot
 from minibugs.results.summary import EXACT, Record
 from minibugs.results.text import figure, html_element
-from minibugs.sampling.convergence import ESS_GOAL, RHAT_GOAL
 
 if TYPE_CHECKING:
-    from minibugs.results.result import PlotKind, Result
+    from minibugs.results.posterior import Posterior
 
 _MOST_ROWS = 2000
 _MOST_GRAPH_NODES = 60
@@ -39,7 +40,7 @@ def _cell(tag: str, text: str, is_text: bool, span: int = 1) -> str:
     return f'<{tag} colspan="{span}" style="text-align:{side}">{escape(text)}</{tag}>'
 
 
-def summary_html(result: Result) -> str:
+def summary_html(result: Posterior) -> str:
     """Its styles are inline, since notebooks drop style sheets."""
     shown = dict(list(result.summary.items())[:_MOST_ROWS])
     header, rows = layout.summary_cells(shown)
@@ -57,7 +58,7 @@ def summary_html(result: Result) -> str:
     return table + (html_element("pre", "\n\n".join(remarks)) if remarks else "")
 
 
-def _diagnostics(result: Result) -> str:
+def _diagnostics(result: Posterior) -> str:
     sampled = {name: row for name, row in result.summary.items() if row.method != EXACT}
     if result.problems:
         verdict = "These results should not be trusted yet."
@@ -95,18 +96,22 @@ def _image(content: bytes, form: str, description: str) -> str:
     return f'<img src="{address}" alt="{description}">'
 
 
-def _plots(result: Result) -> str:
+def _plots(result: Posterior) -> str:
     is_sampled = any(row.method != EXACT for row in result.summary.values())
     is_useful = {"forest": len(result.summary) > 1, "trace": is_sampled, "rank": is_sampled}
     return "\n".join(
         f"<h3>{kind.title()}</h3><p>{caption}</p>"
-        + _image(result.plot(kind=kind).to_bytes("png"), "png", f"The {kind} plot")
+        + _image(
+            plot({"posterior draws": result}, kind, (), None).to_bytes("png"),
+            "png",
+            f"The {kind} plot",
+        )
         for kind, caption in _CAPTIONS.items()
         if is_useful.get(kind, True)
     )
 
 
-def _graph(result: Result) -> str:
+def _graph(result: Posterior) -> str:
     graph = result.graph
     given = {
         name: bool(np.all(graph.store.kind[cells] != Kind.UNKNOWN))
@@ -119,7 +124,7 @@ def _graph(result: Result) -> str:
     return _image(diagram.to_bytes("svg"), "svg+xml", "The directed graph of the model")
 
 
-def page(result: Result) -> str:
+def page(result: Posterior) -> str:
     source = result.graph.definitions[0][0].span.source
     template = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
     return template.substitute(

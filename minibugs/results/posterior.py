@@ -1,22 +1,22 @@
-"""A posterior in two parts: the closed forms, and a sampler for whatever they leave."""
+"""A posterior as plain data: closed forms, draws and their summary. Writers and plots take it."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, Mask, join
+from minibugs.algebra.indexing import Floats, Ints, Mask
 from minibugs.algebra.store import Kind
-from minibugs.exact.solution import Solution
+from minibugs.exact.answers import ClosedForms
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import Monitors
+from minibugs.results import layout
+from minibugs.results.draws import Draws
 from minibugs.results.summary import (
     EXACT,
+    NUMBERS,
     Record,
     Records,
     exact_rows,
@@ -24,207 +24,168 @@ from minibugs.results.summary import (
     fixed_row,
     sampled_rows,
 )
-from minibugs.sampling import convergence
-from minibugs.sampling.convergence import ESS_GOAL, Watch
-from minibugs.structure.target import has_parents, informed
-
-if TYPE_CHECKING:
-    from minibugs.sampling.session import Session
-
-_LIGHT_TAILED = ("dnorm", "dlnorm", "dgamma", "dexp", "dchisqr", "dweib", "dpois", "dwish")
-"""Fixed priors that give their posteriors a mean."""
+from minibugs.results.text import Report, csv_text, figure, wrapped
 
 
-@dataclass(eq=False)
-class Posterior:
-    graph: Graph
-    monitors: Monitors
-    statements: Mapping[str, int]
-    """The cell that holds the truth of each statement."""
-    solution: Solution
-    exact_probabilities: Mapping[str, float]
+@dataclass(eq=False, repr=False)
+class Posterior(Report):
+    closed: ClosedForms
+    draws: Draws | None
+    """None where everything is exact, until draws are asked for."""
     method: str
+    """As it was asked for."""
     seed: int
-    sample: Callable[[Posterior], Session]
-    codings: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    earlier_notes: Sequence[str] = ()
-    compile_seconds: float = 0.0
-    exact_seconds: float = 0.0
-    session: Session | None = None
-
-    @cached_property
-    def shown(self) -> Ints:
-        """The cells that a draw starts with."""
-        cells = join([self.monitors.cells, np.array(list(self.statements.values()), int)])
-        return np.compress(self.graph.store.kind[cells] != Kind.FIXED, cells)
-
-    @cached_property
-    def judged(self) -> Ints:
-        """The places in a draw of the cells that have no closed form."""
-        settled = [
-            cell for text, cell in self.statements.items() if text in self.exact_probabilities
-        ]
-        is_input = self.graph.store.kind[self.shown] == Kind.INPUT
-        return np.flatnonzero(
-            ~self.solution.covers(self.shown) & ~np.isin(self.shown, settled) & ~is_input
-        )
-
-    @cached_property
-    def informed(self) -> Ints:
-        cells = self.graph.unknowns()
-        return cells[informed(self.graph, cells[:0])[cells]]
-
-    def name_of(self, place: int) -> str:
-        cell = int(self.shown[self.judged[place]])
-        return next(
-            (f'"{text}"' for text, own in self.statements.items() if own == cell),
-            self.graph.names.element(cell),
-        )
-
-    def watch(self) -> Watch:
-        """A constant is suspect if it could well be another number, and no sibling varies."""
-        store, cells = self.graph.store, self.shown[self.judged]
-        suspect = (store.is_whole(cells) & (store.low[cells] < store.high[cells])) | (
-            store.kind[cells] == Kind.UNKNOWN
-        )
-        family = np.where(
-            np.isin(cells, list(self.statements.values())),
-            -cells,
-            self.graph.names.array_numbers(cells),
-        )
-        light = [
-            p
-            for p in self.graph.unknown_plates
-            if p.distribution.name in _LIGHT_TAILED and not has_parents(p)
-        ]
-        has_mean = np.isin(cells, self.graph.unknowns(light)) | (
-            np.isfinite(store.low[cells]) & np.isfinite(store.high[cells])
-        )
-        return Watch(self.judged, self.name_of, suspect, family, has_mean)
-
-    def sampled(self) -> Session:
-        """Samples, unless that has been done."""
-        if self.session is None:
-            start = time.perf_counter()
-            self.session = self.sample(self)
-            self.compile_seconds += time.perf_counter() - start - self.session.seconds
-        return self.session
+    codings: layout.Codings
+    notes: list[str]
+    seconds: Record
+    criteria: Record | None = None
 
     @property
-    def sample_seconds(self) -> float:
-        return self.exact_seconds + (self.session.seconds if self.session else 0.0)
+    def graph(self) -> Graph:
+        return self.closed.query.graph
+
+    @property
+    def cells(self) -> Ints:
+        """The graph's cell for each row of the summary."""
+        return self.closed.query.monitors.cells
+
+    @property
+    def problems(self) -> list[str]:
+        """Reasons not to trust the draws."""
+        return [] if self.draws is None else list(self.draws.problems)
+
+    @property
+    def interrupted(self) -> bool:
+        return self.draws is not None and self.draws.interrupted
+
+    @property
+    def has_draws(self) -> bool:
+        """False only if the run was stopped during its burn-in."""
+        return self.draws is None or len(self.draws) > 0
+
+    @property
+    def log_marginal_likelihood(self) -> float | None:
+        return finite(self.closed.solution.log_evidence)
+
+    @property
+    def iterations(self) -> range:
+        return range(0) if self.draws is None else self.draws.iterations
 
     def _columns(self, cells: Ints) -> Ints:
-        recorded = self.sampled().chains.sampler.monitored
+        """Of the draws, with -1 for a cell that has none."""
+        assert self.draws is not None
         column = np.full(self.graph.store.size, -1)
-        column[recorded] = np.arange(len(recorded))
+        column[self.draws.cells] = np.arange(len(self.draws.cells))
         return column[cells]
 
     def is_recorded(self, cells: Ints) -> Mask:
-        store = self.graph.store
-        is_data = (store.kind[cells] == Kind.FIXED).all() or np.isin(cells, self.monitors.cells)
-        return np.asarray((self._columns(cells) >= 0) | is_data)
+        return np.asarray(self._columns(cells) >= 0)
 
     def draws_of(self, cells: Ints) -> Floats:
-        draws, store, columns = self.sampled().draws, self.graph.store, self._columns(cells)
+        """Of shape (chain, draw, ...). Data hold their values, and what was not recorded NaN."""
+        assert self.draws is not None
+        values, store, columns = self.draws.values, self.graph.store, self._columns(cells)
         if columns.size and columns.min() >= 0:
-            return np.take(draws, columns, axis=2)
-        result = np.empty(draws.shape[:2] + cells.shape)
+            return np.take(values, columns, axis=2)
+        result = np.empty(values.shape[:2] + cells.shape)
         result[:] = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
-        result[:, :, columns >= 0] = draws[:, :, columns[columns >= 0]]
+        result[:, :, columns >= 0] = values[:, :, columns[columns >= 0]]
         return result
 
+    @cached_property
     def _sampled_rows(self) -> dict[int, Record]:
-        if not len(self.judged):
-            return {}
-        session, cells, store = self.sampled(), self.shown[self.judged], self.graph.store
-        if not session.draws.shape[1]:
+        draws, cells, store = self.draws, self.closed.open_cells, self.graph.store
+        if draws is None or draws.diagnostics is None:
             return {}
         discrete = np.flatnonzero(store.is_whole(cells) & (store.kind[cells] == Kind.UNKNOWN))
-        counts = {int(k): session.draws[:, :, self.judged[k]] for k in discrete}
-        method = (
-            self.method
-            if self.method in ("gibbs", "slice")
-            else "simulated"
-            if session.is_independent
-            else "gibbs"
-        )
-        return dict(
-            zip(
-                cells.tolist(),
-                sampled_rows(method, session.judged().diagnostics, counts),
-                strict=True,
-            )
-        )
+        columns = self._columns(cells)
+        counts = {int(k): draws.values[:, :, columns[k]] for k in discrete}
+        method = "gibbs" if draws.samplers or self.method == "gibbs" else "simulated"
+        method = "slice" if self.method == "slice" else method
+        samplers = np.full(len(cells), next(iter(draws.samplers), method), object)
+        for name, own in reversed(draws.samplers.items()):
+            samplers[np.isin(cells, own)] = name
+        rows = sampled_rows(method, samplers.tolist(), draws.diagnostics, counts)
+        return dict(zip(cells.tolist(), rows, strict=True))
 
+    @cached_property
     def summary(self) -> Records:
-        cells, store = self.monitors.cells, self.graph.store
-        rows = self._rows = self._sampled_rows()
-        for places, marginals in self.solution.of(cells):
+        cells, store, rows = self.cells, self.graph.store, dict(self._sampled_rows)
+        for places, marginals in self.closed.solution.of(cells):
             rows.update(zip(cells[places].tolist(), exact_rows(marginals), strict=True))
         for cell in cells[store.kind[cells] == Kind.FIXED].tolist():
             rows[cell] = fixed_row(float(store.low[cell]))
         named = zip(self.graph.names.elements(cells), cells.tolist(), strict=True)
         return Records({name: rows[cell] for name, cell in named if cell in rows})
 
+    @cached_property
     def probabilities(self) -> dict[str, Record]:
         found = {}
-        for text, cell in self.statements.items():
-            if text in self.exact_probabilities:
-                found[text] = Record(value=self.exact_probabilities[text], method=EXACT, mcse=None)
-            elif row := self._rows.get(cell):
-                found[text] = Record(value=row.mean, method=row.method, mcse=finite(row.mcse))
+        for text, cell in self.closed.query.statements.items():
+            if (value := self.closed.probabilities.get(text)) is not None:
+                found[text] = Record(value=value, method=EXACT, sampler=None, mcse=None)
+            elif row := self._sampled_rows.get(cell):
+                found[text] = Record(
+                    value=row.mean, method=row.method, sampler=row.sampler, mcse=row.mcse
+                )
         return found
 
-    def problems(self) -> list[str]:
-        if not len(self.judged):
-            return []
-        session = self.sampled()
-        if not session.draws.shape[1]:
-            return ["the run ended during the burn-in, before any draw"]
-        verdict, watch, draws = session.judged(), session.watch, session.draws
-        problems = convergence.mixing_problems(
-            verdict, draws, watch, ESS_GOAL if session.runs_to_convergence else 100
-        )
-        problems += convergence.constant_problems(verdict, draws, watch)
-        problems += convergence.tail_problems(verdict, watch)
-        if session.runaways:
-            problems.insert(
-                0,
-                f"the arguments of {session.runaways} ran off to infinity, "
-                "so the posterior is probably improper; replace dflat() by a proper prior",
-            )
-        if session.has_divergences:
-            problems.append(
-                f"{session.trace.divergences:.1%} of the trajectories diverged, "
-                "so part of the posterior may be missed"
-            )
-        if (
-            session.runs_to_convergence
-            and not verdict.has_mixed
-            and session.crew.must_stop
-            and not session.crew.interrupted
-        ):
-            problems.append(
-                f"the time limit of {session.settings.max_time:g} s was reached; "
-                "--max-time raises it"
-            )
-        return problems
+    def to_dict(self) -> dict[str, Any]:
+        draws = self.draws
+        return {
+            "summary": self.summary,
+            "log_marginal_likelihood": self.log_marginal_likelihood,
+            "probabilities": self.probabilities,
+            "criteria": self.criteria,
+            "levels": self.codings,
+            "converged": not self.problems,
+            "problems": self.problems,
+            "sampler": None if draws is None else draws.sampler,
+            "sampling": None if draws is None else draws.description(),
+            "events": [] if draws is None else [event._asdict() for event in draws.events],
+            "seed": self.seed,
+            "seconds": self.seconds,
+        }
 
-    def notes(self) -> list[str]:
-        notes = [*self.earlier_notes, *self.graph.notes]
-        if session := self.session:
-            notes += session.notes
-            if session.thin > session.settings.thin:
-                notes.append(
-                    f"1 draw in {session.thin} was kept, to bound the memory that they take"
-                )
-        return notes
+    def to_csv(self) -> str:
+        keys = ("method", "posterior", *NUMBERS)
+        rows = [[name, *(row[key] for key in keys)] for name, row in self.summary.items()]
+        for text, row in self.probabilities.items():
+            known = {"method": row.method, "mean": row.value, "mcse": row.mcse}
+            rows.append([f"P({text})", *map(known.get, keys)])
+        return csv_text(["node", *keys], rows)
 
-    def sampling(self) -> Record:
-        session = self.sampled()
-        chains, draws = session.draws.shape[:2]
-        plan = str(session.chains.sampler.plan.strategy)
-        return Record(
-            chains=chains, burnin=session.burnin, draws=draws, thin=session.thin, plan=plan
-        )
+    def __str__(self) -> str:
+        table = [layout.summary_table(self.summary)] if self.summary else []
+        return "\n\n".join([*table, *self.remarks()])
+
+    def remarks(self) -> list[str]:
+        """The paragraphs that follow the summary table."""
+        monitored = set(self.cells.tolist())
+        joint = [
+            wrapped(f"{self.graph.names.block(cells)} ~ {name}")
+            for cells, name in self.closed.solution.joint_names
+            if monitored.issuperset(cells.tolist())
+        ]
+        sections = [
+            [*joint, *layout.state_lines(self.summary, self.codings)],
+            layout.probability_lines(self.probabilities),
+            layout.criteria_lines(self.criteria) if self.criteria else [],
+            self._footer(),
+        ]
+        return ["\n".join(lines) for lines in sections if lines]
+
+    def _footer(self) -> list[str]:
+        lines, draws = layout.coding_lines(self.codings), self.draws
+        if left_out := ", ".join(self.closed.query.monitors.left_out):
+            lines.append(wrapped(f"Left out as too large: {left_out}. Name them with --monitor."))
+        if self.log_marginal_likelihood is not None and any(p.observed for p in self.graph.plates):
+            lines.append(f"log marginal likelihood: {figure(self.log_marginal_likelihood, 6)}")
+        if draws is not None and self._sampled_rows:
+            thinned = f", 1 in {draws.thin} kept" if draws.thin > 1 else ""
+            samplers = f" by {draws.sampler}" if len(draws.samplers) > 1 else ""
+            lines.append(
+                f"{len(draws.values)} x {len(draws):,} draws{samplers} after {draws.burnin:,} of "
+                f"burn-in{thinned}; seed {self.seed}"
+            )
+        return lines

@@ -9,6 +9,11 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.data import write_data
 from minibugs.graph.model import Graph
+from minibugs.results.files import PathLike
+
+
+def state_paths(stem: PathLike, chains: int) -> list[str]:
+    return [f"{stem}{k}.R" for k in range(1, chains + 1)]
 
 
 def named_arrays(graph: Graph, cells: Ints, values: Floats) -> dict[str, Floats]:

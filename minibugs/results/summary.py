@@ -61,11 +61,15 @@ def finite(x: float | None) -> float | None:
 
 
 def _row(
-    method: str, posterior: str | None, numbers: list[float], states: dict[int, float] | None
+    method: str,
+    posterior: str | None,
+    numbers: list[float],
+    states: dict[int, float] | None,
+    sampler: str | None = None,
 ) -> Record:
     values = {key: finite(x) for key, x in zip(NUMBERS, [*numbers, *[math.nan] * 4], strict=False)}
     extra = {} if states is None else {"states": {str(k): chance for k, chance in states.items()}}
-    return Record({"method": method, "posterior": posterior, **values, **extra})
+    return Record({"method": method, "sampler": sampler, "posterior": posterior, **values, **extra})
 
 
 def fixed_row(value: float) -> Record:
@@ -84,10 +88,12 @@ def exact_rows(marginals: Marginals) -> list[Record]:
     ]
 
 
-def sampled_rows(method: str, found: Diagnostics, counts: Mapping[int, Floats]) -> list[Record]:
+def sampled_rows(
+    method: str, samplers: list[str], found: Diagnostics, counts: Mapping[int, Floats]
+) -> list[Record]:
     """`counts` has the draws of the discrete unknowns, by their place."""
     return [
-        _row(method, None, numbers, _frequencies(counts[k]) if k in counts else None)
+        _row(method, None, numbers, _frequencies(counts[k]) if k in counts else None, samplers[k])
         for k, numbers in enumerate(np.column_stack(found).tolist())
     ]
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from minibugs.errors import UsageError
 from minibugs.graph.model import Names
+from minibugs.mcmc.plan import Plan
 from minibugs.results.coda import coda_paths, write_coda
 from minibugs.results.explanation import titled_updates
 from minibugs.results.files import require_writable, write_text
-from minibugs.sampling.planner import Plan
+from minibugs.scripts.monitors import Monitor
 from minibugs.scripts.reader import Command
-from minibugs.scripts.recording import Monitor
 
 
 def _stem(command: Command) -> str:

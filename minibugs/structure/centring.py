@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,30 +10,17 @@ import numpy as np
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.facts import POSITIVE, REAL
-from minibugs.algebra.indexing import Ints
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.ops import log, sqrt
 from minibugs.algebra.store import Store
 from minibugs.catalog.multivariate import inverse
 from minibugs.graph.model import Plate
 
 LARGEST_VECTOR = 6
+"""A normal vector's elimination is written out, and its code grows as the cube of its length."""
+_DISTRUST = 2.0
+"""How much less than its noise suggests Stein's estimate is worth, from unsettled draws."""
 _PRECISION_POWER = {"dnorm": 1, "dlnorm": 1, "dt": 1, "ddexp": 2, "dlogis": 2}
-
-
-@dataclass(frozen=True)
-class Centring:
-    """Effects x = (tau mu + pull) / P + z / sqrt(P), where P = tau + weight.
-
-    `weight` and `pull` describe a normal approximation to each effect's likelihood, and are
-    learned in the burn-in. Weight 0 is the non-centred form, and a large weight the centred one.
-    For a normal likelihood z is standard normal whatever tau is, so that no funnel is left.
-    """
-
-    coordinates: Ints
-    weight: Ints
-    pull: Ints
-    mean: Ints
-    precision: Ints
 
 
 class Effects(NamedTuple):
@@ -44,15 +31,75 @@ class Effects(NamedTuple):
     precision: Expr
 
 
-def centring_of(store: Store, coordinates: Ints, effects: Effects) -> Centring:
-    rows = len(coordinates)
-    learned = store.variables(rows, POSITIVE), store.variables(rows, REAL)
-    return Centring(
-        coordinates,
-        *learned,
-        store.define(effects.mean, rows),
-        store.define(effects.precision, rows),
-    )
+class Centring(ABC):
+    """Coordinates that rest on a normal approximation to the likelihood of some effects."""
+
+    coordinates: Ints
+    weight: Ints
+    """For each effect, a cell with the precision of that approximation. With 0 the form is
+    non-centred, and with a large weight it is centred."""
+    pull: Ints
+    """The same, with the precision times the centre."""
+    observed: Ints
+    """The computed cells that `refit` needs."""
+
+    @abstractmethod
+    def refit(
+        self, weight: Floats, pull: Floats, observed: Floats, slopes: Floats
+    ) -> tuple[Floats, Floats]:
+        """A better weight and pull, from warm-up draws of the observed cells, and the slopes of
+        the log density by the coordinates at those draws."""
+
+
+class PartialCentring(Centring):
+    """Effects x = (tau mu + pull) / P + z / sqrt(P), where P = tau + weight.
+
+    For a normal likelihood z is standard normal whatever tau is, so that no funnel is left
+    (Papaspiliopoulos, Roberts and Sköld 2007).
+    """
+
+    def __init__(self, store: Store, coordinates: Ints, effects: Effects) -> None:
+        self.store, self.coordinates, rows = store, coordinates, len(coordinates)
+        self.weight, self.pull = store.variables(rows, POSITIVE), store.variables(rows, REAL)
+        self._prior = store.define(effects.mean, rows), store.define(effects.precision, rows)
+        total = effects.precision + store.read(self.weight)
+        self._centre = (effects.precision * effects.mean + store.read(self.pull)) * (1 / total)
+        self._sd = sqrt(1 / total)
+        value = self._centre + store.read(coordinates) * self._sd
+        self.effect = store.read(store.define(value, rows, stored=True))
+        self.log_jacobian = -0.5 * log(total)
+
+    def standardised(self, effect: Expr) -> Expr:
+        """The coordinate z, for an expression that gives the effect from the unknown's value."""
+        self.observed = join([self.store.define(effect, len(self.coordinates)), *self._prior])
+        return (effect - self._centre) / self._sd
+
+    def refit(
+        self, weight: Floats, pull: Floats, observed: Floats, slopes: Floats
+    ) -> tuple[Floats, Floats]:
+        x, mean, tau = np.split(observed, 3, axis=1)
+        restoring = tau * (x - mean)
+        return likelihood_shape(x, slopes * np.sqrt(tau + weight) + restoring, restoring)
+
+
+def likelihood_shape(x: Floats, slopes: Floats, restoring: Floats) -> tuple[Floats, Floats]:
+    """The precision, and precision times centre, of a normal that fits each effect's likelihood.
+
+    `slopes` are the likelihood's, and `restoring` is minus the prior's. A regression on the slopes
+    is exact for a normal likelihood, but noisy where effects are confounded. Stein's identities
+    give the same from the prior's side. Each estimate counts by its precision.
+    """
+    centred = x - x.mean(axis=0)
+    variance = (centred**2).mean(axis=0)
+    direct = -(centred * slopes).mean(axis=0) / variance
+    indirect = (1 - (centred * restoring).mean(axis=0)) / variance
+    noise, prior_noise = (slopes + direct * centred).var(axis=0), restoring.var(axis=0)
+    trust = 1 / (1 + noise / (_DISTRUST * (prior_noise + 1 / variance)))
+    weight = np.maximum(trust * direct + (1 - trust) * indirect, 0)
+    pull = trust * slopes.mean(axis=0) + (1 - trust) * restoring.mean(axis=0)
+    # With little weight, a large pull would throw the effect far off when its prior widens.
+    limit = 3 * np.sqrt(weight)
+    return weight, weight * x.mean(axis=0) + np.clip(pull, -limit, limit)
 
 
 def effects_of(plate: Plate) -> list[Effects]:

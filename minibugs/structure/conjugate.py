@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.calculus import linear_form
+from minibugs.algebra.calculus import add_up, linear_form
 from minibugs.algebra.expr import ZERO, Expr, as_expr, const, reads_in, take
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows, join, split_rows
 from minibugs.algebra.nodes import link_of, links_of, touching
@@ -83,23 +85,32 @@ class Conjugate:
             totals[k] += np.bincount(place[owner.column(rows)], amount.column(rows), size + 1)
         return [total[:size].reshape(self.prior.cells.shape) for total in totals]
 
-    def posterior(self, totals: Sequence[Ints | None] = ()) -> Law:
-        """The law given the children, whose varying contributions are summed in `totals`."""
-        store, plate, updated = self.store, self.prior, []
+    def added(self, totals: Sequence[Ints | None] = ()) -> list[Value]:
+        """What the children add to each hyperparameter. `totals` sum their varying parts."""
+        store, plate = self.store, self.prior
+        sums: list[Value] = []
         for k, (before, fixed) in enumerate(
             zip(self.hyperparameters, self.fixed_totals(), strict=True)
         ):
             varying = totals[k] if totals else None
             parts = [store.constant(fixed), *([] if varying is None else [varying])]
-            after = before
-            for part in parts:
-                if isinstance(after, View):
-                    added = View.of(store, part.reshape(plate.rows, *plate.shape))
-                    after = elementwise(lambda a, b: a + b, after, added)
-                else:
-                    after = after + store.read(part[:, 0])
-            updated.append(after)
-        return Law(self.family.distribution, self.family.arguments(*updated), store, plate.rows)
+            if isinstance(before, View):
+                views: list[Value] = [
+                    View.of(store, part.reshape(plate.rows, *plate.shape)) for part in parts
+                ]
+                sums.append(reduce(_plus, views[1:], views[0]))
+            else:
+                sums.append(add_up([store.read(part[:, 0]) for part in parts]))
+        return sums
+
+    def posterior(self, totals: Sequence[Ints | None] = ()) -> Law:
+        """The law given the children."""
+        arguments = self.family.arguments(*map(_plus, self.hyperparameters, self.added(totals)))
+        return Law(self.family.distribution, arguments, self.store, self.prior.rows)
+
+
+def _plus(a: Value, b: Value) -> Value:
+    return a + b if isinstance(a, Expr) and isinstance(b, Expr) else elementwise(add, a, b)
 
 
 def find_conjugate(

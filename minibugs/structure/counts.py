@@ -15,12 +15,13 @@ import numpy as np
 
 from minibugs.algebra.expr import Expr, apply, const
 from minibugs.algebra.facts import COUNT
-from minibugs.algebra.indexing import Floats, Ints, Mask, expand, join
+from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, expand, join
 from minibugs.algebra.nodes import Term, links_of
 from minibugs.algebra.ops import exp, log, times
 from minibugs.algebra.views import reduce_groups
 from minibugs.catalog.discrete import BINOMIAL, POISSON
 from minibugs.graph.model import Plate
+from minibugs.structure.renaming import substituted
 from minibugs.structure.summing_out import MOST_STATES, SummedOut, sum_out
 from minibugs.structure.target import Target, inlined_terms
 
@@ -32,7 +33,7 @@ class Counts(NamedTuple):
 
 
 def sum_out_with_counts(
-    target: Target, excluded: Mask, frugal: bool = True
+    target: Target, excluded: Ints = NO_CELLS, narrow_only: bool = True
 ) -> tuple[SummedOut | None, list[Counts]]:
     """Like `sum_out`. The counts are drawn back after the paths."""
     finite, removed = target, []
@@ -42,10 +43,10 @@ def sum_out_with_counts(
             finite, counts = _made_finite(finite, cells)
             removed.append(counts)
     if removed:
-        summed = sum_out(finite, np.pad(excluded, (0, target.store.size - len(excluded))), frugal)
+        summed = sum_out(finite, excluded, narrow_only)
         if summed and np.isin(summed.target.unknowns(), target.unknowns()).all():
             return summed, removed
-    return sum_out(target, excluded, frugal), []
+    return sum_out(target, excluded, narrow_only), []
 
 
 def _is_sample(plate: Plate) -> bool:
@@ -59,7 +60,7 @@ def _is_sample(plate: Plate) -> bool:
     return isinstance(value, Expr) and value.is_constant and value.facts.whole
 
 
-def _eligible(target: Target, prior: Plate, excluded: Mask) -> Ints:
+def _eligible(target: Target, prior: Plate, excluded: Ints) -> Ints:
     """The counts that are only ever the size of observed binomials, with not too many successes."""
     store, cells = target.store, prior.cells[:, 0]
     misused, successes, largest = (
@@ -67,7 +68,7 @@ def _eligible(target: Target, prior: Plate, excluded: Mask) -> Ints:
         np.zeros(store.size),
         np.full(store.size, -1.0),
     )
-    misused[: len(excluded)] |= excluded
+    misused[excluded] = True
     for plate in target.plates:
         links = plate.links
         if _is_sample(plate):
@@ -126,8 +127,7 @@ def _made_finite(target: Target, cells: Ints) -> tuple[Target, Counts]:
     log_rate, d = log(prior.law.scalar(0)) + missed, store.read(parts)
     weight = store.pick(store.constant(logs), const(np.arange(count)), d) + times(d, log_rate)
     terms = [Term(count, weight), Term(count, exp(log_rate))]
-    with store.pretending(cells, largest):
-        terms += inside.on(store).all_terms()
+    terms += substituted(inside, cells, store.constant(largest)).all_terms()
     terms = [piece for term in terms for piece in inlined_terms(store, term)]
     stand_in = replace(prior, cells=parts[:, None], absorbed=True)
     draw = const(largest) + d + apply("poisson", exp(log_rate))

@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.algebra.calculus import depending_on, linear_form
 from minibugs.algebra.expr import Expr, as_expr, postorder, reads_in, take
-from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows, join
+from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, Mask, group_rows, join
 from minibugs.algebra.inline import inline
 from minibugs.algebra.nodes import touching
 from minibugs.algebra.ops import log
@@ -77,7 +77,7 @@ def quadratic_of(plate: Plate) -> Quadratic | None:
     return Quadratic(len(rows), pieces, left, right, matrix.entries(row, entry), weight[row])
 
 
-def find_gaussian(target: Target, excluded: Mask) -> tuple[Ints, list[Quadratic]]:
+def find_gaussian(target: Target, excluded: Ints = NO_CELLS) -> tuple[Ints, list[Quadratic]]:
     """The largest set of normal unknowns that enter only normal means, and with fixed slopes."""
     store = target.store
     priors = [
@@ -86,7 +86,7 @@ def find_gaussian(target: Target, excluded: Mask) -> tuple[Ints, list[Quadratic]
         if p.distribution in (NORMAL, FLAT, *_VECTORS) and not p.law.is_bounded
     ]
     cells = target.unknowns(priors)
-    if not len(cells := cells[~excluded[cells]]):
+    if not len(cells := cells[~store.mask(excluded)[cells]]):
         return cells, []
     affected = target.flow.downstream(store.mask(cells))
     quadratics, other = [], [link.cells() for term in target.terms for link in term.links]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from minibugs.algebra.expr import ZERO, Expr, Facts, const, postorder, reads_in, substitute, take
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import (
+    NO_CELLS,
     Floats,
     Ints,
     Mask,
@@ -64,7 +65,7 @@ class _Unsummable(Exception):
 
 
 def sum_out(
-    target: Target, excluded: Mask, frugal: bool = True, extra: Ints | None = None
+    target: Target, excluded: Ints = NO_CELLS, narrow_only: bool = True, extra: Ints | None = None
 ) -> SummedOut | None:
     """The target without those discrete unknowns that can be summed over.
 
@@ -76,7 +77,7 @@ def sum_out(
     target, copies = _without_copies(target)
     has_copies = bool((copies != 1).any())
     store, cells = target.store, _finite_unknowns(target)
-    cells = join([cells[~excluded[cells]], *([] if extra is None else [extra])])
+    cells = join([cells[~store.mask(excluded)[cells]], *([] if extra is None else [extra])])
     while len(cells):
         inside, outside = target.split(cells)
         terms = inside.all_terms()
@@ -88,7 +89,7 @@ def sum_out(
                 [part for term, hit in hits for part in term.where(hit == side)]
                 for side in (True, False)
             )
-            trellis = build_trellis(store, touched, cells, frugal and not has_copies)
+            trellis = build_trellis(store, touched, cells, narrow_only and not has_copies)
             given_up = join(
                 [
                     trellis.cells[trellis.too_large.repeat(np.diff(trellis.starts))],

@@ -10,7 +10,7 @@ import numpy as np
 
 from minibugs.algebra.expr import Expr, columns_in
 from minibugs.algebra.flow import Flow, connected_labels
-from minibugs.algebra.indexing import Ints, Mask, group_rows, join
+from minibugs.algebra.indexing import NO_CELLS, Ints, Mask, group_rows, join
 from minibugs.algebra.inline import inline
 from minibugs.algebra.nodes import Computed, Link, Term, touching
 from minibugs.algebra.schedule import schedule
@@ -31,9 +31,12 @@ class Target:
     @cached_property
     def flow(self) -> Flow[Computed]:
         """The computed nodes that it reads."""
+        return schedule(self.store, self.cells_read())
+
+    def cells_read(self) -> Ints:
         links = [link for plate in self.plates for link in plate.all_links]
         links += [link for term in self.terms for link in term.links]
-        return schedule(self.store, join(link.cells() for link in links))
+        return join(link.cells() for link in links)
 
     @property
     def nodes(self) -> list[Computed]:
@@ -114,16 +117,16 @@ def terms_of(plate: Plate) -> list[Term]:
     return inlined_terms(plate.law.store, Term(plate.rows, plate.weighted(plate.log_density())))
 
 
-def informed(graph: Graph, wanted: Ints) -> Mask:
-    """The cells that cannot simply be drawn forward: the evidence and all that it depends on."""
+def informed(graph: Graph, wanted: Ints = NO_CELLS) -> Mask:
+    """The cells that cannot simply be drawn forward: the evidence and all that it depends on.
+
+    So are those that the wanted cells need, and whose distributions have no way to draw.
+    """
     flow, store = graph.flow(), graph.store
-    needed = flow.upstream(store.mask(wanted))
-    seeds = []
-    for plate in graph.plates:
-        if plate.is_evidence:
-            seeds += [link.cells() for link in plate.all_links]
-        elif not plate.law.can_draw:
-            seeds.append(plate.cells[needed[plate.cells]])
+    seeds = [link.cells() for p in graph.plates if p.is_evidence for link in p.all_links]
+    if len(wanted):
+        undrawable = join(p.cells for p in graph.unknown_plates if not p.law.can_draw)
+        seeds.append(undrawable[flow.upstream(store.mask(wanted))[undrawable]])
     return flow.upstream(store.mask(join([*seeds, graph.mutual])))
 
 

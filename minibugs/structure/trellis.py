@@ -122,13 +122,13 @@ class _Neighbours(NamedTuple):
         return layer
 
 
-def build_trellis(store: Store, terms: Sequence[Term], cells: Ints, frugal: bool) -> Trellis:
+def build_trellis(store: Store, terms: Sequence[Term], cells: Ints, narrow_only: bool) -> Trellis:
     """Every row of the terms must read some of the cells, which are given with parents first.
 
-    If `frugal`, a group is given up as soon as it costs far more than updating it site by site.
+    If `narrow_only`, a group is given up once it costs far more than updating it site by site.
     """
     return _Builder(
-        store, terms, cells, _MOST_EDGES_IN_LAYER if frugal else _MOST_EDGES_IF_ALONE
+        store, terms, cells, _MOST_EDGES_IN_LAYER if narrow_only else _MOST_EDGES_IF_ALONE
     ).build()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from evaluators import Bench
 
-from minibugs.algebra.calculus import linear_form, varying_part
+from minibugs.algebra.calculus import linear_form, split_sum
 from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.expr import OPS, REWRITES, TINY, Facts, apply, const
 from minibugs.algebra.inline import inline
@@ -189,7 +189,7 @@ def test_linear_forms_and_varying_parts(seed):
             finite = np.isfinite(offset) & np.isfinite(slope)
             assert_same(offset[finite] + slope[finite] * values[finite], plain[finite], expr)
             forms += 1
-        parts = [expr, varying_part(expr, lambda read: read is variable)]
+        parts = [expr, split_sum(expr, lambda read: read is variable)[0]]
         before, after = (np.array(evaluate(parts, each, ROWS)) for each in (memory, moved))
         finite = np.isfinite(plain) & (abs(after[0]) < 1e6)
         assert_same(*(after[:, finite] - before[:, finite])[::-1], expr)

@@ -9,7 +9,7 @@ import pytest
 
 import minibugs
 from minibugs import Model, UsageError
-from minibugs.api.fitting import RunOptions
+from minibugs.api.options import RunOptions
 from minibugs.api.problem import Reading
 
 MODEL = "model { p ~ dbeta(1, 1)  y ~ dbin(p, 5) }"
@@ -24,6 +24,7 @@ REQUIRED = {
     "source": NETWORK,
     "cases": 2,
     "script": "pwd\n",
+    "path": "fit.npz",
 }
 """A valid value for each name of an argument that has no default, and for the data."""
 QUICK = {"calibrate": {"count": 50, "draws": 20, "burnin": 0}}
@@ -52,6 +53,7 @@ def public_functions():
         if inspect.isfunction(found) or found in (Model, minibugs.Network):
             yield name, found
     yield "Model.run", Model(MODEL).run
+    yield "Model.start", Model(MODEL).start
 
 
 def keywords_of(function):
@@ -90,6 +92,7 @@ AS_OBJECT = REQUIRED | {"model": Model(MODEL), "models": Model(MODEL)}
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_argument_is_looked_at_and_no_other_is_taken(name, examples):
     function = FUNCTIONS[name]
+    minibugs.run(MODEL, REQUIRED["data"], save_fit=REQUIRED["path"])
     for values in (REQUIRED, AS_OBJECT) if takes_a_model(function) else (REQUIRED,):
         with pytest.raises((UsageError, TypeError), match="misspelt"):
             call(function, values, misspelt=1)

@@ -12,8 +12,9 @@ from random_models.generator import NOT_IN_JAGS, random_model
 
 import minibugs
 from minibugs.data import write_data
+from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.planner import make_plan
 from minibugs.results import agreement
-from minibugs.sampling.settings import Strategy
 
 LIMIT = 6.0
 """In standard errors. Over 2,000 models and some 2 million tests, one false alarm has chance 0.004."""
@@ -56,7 +57,7 @@ def check_model(seed, with_jags=False):
     data, truth = simulated(model, rng)
     loaded = minibugs.Model(model.text, data)
     graph = loaded.problem().graph
-    if len(machine.target_of(graph, machine.informed(graph, graph.unknowns()[:0])).unknowns()):
+    if len(loaded.problem().compiler.target.unknowns()):
         _check_densities(outcome, graph, seed)
     options = {
         "monitor": list(truth),
@@ -108,7 +109,7 @@ def _check_densities(outcome, graph, seed):
             outcome.expect_close(
                 "machine code equals NumPy", *machine.machine_and_numpy_density(bench), 1e-9
             )
-        if bench.chains.nuts:
+        if bench.plan.densities:
             outcome.expect_close(
                 "gradient equals differences", *machine.gradient_and_differences(bench), 1e-4
             )
@@ -149,11 +150,11 @@ def _check_exact(outcome, result, draws):
 
 
 def _rank_truth(outcome, result, truth, rng):
-    graph, plan = result.graph, result.session.chains.sampler.plan
+    graph, plan = result.graph, make_plan(result.graph, Strategy(result.with_draws().draws.plan))
     true = np.full(graph.store.size, np.nan)
     for name, values in truth.items():
         true[graph.names.cells[name]] = values
-    for update in plan.updates:
+    for update in (*(each for each in plan.updates() if not each.parts), *plan.removed):
         cells = np.intersect1d(update.cells, result.cells)
         if len(cells) and update.title not in outcome.ranks:
             cell = rng.choice(cells)

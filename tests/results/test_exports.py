@@ -4,7 +4,6 @@ from scipy import stats
 from scipy.special import expit
 
 import minibugs
-from minibugs.results import exports
 
 pandas = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*ArviZ is undergoing")
@@ -70,7 +69,7 @@ def test_a_model_without_data_has_only_a_posterior(arviz):
 
 
 def test_huge_log_likelihoods_are_left_out_or_thinned(arviz, clinics, monkeypatch):
-    monkeypatch.setattr(exports, "MAX_STORED_VALUES", 4000)
+    monkeypatch.setattr("minibugs.api.result.MAX_STORED_VALUES", 4000)
     assert "log_likelihood" not in clinics.to_arviz()
     with pytest.warns(UserWarning, match="1 draw in 3"):
         data = clinics.to_arviz(log_likelihood=True)

@@ -8,8 +8,8 @@ import pytest
 import minibugs
 from minibugs.bundled_files import bundled
 from minibugs.cli import terminal
+from minibugs.mcmc.trace import Trace
 from minibugs.results.files import write_text
-from minibugs.sampling.chains import Chains
 
 CLINICS = "run clinics.bug --data clinics.csv"
 
@@ -64,12 +64,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_an_interrupted_run_writes_its_draws(command, monkeypatch):
-    def stopped_early(chains, count, thin=1, draw=Chains.draw):
-        draws = draw(chains, 7, thin)
-        chains.crew.interrupted = True
-        return draws
+    def stopped_early(trace, _, record=Trace._record):
+        record(trace, 7)
+        trace.chains.workers.interrupted = True
 
-    monkeypatch.setattr(Chains, "draw", stopped_early)
+    monkeypatch.setattr(Trace, "_record", stopped_early)
     status, output, _ = command(f"{CLINICS} --plan gradient --draws 1000 --output out.csv")
     assert status == 130 and "4 x 7 draws" in output
     assert len(Path("out.csv").read_text().splitlines()) == 1 + 4 * 7

@@ -10,7 +10,7 @@ import pytest
 from minibugs import DataError, run_script
 from minibugs.cli import main
 from minibugs.data import read_data
-from minibugs.sampling.chains import Chains
+from minibugs.mcmc.run import Run
 
 FILES = {
     "m.bug": """model {
@@ -168,7 +168,7 @@ def test_a_script_with_no_monitor_writes_nothing():
     ],
 )
 def test_faults_are_located_before_any_sampling(monkeypatch, text, line, words):
-    monkeypatch.setattr(Chains, "add", lambda *_: pytest.fail("it sampled"))
+    monkeypatch.setattr(Run, "chains_at", lambda *_: pytest.fail("it sampled"))
     with pytest.raises(DataError) as caught:
         run_script(text)
     assert caught.value.span.line == line and words in str(caught.value)
@@ -182,12 +182,12 @@ def test_too_many_draws_are_refused():
 
 def test_an_interrupted_script_writes_the_draws_so_far():
     def interrupt(progress):
-        if progress.phase == "updating":
+        if progress.phase == "sampling" and progress.fraction > 0:
             raise KeyboardInterrupt
 
-    text = f"{START}monitor mu\nupdate 100\nupdate 100\ncoda *\n{START}data to later.R\n"
+    text = f"{START}monitor mu, thin(1000)\nupdate 100000000\ncoda *\n{START}data to later.R\n"
     outcome = run_script(text, progress=interrupt)
-    assert outcome.interrupted and 0 < len(coda()["mu"][0]) <= 100
+    assert outcome.interrupted and 0 < len(coda()["mu"][0]) < 100_000
     assert not Path("later.R").exists()
 
 

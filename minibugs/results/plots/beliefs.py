@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.expr import const
-from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.indexing import NO_CELLS, Floats, Ints
 from minibugs.algebra.schedule import cells_read, interpret, schedule, values_at
 from minibugs.algebra.store import set_values
 from minibugs.errors import ModelError
@@ -17,8 +17,7 @@ from minibugs.exact.marginals import Marginals
 from minibugs.exact.solution import Solution
 from minibugs.exact.solve import solve
 from minibugs.graph.model import CUT, Graph
-from minibugs.sampling.planner import make_plan
-from minibugs.sampling.sampler import Sampler
+from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.structure.target import Target, informed, target_of
 
 LogDensity = Callable[[Floats], Floats]
@@ -115,10 +114,10 @@ def _forward_draws(graph: Graph, cells: Ints) -> dict[int, Floats]:
     if not len(cells):
         return {}
     size = graph.flow().upstream(graph.store.mask(cells)).sum()
-    draws = np.empty((np.clip(_SIMULATED_CELLS // size, 1000, _MOST_DRAWS), len(cells)))
-    sampler = Sampler(make_plan(graph, cells, None), cells, cells[:0])
+    count = np.clip(_SIMULATED_CELLS // size, 1000, _MOST_DRAWS)
+    forward = GeneratedQuantities(graph, None, NO_CELLS, cells)
     try:
-        sampler.run(sampler.chain(np.random.SeedSequence(0)), len(draws), output=draws)
+        draws = forward(forward.memories(np.random.SeedSequence(0)), np.empty((count, 0)))
     except ModelError:  # only the data kept a random subscript in its range
         return {}
     return dict(zip(cells.tolist(), draws.T, strict=True))

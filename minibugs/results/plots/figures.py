@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -18,14 +18,15 @@ from minibugs.results.plots.canvas import COLOURS, MOST_PANELS, Picture, picture
 from minibugs.results.plots.forest import MOST_ROWS, forest
 
 if TYPE_CHECKING:
-    from minibugs.results.result import Result
+    from minibugs.results.posterior import Posterior
 
+PlotKind = Literal["posterior", "trace", "density", "rank", "forest"]
 KINDS = ("posterior", "trace", "density", "rank", "forest")
 _LONGEST_TITLE = 28
 
 
 def plot(
-    results: Mapping[str, Result], kind: str, nodes: Sequence[str], path: PathLike | None
+    results: Mapping[str, Posterior], kind: str, nodes: Sequence[str], path: PathLike | None
 ) -> Picture:
     """`results` has runs of one graph, under the labels of their draws."""
     if kind not in KINDS:
@@ -49,7 +50,7 @@ def plot(
     return picture.finish(remarks, path)
 
 
-def _wanted(result: Result, nodes: Sequence[str]) -> dict[str, int]:
+def _wanted(result: Posterior, nodes: Sequence[str]) -> dict[str, int]:
     """Names with their cells. Constants are left out, unless there is nothing else."""
     graph = result.graph
     cells = resolve_monitors(graph, nodes).cells if nodes else result.cells
@@ -72,11 +73,11 @@ def _some_of_each(cells: dict[str, int], most: int) -> dict[str, int]:
     return {name: cell for name, cell in cells.items() if name in kept}
 
 
-def _coding(result: Result, name: str) -> Mapping[str, int]:
+def _coding(result: Posterior, name: str) -> Mapping[str, int]:
     return result.codings.get(name.partition("[")[0], {})
 
 
-def _posteriors(picture: Picture, results: Mapping[str, Result], shown: dict[str, int]) -> None:
+def _posteriors(picture: Picture, results: Mapping[str, Posterior], shown: dict[str, int]) -> None:
     result = next(iter(results.values()))
     graph, cells = result.graph, np.array(list(shown.values()))
     found = beliefs_of(graph, cells)
@@ -95,7 +96,7 @@ def _title(name: str, beliefs: Beliefs) -> str:
     return full if len(full) <= _LONGEST_TITLE else name
 
 
-def _chains(picture: Picture, result: Result, kind: str, shown: dict[str, int]) -> list[str]:
+def _chains(picture: Picture, result: Posterior, kind: str, shown: dict[str, int]) -> list[str]:
     cells = np.array(list(shown.values()))
     draws, is_whole = result.draws_of(cells), result.graph.store.is_whole(cells)
     for k, (axes, name) in enumerate(zip(picture.panels(list(shown)), shown, strict=True)):

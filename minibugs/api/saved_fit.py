@@ -1,0 +1,178 @@
+"""Saves a fit with all that it needs to go on, and opens one again."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minibugs.algebra.indexing import Ints
+from minibugs.api.fit_state import SECONDS_BETWEEN_SAVES, Fitting, draws_of
+from minibugs.api.options import checked
+from minibugs.api.problem import Problem
+from minibugs.codegen.slots import places_of
+from minibugs.diagnostics import diagnose
+from minibugs.graph.build import Evidence
+from minibugs.graph.initial_values import Given
+from minibugs.graph.inputs import Inputs
+from minibugs.graph.model import Names
+from minibugs.mcmc.options import Event
+from minibugs.results.draws import Draws
+from minibugs.results.files import PathLike
+from minibugs.results.fit_file import reading_fit_file, write_fit_file
+from minibugs.syntax import parse
+from minibugs.text import source_from_text
+
+if TYPE_CHECKING:
+    from minibugs.mcmc.snapshot import Snapshot
+
+_MOST_SHARE = 0.04
+"""Of the run's time, where saves are so large that they must be rarer."""
+_FACTS_OF_DRAWS = ("burnin", "thin", "plan", "interrupted", "ran_out_of_time", "problems", "notes")
+
+
+def save_on_the_way(fitting: Fitting, seconds: float) -> None:
+    """Of a run whose present phase has taken so long."""
+    assert fitting.request.save_fit is not None and fitting.run is not None
+    began, so_far = (
+        time.perf_counter(),
+        {**fitting.seconds, "sample": fitting.seconds["sample"] + seconds},
+    )
+    draws = draws_of(fitting.run, judged=False)
+    save_fit(fitting.request.save_fit, replace(fitting, seconds=so_far), draws, is_judged=False)
+    fitting.next_save = began + max(
+        SECONDS_BETWEEN_SAVES, (time.perf_counter() - began) / _MOST_SHARE
+    )
+
+
+def _portable(names: Names, cells: Ints) -> Ints:
+    """Each cell as the number of its array and its place there, first subscript fastest."""
+    starts = np.array([array.flat[0] if array.size else -1 for array in names.cells.values()])
+    order = np.argsort(starts)
+    arrays = order[np.searchsorted(starts[order], cells, "right") - 1]
+    return np.array([arrays, cells - starts[arrays]])
+
+
+def _cells(names: Names, arrays: list[str], portable: Ints) -> Ints:
+    cells = np.zeros(portable.shape[1], np.int64)
+    for number in np.unique(portable[0]):
+        own = portable[0] == number
+        cells[own] = names.cells[arrays[number]].ravel("F")[portable[1, own]]
+    return cells
+
+
+def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: bool = True) -> None:
+    problem, request, names = fitting.problem, fitting.request, fitting.closed.query.graph.names
+    evidence, settings = problem.inputs.evidence, request.settings
+    facts = {
+        f.name: getattr(evidence, f.name)
+        for f in fields(evidence)
+        if f.name not in ("values", "inputs")
+    }
+    strategy = "auto" if request.method == "slice" else str(settings.strategy or "auto")
+    options = {
+        name: getattr(request, name)
+        for name in ("seed", "method", "monitor", "prob", "dic", "log_likelihood")
+    }
+    options |= {name: getattr(settings, name) for name in ("chains", "burnin", "draws", "thin")}
+    manifest: dict[str, Any] = {
+        "model": {"name": problem.program.source.name, "text": problem.program.source.text},
+        "data": {"names": list(evidence.values), "seed": problem.seed, **facts},
+        "reading": problem.reading,
+        "codings": problem.inputs.codings,
+        "options": {**options, "plan": strategy},
+        "notes": fitting.notes,
+        "seconds": fitting.seconds,
+        "arrays": list(names.cells),
+    }
+    arrays: dict[str, np.ndarray] = {
+        f"data/{k}": values for k, values in enumerate(evidence.values.values())
+    }
+    if draws is not None:
+        manifest["draws"] = {name: getattr(draws, name) for name in _FACTS_OF_DRAWS}
+        manifest["draws"] |= {
+            "events": draws.events,
+            "samplers": list(draws.samplers),
+            "is_judged": is_judged,
+        }
+        arrays |= {"draws/values": draws.values, "draws/diverged": draws.diverged}
+        arrays["draws/cells"] = _portable(names, draws.cells)
+        arrays["state/cells"] = _portable(names, draws.states[0].cells)
+        arrays["state/values"] = np.array([each.values for each in draws.states])
+        arrays |= {
+            f"samplers/{k}": _portable(names, own) for k, own in enumerate(draws.samplers.values())
+        }
+        if snapshot := _snapshot(fitting):
+            manifest["chains"] = snapshot.facts
+            arrays |= {f"chains/{name}": array for name, array in snapshot.arrays.items()}
+    write_fit_file(path, _for_json(manifest), arrays)
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _for_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_for_json(each) for each in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _snapshot(fitting: Fitting) -> Snapshot | None:
+    from minibugs.mcmc.snapshot import snapshot_of
+
+    return snapshot_of(fitting.run) if fitting.run else fitting.snapshot
+
+
+def open_fit(path: PathLike) -> tuple[Fitting, Draws | None, bool]:
+    """Also tells whether the draws were judged, which those of a run that was killed are not."""
+    with reading_fit_file(path) as (manifest, arrays):
+        facts, model = dict(manifest["data"]), manifest["model"]
+        values = {
+            name: arrays[f"data/{k}"].astype(float) for k, name in enumerate(facts.pop("names"))
+        }
+        seed = facts.pop("seed")
+        inputs = Inputs(Evidence(values, **facts), manifest["codings"])
+        program = parse(source_from_text(model["name"], model["text"]))
+        problem = Problem(program, inputs, manifest["reading"], seed)
+        request = checked(manifest["options"])
+        closed = problem.answer(request.monitor, request.prob, request.allows_exact)
+        fitting = Fitting(problem, request, closed, manifest["notes"], manifest["seconds"])
+        if "draws" not in manifest:
+            return fitting, None, True
+        if "chains" in manifest:
+            from minibugs.mcmc.snapshot import Snapshot
+
+            own = {
+                name.removeprefix("chains/"): x
+                for name, x in arrays.items()
+                if name.startswith("chains/")
+            }
+            fitting.snapshot = Snapshot(manifest["chains"], own)
+        return fitting, _draws(fitting, manifest, arrays), manifest["draws"]["is_judged"]
+
+
+def _draws(
+    fitting: Fitting, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> Draws:
+    facts, names = manifest["draws"], fitting.closed.query.graph.names
+
+    def cells(key: str) -> Ints:
+        return _cells(names, manifest["arrays"], arrays[key])
+
+    draws = Draws(
+        cells=cells("draws/cells"),
+        values=arrays["draws/values"],
+        diverged=arrays["draws/diverged"],
+        samplers={name: cells(f"samplers/{k}") for k, name in enumerate(facts["samplers"])},
+        states=[Given(cells("state/cells"), values) for values in arrays["state/values"]],
+        events=[Event(*event) for event in facts["events"]],
+        **{name: facts[name] for name in _FACTS_OF_DRAWS},
+    )
+    if draws.values.shape != (*draws.diverged.shape, len(draws.cells)):
+        raise ValueError("the draws do not have the shape that their cells need")
+    judged = fitting.closed.open_cells
+    if not (len(draws) and len(judged)):
+        return draws
+    return replace(draws, diagnostics=diagnose(draws.values[:, :, places_of(judged, draws.cells)]))

@@ -1,0 +1,1 @@
+"""A model's log density as machine code, on unconstrained coordinates."""

@@ -1,0 +1,125 @@
+"""One set of chains on one plan, with its draws. A run makes one or more of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats
+from minibugs.graph.initial_values import Given
+from minibugs.mcmc import tuning
+from minibugs.mcmc.chains import ChainGroup
+from minibugs.mcmc.convergence import Verdict, judge, settled_apart
+from minibugs.mcmc.estimands import Estimands
+from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.policy import Alternative, Assessment
+from minibugs.mcmc.problems import frozen_unknowns, problems_of
+from minibugs.mcmc.starts.labels import Relabelling
+from minibugs.mcmc.trace import Trace
+
+
+@dataclass(eq=False)
+class Attempt:
+    """Warmed-up chains, and the draws that they have made for some estimands."""
+
+    chains: ChainGroup
+    relabellings: Sequence[Relabelling] = ()
+    set_up_work: float = 0.0
+    has_unreached_modes: bool = False
+    """Whether the search found modes that its plan is not known to cross between."""
+    has_jumps: bool = False
+    """Whether its chains jump between modes, each with a tuning that is already learned."""
+    trace: Trace | None = None
+    estimands: Estimands | None = None
+    _verdicts: dict[int, Verdict] = field(default_factory=dict)
+    """By the chains' number of sweeps. Only the last two are kept."""
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.chains.sampler.plan.strategy
+
+    def record(self, trace: Trace, estimands: Estimands) -> None:
+        """Drops any earlier draws."""
+        self.trace, self.estimands, self._verdicts = trace, estimands, {}
+
+    def labelled_states(self) -> Floats:
+        """Each chain's, in the labelling that is summarised."""
+        states = np.array([self.chains.sampler.state(memory) for memory in self.chains.memories])
+        for relabelling in self.relabellings:
+            states = relabelling.ordered(states)
+        return states
+
+    def states(self) -> list[Given]:
+        cells = self.chains.sampler.slots.cells
+        return [Given(cells, own[: len(cells)]) for own in self.labelled_states()]
+
+    def verdict(self) -> Verdict:
+        assert self.trace is not None and self.estimands is not None
+        workers, key = self.chains.workers, self.trace.burnin + self.trace.sweeps
+        if key not in self._verdicts:
+            try:
+                verdict = judge(self.trace.draws, self.estimands, hurried=workers.must_stop)
+            except KeyboardInterrupt:
+                workers.interrupted = True
+                verdict = judge(self.trace.draws, self.estimands, hurried=True)
+            self._verdicts = {**dict(list(self._verdicts.items())[-1:]), key: verdict}
+        return self._verdicts[key]
+
+    def assessment(self) -> Assessment:
+        trace, estimands, verdict = self.trace, self.estimands, self.verdict()
+        assert trace is not None and estimands is not None
+        earlier = list(self._verdicts.values())[:-1]
+        return Assessment(
+            self.strategy,
+            trace.warm_up,
+            trace.sweeps,
+            trace.work + tuning.SUMMARY_COST * trace.diverged.size * len(estimands.judged),
+            self.set_up_work,
+            verdict.ess,
+            verdict.tail_ess,
+            verdict.rhat,
+            earlier[0].ess if earlier else 0.0,
+            trace.divergence_rate,
+            verdict.sd_error,
+            is_undecided=bool(len(verdict.constant) or len(verdict.heavy)),
+            are_apart=settled_apart(trace.draws, estimands, verdict) is not None,
+            is_frozen=bool(len(frozen_unknowns(trace))) or self._misses_modes(),
+            can_retune=self.chains.sampler.learns_from_draws and not self.has_jumps,
+            has_jumps=self.has_jumps,
+        )
+
+    def _misses_modes(self) -> bool:
+        """Several chains start in different modes, so that R-hat sees to this. One cannot."""
+        return self.has_unreached_modes and len(self.chains) == 1
+
+    def problems(self, is_fixed: bool) -> list[str]:
+        assert self.trace is not None and self.estimands is not None
+        found = problems_of(self.trace, self.estimands, self.verdict(), is_fixed)
+        if self._misses_modes():
+            found.append(
+                f"the posterior has several modes, and one chain on the {self.strategy} plan may "
+                "not visit them in proportion; use more chains, or leave the plan to the run"
+            )
+        return found
+
+
+def alternatives_to(chains: ChainGroup) -> list[Alternative]:
+    """The other plans that could do better than these chains', the most promising first."""
+    sampler, plan = chains.sampler, chains.sampler.plan
+    if not plan.sweep:
+        return []
+    found = []
+    if not plan.densities:
+        continuous = int(np.sum(~plan.store.is_whole(plan.state)))
+        price = tuning.expected_gradient_price(max(continuous, 1), sampler.density_cost)
+        found.append(Alternative(Strategy.GRADIENT, price, crosses_modes=True))
+    for rival in (rival for stage in plan.stages for rival in stage.rivals):
+        found.append(Alternative(rival, chains.sweep_cost, mends_divergences=True))
+    if plan.densities:
+        found.append(Alternative(Strategy.CAREFUL, mends_divergences=True, relative_cost=3))
+        if any(density.chart.centrings for density in plan.densities):
+            found.append(Alternative(Strategy.CENTRED, mends_divergences=True))
+        found.append(Alternative(Strategy.CONJUGATE, mends_divergences=True))
+    return found

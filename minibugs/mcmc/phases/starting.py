@@ -1,0 +1,93 @@
+"""The first phase: possible states, and then the search for the modes that they should be in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from minibugs.graph.initial_values import NOTHING_GIVEN, Given
+from minibugs.graph.model import Names
+from minibugs.mcmc import tuning
+from minibugs.mcmc.attempt import Attempt
+from minibugs.mcmc.multimodal import heaviest_in_turn, tune_jumps
+from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.run import Run
+from minibugs.mcmc.sampler import Sampler
+from minibugs.mcmc.starts.labels import Relabelling
+from minibugs.mcmc.starts.modes import Mode
+from minibugs.mcmc.starts.search import Landscape, Search
+
+
+def start(run: Run, sampler: Sampler, inits: Sequence[Given], are_users: bool = True) -> None:
+    """Finds each chain a possible state. Only a user's values choose among equal modes."""
+    run.has_given_starts = are_users and any(len(each.cells) for each in inits)
+    givens = [inits[k % len(inits)] if inits else NOTHING_GIVEN for k in range(run.settings.chains)]
+    run.add(Attempt(run.chains_at(sampler, givens)))
+
+
+def search(run: Run, planned_sweeps: int | None) -> Iterator[None]:
+    """A run of fixed length spends no more on the search than on its sweeps."""
+    if run.is_searched or run.workers.must_stop:
+        return
+    chains, burnin, most_work = run.chains, run.settings.burnin, math.inf
+    if planned_sweeps is not None:
+        own = (planned_sweeps + (burnin or 0)) * len(chains) * chains.sampler.sweep_cost
+        most_work = max(own, tuning.SEARCH_WORK)
+    found = Search(run.compiler, chains, run.spawn(), run.has_given_starts)
+    if found.is_needed:
+        with run.event("search"):
+            yield from found.run(most_work)
+            yield from settle(run, found)
+    if burnin is not None and 2 * run.chains.sweeps > burnin:
+        run.chains.sweeps = 0  # the scouts only found the starts
+    run.is_searched = not run.workers.must_stop
+
+
+def settle(run: Run, found: Search) -> Iterator[None]:
+    """Replaces the present attempt's chains by some that suit the modes that were found."""
+    landscape, count, plan = found.landscape, run.settings.chains, run.chains.sampler.plan
+    may_jump = len(plan.stages) == 1 and not landscape.may_have_more
+    if landscape.is_multimodal and not plan.densities and run.settings.strategy is None:
+        starts = _starts_in(landscape.modes, run.chains.sampler)
+        found = found.continued_on(run.chains_at(run.compiler.sampler(Strategy.GRADIENT), starts))
+        yield from found.confirm(tuning.SCOUT_SWEEPS + tuning.CONFIRMING_SWEEPS)
+        found.let_starts_choose()
+        landscape, plan = found.landscape, found.sampler.plan
+    names = run.compiler.graph.names
+    run.note([*landscape.notes, *(_labelling(names, each) for each in landscape.relabellings)])
+    run.attempt.relabellings = landscape.relabellings
+    if landscape.is_multimodal and may_jump and any(len(d.coordinates) for d in plan.densities):
+        yield from _jump_between(run, landscape)
+    else:
+        run.attempt.chains = landscape.scouts.chosen(landscape.spread_out(count), run.spawn())
+        run.attempt.has_unreached_modes = landscape.is_multimodal
+
+
+def _starts_in(modes: Sequence[Mode], sampler: Sampler) -> list[Given]:
+    cells = sampler.slots.cells
+    return [Given(cells, mode.states[-1, : len(cells)]) for mode in modes]
+
+
+def _labelling(names: Names, relabelling: Relabelling) -> str:
+    key = names.listing(relabelling.slots.cells[relabelling.key])
+    is_increasing = (np.diff(relabelling.ranks) > 0).all()
+    order = "increasing order" if is_increasing else "the order of its initial values"
+    return (
+        f"the labels of {names.listing(relabelling.cells)} can be swapped with no change in the "
+        f"posterior, so one labelling is summarised: that with {key} in {order}"
+    )
+
+
+def _jump_between(run: Run, landscape: Landscape) -> Iterator[None]:
+    sampler, sweeps = landscape.scouts.sampler, tuning.SWEEPS_IN_EACH_MODE
+    modes = [mode for mode in landscape.modes if mode.is_settled][: tuning.MOST_MODES]
+    jumping = run.compiler.sampler(sampler.plan.strategy, with_jumps=True)
+    held = run.chains_at(jumping, _starts_in(modes, sampler))
+    run.workers.begin("tuning jumps", held.memories, sweeps)
+    yield from tune_jumps(held, modes, sweeps)
+    if not run.workers.must_stop:
+        run.attempt.chains = held.chosen(heaviest_in_turn(modes, run.settings.chains), run.spawn())
+        run.attempt.has_jumps = True
+        run.note([f"the posterior has {len(modes)} separate modes, which the chains jump between"])

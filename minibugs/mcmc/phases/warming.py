@@ -1,0 +1,165 @@
+"""The second phase: the warm-up, with a pilot if the run's length is fixed, and changes of plan."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from minibugs.mcmc import policy, tuning, warmup
+from minibugs.mcmc.attempt import Attempt, alternatives_to
+from minibugs.mcmc.chains import ChainGroup
+from minibugs.mcmc.estimands import plain_estimands
+from minibugs.mcmc.phases.starting import settle
+from minibugs.mcmc.run import Run
+from minibugs.mcmc.starts.search import Search
+from minibugs.mcmc.updates.base import Window
+from minibugs.structure.concavity import Concavity
+
+
+def warm_up(run: Run, planned_sweeps: int | None) -> Iterator[None]:
+    """A run to convergence needs no pilot, since its first draws serve as one."""
+    if run.is_warm or run.workers.must_stop:
+        return
+    burnin = run.settings.burnin
+    has_room = burnin is None or burnin >= tuning.LEAST_BURNIN_TO_SHARE
+    has_pilot = bool(planned_sweeps and has_room and _alternatives(run))
+    if planned_sweeps and has_pilot:
+        yield from _pilots(run, planned_sweeps)
+    if burnin is not None or not has_pilot:
+        with run.event("warm-up"):
+            yield from _adapt(run, burnin)
+    run.is_warm = not run.workers.must_stop
+
+
+def _adapt(run: Run, until: int | None, most_work: float = math.inf) -> Iterator[None]:
+    """Until the chains have made so many sweeps in all, or the usual number."""
+    attempt, chains, before = run.attempt, run.chains, run.chains.work
+    if until is None:
+        usual = warmup.usual_length(chains, run.settings.one_of_many)
+        until = max(usual, chains.sweeps + tuning.LAST_WINDOW) if usual else 0
+    sweeps = max(0, until - chains.sweeps)
+    run.workers.begin("burn-in", chains.memories, sweeps)
+    if attempt.has_jumps or not chains.sampler.plan.sweep:
+        yield from chains.update(sweeps)
+    else:
+        yield from warmup.warm_up(chains, sweeps, most_work=most_work)
+        yield from warmup.check_tuning(chains)
+    attempt.set_up_work += chains.work - before
+
+
+def _pilots(run: Run, planned_sweeps: int) -> Iterator[None]:
+    """Within a given burn-in, each plan that is tried gets a share for its warm-up and pilot."""
+    burnin, pilot, length = run.settings.burnin, tuning.PILOT_SWEEPS, None
+    if burnin is not None:
+        share = min(int(tuning.TRIAL_SHARE * burnin), tuning.USUAL_BURNIN)
+        pilot = min(pilot, share // 3)
+        length = share - pilot
+    with run.event("warm-up"):
+        yield from _adapt(run, length)
+    made = 0
+    while not run.workers.must_stop:
+        with run.event("pilot"):
+            yield from _pilot(run, pilot)
+        made += run.chains.sweeps
+        if run.workers.must_stop:
+            break
+        has_room = burnin is None or made + (length or 0) + pilot <= burnin
+        action = policy.after_pilot(history_of(run, may_switch=has_room), planned_sweeps)
+        if isinstance(action, policy.Stop):
+            run.current = action.attempt
+            run.chains.sweeps = made
+            break
+        yield from switch(run, action._replace(burnin=length))
+    run.attempts, run.current = [run.attempt], 0
+
+
+def _pilot(run: Run, sweeps: int) -> Iterator[None]:
+    plan = run.chains.sampler.plan
+    continuous = plan.parameters[~plan.store.is_whole(plan.parameters)]
+    estimands = plain_estimands(plan.graph, continuous if len(continuous) else plan.parameters)
+    run.attempt.record(trace := run.new_trace(estimands, thin=1), estimands)
+    run.workers.begin("pilot run", run.chains.memories, sweeps)
+    yield from trace.extend(sweeps)
+
+
+def _alternatives(run: Run) -> list[policy.Alternative]:
+    if run.settings.strategy is not None or run.attempt.has_jumps:
+        return []
+    tried = {each.strategy for each in run.attempts}
+    found = (other for each in run.attempts for other in alternatives_to(each.chains))
+    return list({each.strategy: each for each in found if each.strategy not in tried}.values())
+
+
+def history_of(run: Run, may_switch: bool = True) -> policy.History:
+    """All that the policy may know."""
+    return policy.History(
+        [each.assessment() for each in run.attempts],
+        _alternatives(run) if may_switch else [],
+        run.regroupings,
+        may_retune=run.settings.burnin is None,
+        refining_work=tuning.REFINING_WORK / (10 if run.settings.one_of_many else 1),
+    )
+
+
+def switch(run: Run, action: policy.Switch) -> Iterator[None]:
+    """Adds a warmed-up attempt. The one that it starts from keeps its chains and its draws."""
+    source = run.attempts[action.attempt]
+    if action.strategy is source.strategy:
+        with run.event("restart", "a longer warm-up"):
+            run.add(_copy_of(run, source))
+            yield from _adapt(run, action.burnin)
+        return
+    with run.event("switch", f"from the {source.strategy} plan"):
+        chains = run.chains_at(run.compiler.sampler(action.strategy), source.chains.states())
+        run.add(Attempt(chains, (), tuning.COMPILE_WORK, source.has_unreached_modes))
+        yield from _adapt(run, action.burnin or run.settings.burnin, action.most_work)
+        if source.relabellings:
+            found = Search(run.compiler, chains, run.spawn())
+            run.attempt.relabellings = found.labels_like(source.relabellings)
+
+
+def _copy_of(run: Run, source: Attempt) -> Attempt:
+    sampler = source.chains.sampler
+    memories = [sampler.copy_of(memory, run.spawn()) for memory in source.chains.memories]
+    chains = ChainGroup(sampler, memories, run.workers)
+    chains.sweeps = source.trace.warm_up if source.trace else source.chains.sweeps
+    return Attempt(chains, source.relabellings, 0.0, source.has_unreached_modes, source.has_jumps)
+
+
+def regroup(run: Run, action: policy.Regroup) -> Iterator[None]:
+    """Adds an attempt that starts from those places of another's chains that hold any mass."""
+    run.regroupings += 1
+    with run.event("restart", "the chains had settled in different places"):
+        run.add(_copy_of(run, run.attempts[action.attempt]))
+        found = Search(run.compiler, run.chains, run.spawn())
+        found.landscape.relabellings = list(run.attempt.relabellings)
+        yield from found.confirm(tuning.SCOUT_SWEEPS)
+        yield from settle(run, found)
+        run.chains.sweeps = 0
+        yield from _adapt(run, run.settings.burnin)
+
+
+def can_lend_tuning(run: Run) -> bool:
+    """Not where other inputs may have their modes elsewhere, so that each needs a search."""
+    return run.compiler.concavity is not Concavity.UNKNOWN and not run.attempt.has_jumps
+
+
+def borrow_tuning(run: Run, lender: Attempt) -> bool:
+    """Starts and warms up from a run on other inputs. Tells if its states are possible here."""
+    sampler = lender.chains.sampler
+    memories = [sampler.copy_of(memory, run.spawn()) for memory in lender.chains.memories]
+    if any(sampler.log_density(memory) == -math.inf for memory in memories):
+        return False
+    run.add(Attempt(chains := ChainGroup(sampler, memories, run.workers)))
+    with run.working(), run.event("warm-up", "from the tuning of another fit"):
+        if sampler.learns_from_draws:
+            first = ChainGroup(sampler, memories[:1], run.workers)
+            for window in tuning.RELEARNING_WINDOWS:
+                list(warmup.adapt(first, Window(*window)))
+            for memory in memories[1:]:
+                memory.words[sampler.tuning] = memories[0].words[sampler.tuning]
+        chains.sweeps = 0
+        sweeps = tuning.SETTLING_SWEEPS if sampler.learns_from_draws else tuning.LEAST_GIBBS_BURNIN
+        list(warmup.adapt(chains, Window(sweeps, 0)))
+    run.is_searched = run.is_warm = True
+    return True

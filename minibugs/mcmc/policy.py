@@ -1,0 +1,232 @@
+"""What a run does next, as a pure function of what it has seen.
+
+Nothing here samples, compiles or looks at a clock. `run.py` carries out the actions.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from minibugs.mcmc import tuning
+from minibugs.mcmc.convergence import shortfall
+from minibugs.mcmc.options import Strategy
+
+
+class Assessment(NamedTuple):
+    """One attempt, which is a set of chains on one plan, as its draws show it."""
+
+    strategy: Strategy
+    burnin: int
+    sweeps: int
+    """Of each chain, since the burn-in."""
+    work: float
+    """What those cost."""
+    set_up_work: float
+    """What compiling and the warm-up cost."""
+    ess: float
+    tail_ess: float = math.inf
+    rhat: float = 1.0
+    earlier_ess: float = 0.0
+    """Before the last round."""
+    divergences: float = 0.0
+    """For each sweep."""
+    sd_error: float = 0.0
+    is_undecided: bool = False
+    """Whether an event has not yet been seen, or a tail seems to have no end."""
+    are_apart: bool = False
+    """Whether each chain has settled, but in a different place."""
+    is_frozen: bool = False
+    """Whether an unknown that should move never has."""
+    can_retune: bool = False
+    """Whether a longer warm-up could learn more."""
+    has_jumps: bool = False
+    """Whether its chains already jump between the modes that are known."""
+
+    @property
+    def shortfall(self) -> float:
+        return shortfall(self.ess, self.tail_ess, self.rhat)
+
+    @property
+    def is_faulty(self) -> bool:
+        """Whether it has a fault that more draws will not mend."""
+        return self.is_frozen or self.divergences > tuning.FEW_DIVERGENCES
+
+    @property
+    def work_ahead(self) -> float:
+        return self.work * max(0, self.shortfall - 1)
+
+    @property
+    def price(self) -> float:
+        """The work for each effective draw."""
+        return self.work / self.ess
+
+
+class Alternative(NamedTuple):
+    """A plan that has not been tried."""
+
+    strategy: Strategy
+    expected_price: float | None = None
+    mends_divergences: bool = False
+    crosses_modes: bool = False
+    relative_cost: float = 1.0
+    """Of a sweep, beside the first plan's."""
+
+
+@dataclass(frozen=True)
+class History:
+    attempts: Sequence[Assessment]
+    alternatives: Sequence[Alternative] = ()
+    """The most promising first."""
+    regroupings: int = 0
+    """How often the chains have been searched for modes since they started."""
+    may_retune: bool = True
+    """Not if the user has set the burn-in."""
+    refining_work: float = tuning.REFINING_WORK
+
+
+class Extend(NamedTuple):
+    attempt: int
+    sweeps: int
+    forget_first_half: bool = False
+
+
+class Switch(NamedTuple):
+    """Starts chains from an attempt's states, on another plan or with a longer warm-up."""
+
+    attempt: int
+    strategy: Strategy
+    burnin: int | None = None
+    most_work: float = math.inf
+
+
+class Regroup(NamedTuple):
+    """Weighs the places where an attempt's chains have settled, and starts again from those."""
+
+    attempt: int
+
+
+class Stop(NamedTuple):
+    attempt: int
+
+
+Action = Extend | Switch | Regroup | Stop
+
+
+def most_promising(attempts: Sequence[Assessment]) -> int:
+    """The attempt that should reach the goals first. If none has shown its speed, the newest
+    whose chains were regrouped or retuned stands for the first plan."""
+    measured = [k for k, each in enumerate(attempts) if each.ess >= tuning.MEASURED_ESS]
+    if not measured:
+        return max(k for k, each in enumerate(attempts) if each.strategy is attempts[0].strategy)
+    return min(
+        measured,
+        key=lambda k: (attempts[k].work_ahead + tuning.PATIENT_WORK * attempts[k].is_faulty, -k),
+    )
+
+
+def best_so_far(attempts: Sequence[Assessment]) -> int:
+    """The attempt whose draws are reported if the run is stopped now."""
+
+    def rank(k: int) -> tuple[int, float]:
+        each = attempts[k]
+        if each.ess < tuning.MEASURED_ESS:
+            return 3, -each.sweeps
+        return 2 if each.shortfall > 1 else int(each.is_faulty), each.shortfall
+
+    return min(range(len(attempts)), key=rank)
+
+
+def next_action(history: History) -> Action:
+    """For a run to convergence."""
+    k = most_promising(history.attempts)
+    best = history.attempts[k]
+    if best.are_apart and not best.has_jumps and history.regroupings < tuning.MOST_REGROUPINGS:
+        return Regroup(k)
+    if (best.shortfall > 1 or best.is_faulty) and (switch := _trial(history, k)):
+        return switch
+    if best.shortfall <= 1:
+        return _refinement(history, k)
+    if _is_hopeless(best):
+        return Stop(best_so_far(history.attempts))
+    growth = min(max(tuning.MARGIN * best.shortfall - 1, tuning.LEAST_GROWTH), tuning.MOST_GROWTH)
+    return Extend(k, math.ceil(best.sweeps * growth), best.rhat > tuning.UNFORGOTTEN_RHAT)
+
+
+def after_pilot(history: History, planned_sweeps: int) -> Switch | Stop:
+    """For a run of fixed length, where a better plan buys effective draws and not time."""
+    k = most_promising(history.attempts)
+    best = history.attempts[k]
+    scale = planned_sweeps / max(best.sweeps, 1)
+    planned_work, planned_ess = best.work * scale, best.ess * scale
+    for other in history.alternatives:
+        is_worth_compiling = planned_work > tuning.COMPILE_WORK or planned_ess < tuning.ESS_GOAL
+        is_cure = other.mends_divergences and best.is_faulty
+        if is_cure or (is_worth_compiling and _promises_gain(other, best)):
+            return Switch(k, other.strategy, most_work=max(planned_work, tuning.FREE_TRIALS_WORK))
+    return Stop(k)
+
+
+def _promises_gain(other: Alternative, present: Assessment) -> bool:
+    if other.expected_price is None:
+        return False
+    is_stuck = present.ess < tuning.MEASURED_ESS
+    return is_stuck or present.price > tuning.EXPECTED_GAIN * other.expected_price
+
+
+def _trial(history: History, k: int) -> Switch | None:
+    """Another plan, or a longer warm-up, if the work ahead or a fault is worth its cost."""
+    best, spent = history.attempts[k], [each.work + each.set_up_work for each in history.attempts]
+    allowance = max(tuning.FREE_TRIALS_WORK, spent[k]) - (sum(spent) - spent[k])
+    sweep_work = best.work / max(best.sweeps, 1)
+    first_look = sweep_work * (tuning.LEAST_BURNIN + tuning.FIRST_LOOK)
+
+    def switch(other: Alternative) -> Switch | None:
+        cost = tuning.COMPILE_WORK + first_look * other.relative_cost
+        if _promises_gain(other, best) and best.work_ahead > cost:
+            return Switch(k, other.strategy, most_work=best.work_ahead)
+        is_cure = (other.mends_divergences and best.is_faulty) or (
+            other.crosses_modes and best.are_apart
+        )
+        is_slow = best.work_ahead > tuning.WORTH_A_TRIAL * cost
+        if (is_cure and allowance > -tuning.PATIENT_WORK) or (is_slow and cost < allowance):
+            return Switch(k, other.strategy, most_work=max(cost, allowance))
+        return None
+
+    switches = [(other, switch(other)) for other in history.alternatives]
+    if found := [each for other, each in switches if each and other.expected_price is not None]:
+        return found[0]
+    longest = max(each.burnin for each in history.attempts if each.strategy is best.strategy)
+    burnin = tuning.RETUNING * best.burnin
+    if history.may_retune and best.can_retune and best.burnin == longest < tuning.USUAL_BURNIN:
+        cost = burnin * sweep_work
+        if best.work_ahead > cost or (best.is_faulty and cost < allowance):
+            return Switch(k, best.strategy, burnin)
+    return next((each for _, each in switches if each), None)
+
+
+def _refinement(history: History, k: int) -> Extend | Stop:
+    """The goals are met, but a rare event, or the end of a long tail, may yet show."""
+    best = history.attempts[k]
+    wanted = (
+        tuning.MOST_GROWTH if best.is_undecided else (best.sd_error / tuning.SD_ERROR_GOAL) ** 2 - 1
+    )
+    affordable = (
+        min(history.refining_work / best.work, tuning.MOST_REFINED_SWEEPS / best.sweeps) - 1
+    )
+    growth = min(wanted, affordable, tuning.MOST_GROWTH)
+    return (
+        Extend(k, math.ceil(best.sweeps * growth)) if growth > 2 * tuning.LEAST_GROWTH else Stop(k)
+    )
+
+
+def _is_hopeless(best: Assessment) -> bool:
+    is_gaining = best.ess >= tuning.STUCK or (
+        best.ess >= tuning.MEASURED_ESS / 2 and best.ess > tuning.GAINING * best.earlier_ess
+    )
+    has_had_its_chance = best.sweeps >= tuning.SWEEPS_TO_GIVE_UP or (
+        best.sweeps >= tuning.SWEEPS_TO_BE_STUCK and best.work > tuning.PATIENT_WORK
+    )
+    return has_had_its_chance and not is_gaining

@@ -1,0 +1,1 @@
+"""Where chains start: first guesses, their repair, and the search for modes."""

@@ -1,0 +1,147 @@
+"""First guesses at the unknowns: dispersed, but far less so than draws from a vague prior."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from minibugs.algebra.expr import Expr, as_expr
+from minibugs.algebra.facts import POSITIVE
+from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.ops import exp, floor, ilogit, maximum, minimum, select
+from minibugs.algebra.schedule import values_at
+from minibugs.algebra.store import Kind, set_values
+from minibugs.algebra.views import Value, View, elementwise
+from minibugs.catalog.distribution import INF, Space, uniform
+from minibugs.catalog.law import Law
+from minibugs.codegen.runner import Runner
+from minibugs.graph.forward import assignment, redefine
+from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.structure.sums import FixedSum
+from minibugs.structure.target import Target
+
+_NEAR = 2.0
+"""A bound that is so near to 0 counts as being of order one."""
+_PLAUSIBLE = math.log(1e-6)
+"""A moderate value that is farther out in its prior gives way to a central one."""
+
+
+def _moderate(low: Expr, high: Expr, t: Expr) -> Expr:
+    """A value of order one between the bounds, where there is one."""
+    width = high - low
+    inside = select(
+        width < INF, low + width * ilogit(t), select(low > -INF, low + exp(t), high - exp(t))
+    )
+    above_low = select((abs(low) <= _NEAR) & (width > 4 * _NEAR), low + exp(t), inside)
+    return select((low < -_NEAR) & (high > _NEAR), t, above_low)
+
+
+def _scalar_guess(law: Law, spread: Expr) -> Expr:
+    t = spread * (3 * uniform() - 1.5)
+    low, high = law.bounds()
+    if law.space.discrete:
+        return law.draw() if law.can_draw else minimum(maximum(floor(t), low), high)  # type: ignore[return-value]
+    moderate = _moderate(low, high, t)
+    if not law.has_quantile:
+        return moderate
+    if low.equals(-INF) and high.equals(INF):
+        middle = law.bounded_quantile(as_expr(0.5))
+        return middle + t * minimum(law.bounded_quantile(as_expr(0.84)) - middle, 1)
+    below, above = law.tails(moderate)
+    central = law.bounded_quantile(ilogit(minimum(maximum(t, -6), 6)))
+    return select((below > _PLAUSIBLE) & (above > _PLAUSIBLE), moderate, central)
+
+
+def _array_guess(plate: Plate, spread: Expr) -> Value:
+    law, store = plate.law, plate.law.store
+    if law.space is Space.COUNTS:
+        return law.draw()
+    free = View.of(store, store.constant(store.kind[plate.cells] != Kind.FIXED))
+    noise = elementwise(lambda on, s: on * s * (2 * uniform() - 1), free, spread, each_row=True)
+    if law.space is Space.SIMPLEX:
+        weights = elementwise(lambda on, t: on * exp(t / maximum(abs(t), 1)), free, noise)
+        return elementwise(lambda w, total: w / total, weights, weights.reduce("add"), logs=1)
+    if law.space is Space.MATRIX:
+        identity = View.of(
+            store, store.constant(np.eye(math.isqrt(noise.size)).ravel()), plate.rows
+        )
+        return elementwise(lambda on, t: on * exp(t), identity, noise)
+    if law.space is Space.ZERO_SUM:
+        centre = noise.reduce("add") / free.reduce("add")
+        return elementwise(lambda t, mean: 0.3 * (t - mean), noise, centre)
+    mean = law.array(0) if law.array(0).size == noise.size else as_expr(0)
+    guess = elementwise(lambda m, t: m + 0.5 * t, mean, noise)
+    if law.censoring:
+        guess = elementwise(
+            lambda x, lo, hi: select((x > lo) & (x < hi), x, _moderate(lo, hi, 0 * x)),
+            guess,
+            *law.censoring,
+        )
+    return guess
+
+
+class Guesser:
+    """Goes forward through the graph, so that each guess suits its parents' values."""
+
+    def __init__(self, graph: Graph, target: Target, given: Ints, sums: list[FixedSum]) -> None:
+        """The `given` cells take values from outside."""
+        self.graph, self.sums, self.given = graph, sums, given
+        store, plates = target.store.copy(), target.priors
+        self.store, self._sums_store = store, target.store
+        self._spread = store.variables(1, POSITIVE)
+        spread, cyclic = store.read(self._spread), store.mask(graph.mutual)
+        self.cells = graph.unknowns(plates)
+        cuts = [plate for plate in graph.plates if plate.distribution is CUT]
+        outside = store.mask(given)
+        in_cycle = [(plate, cyclic[plate.cells].any(axis=1)) for plate in (*plates, *cuts)]
+        parts = [
+            part for plate, rows in in_cycle for side in (rows, ~rows) for part in plate.where(side)
+        ]
+        for plate in (each.on(store) for each in parts):
+            if plate.distribution is CUT:
+                value: Value = plate.law.draw()
+            elif plate.shape:
+                value = _array_guess(plate, spread)
+            elif cyclic[plate.cells].any():
+                low, high = (
+                    store.read(store.constant(bound[plate.cells[:, 0]]))
+                    for bound in (store.low, store.high)
+                )
+                value = _moderate(low, high, spread * (3 * uniform() - 1.5))
+                value = floor(value) if plate.law.space.discrete else value
+            else:
+                value = _scalar_guess(plate.law, spread)
+            node = assignment(store, plate.cells, value)
+            if len(rows := np.flatnonzero(~outside[node.cells])):
+                redefine(store, node if len(rows) == len(node.cells) else node.take(rows))
+        self._runner = Runner(store, np.concatenate([self.cells, graph.unknowns(cuts)]))
+
+    def guess(self, values: Floats, spread: float, rng: np.random.Generator) -> Floats:
+        """Memory for the graph's cells, with these values for the given ones."""
+        memory = self.graph.memory(self.store)
+        memory[0, self._spread] = spread
+        set_values(memory, self.given, values)
+        self._runner.run(memory, rng)
+        set_values(memory, self.cells, memory[0, self.cells])
+        for lines, total in self.sums:
+            self._meet_sum(
+                memory, lines, values_at(self._sums_store, [total], len(lines), memory)[0]
+            )
+        return memory[:, : self.graph.store.size]
+
+    def _meet_sum(self, memory: Floats, lines: Ints, total: Floats) -> None:
+        """Spreads the shortfall over the terms, as evenly as their bounds allow."""
+        store, x = self.graph.store, np.nan_to_num(memory[0, lines])
+        low, high, whole = store.low[lines], store.high[lines], store.facts(lines).whole
+        for last_round in (False, True):
+            for k in range(lines.shape[1]):
+                share = (total - x.sum(axis=1)) / (1 if last_round else lines.shape[1] - k)
+                moved = np.clip(
+                    x[:, k] + (np.round(share) if whole else share), low[:, k], high[:, k]
+                )
+                at_bound = (moved == low[:, k]) | (moved == high[:, k])
+                x[:, k] = (
+                    moved if whole else np.where(at_bound, moved + 1e-3 * (x[:, k] - moved), moved)
+                )
+        set_values(memory, lines, x)

@@ -1,0 +1,163 @@
+"""Finds the peaks of a log density in its leading parameters: climbs, then scans, then climbs.
+
+Random effects are held at their prior means, so that the density is that of the pooled model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, Ints, join
+from minibugs.codegen.slots import places_of
+from minibugs.codegen.unit import Memory
+from minibugs.density.log_density import LogDensity
+from minibugs.mcmc.plan import leading_parameters
+from minibugs.mcmc.starts.climbing import Maxima, climb, distinct, evaluations_for
+from minibugs.mcmc.starts.dispersal import Dispersal
+from minibugs.structure.smoothness import in_step_functions
+from minibugs.structure.target import Target
+
+_MOST_COORDINATES = 30
+"""A Newton step takes a gradient for each."""
+_FEWEST_STARTS, _MOST_STARTS = 3, 96
+_LONGEST_STEP = 2.0
+"""On a log or logit scale, where the density soon flattens out."""
+_SCANNED_PEAKS, _SCANS, _NEW_STARTS = 2, 3, 3
+"""The highest few peaks are scanned, up to so many times, and each scan gives so many starts."""
+_SCAN_POINTS, _MOST_SCAN_POINTS, _POINTS_FOR_A_PEAK = 128, 65_536, 12
+"""A scan is refined until it has about so many points for each peak that it shows."""
+
+
+class PeakSearch:
+    """A search of one density, from a memory whose unknowns are at a possible state."""
+
+    def __init__(
+        self, density: LogDensity, memory: Memory, target: Target, rng: np.random.Generator
+    ) -> None:
+        """`target` has the model's priors."""
+        self.density, self.memory, self._rng = density, memory, rng
+        transforms, first = density.chart.transforms, density.coordinates[0]
+        self._state = memory.words[density.slots.addresses(memory.code.stride)]
+        density.transforms.reset(memory, weight=0.0)
+        self._base = density.unconstrain(memory, self._state[None])[0]
+        self._base[join(each.coordinates for each in transforms if each.is_relative) - first] = 0
+
+        free = [each for each in transforms if not each.is_relative]
+        leading = leading_parameters(target, join(each.cells for each in free))
+        free = [each for each in free if np.isin(each.cells, leading).all()]
+        free.sort(key=lambda each: len(each.coordinates))
+        sizes = np.cumsum([len(each.coordinates) for each in free])
+        free = [each for each, size in zip(free, sizes, strict=True) if size <= _MOST_COORDINATES]
+        self.cells, self.places = (
+            join(e.cells for e in free),
+            join(e.coordinates for e in free) - first,
+        )
+        """The unknowns that it moves, and the places of their coordinates."""
+
+        scalars = [each for each in free if len(each.cells) == len(each.coordinates)]
+        owner = np.full(len(self._base), -1)
+        owner[join(e.coordinates for e in scalars) - first] = join(e.cells for e in scalars)
+        self._owner, store = owner[self.places], target.store
+        # A step function has no slope to climb, and is left to the scans.
+        self._is_smooth = ~np.isin(self._owner, in_step_functions(target))
+        is_unbounded = (
+            (self._owner >= 0)
+            & np.isinf(store.low[self._owner])
+            & np.isinf(store.high[self._owner])
+        )
+        self._longest = np.where(is_unbounded, np.inf, _LONGEST_STEP)
+        self._dispersal = Dispersal(target, self._owner[self._owner >= 0], rng)
+        self._dispersed = places_of(self._dispersal.cells, self._owner)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it climbs in all the coordinates, so that its peaks are the density's."""
+        return len(self.places) == len(self._base) and bool(self._is_smooth.all())
+
+    def _full(self, points: Floats) -> Floats:
+        full = np.tile(self._base, (len(points), 1))
+        full[:, self.places] = points
+        return full
+
+    def objective(self, points: Floats) -> tuple[Floats, Floats]:
+        parts = np.array_split(points, 1 + len(points) * len(self._base) // 1_000_000)
+        found = [self.density.value_and_gradient(self.memory, self._full(part)) for part in parts]
+        return np.concatenate([v for v, _ in found]), np.concatenate(
+            [g[:, self.places] for _, g in found]
+        )
+
+    def states(self, points: Floats) -> Floats:
+        """In the columns of the density's `slots`."""
+        return self.density.constrain(self.memory, self._full(points))
+
+    def _far_flung(self, count: int) -> Floats:
+        slots = self.density.slots
+        columns = places_of(self._dispersal.cells, slots.cells)
+        points = self._base[self.places] + self._rng.normal(size=(count, len(self.places)))
+        for rows in np.array_split(np.arange(count), 1 + count * len(slots) // 1_000_000):
+            values = np.tile(self._state[: len(slots.cells)], (len(rows), 1))
+            values[:, columns] = self._dispersal.values(len(rows))
+            found = self.density.unconstrain(self.memory, slots.with_logs(values))
+            points[np.ix_(rows, self._dispersed)] = found[:, self.places[self._dispersed]]
+        return np.asarray(points)
+
+    def peaks(self, evaluations: float, must_stop: Callable[[], bool]) -> tuple[Maxima, Floats]:
+        """Distinct maxima, highest first, and how many of the climbs ended at each."""
+        size = len(self.places)
+        count = int(np.clip(evaluations / 2 / evaluations_for(size), _FEWEST_STARTS, _MOST_STARTS))
+        starts = self._far_flung(count)
+        # Some coordinates start near the ordinary guess, which suits most parameters.
+        is_ordinary = self._rng.random(starts.shape) < np.linspace(1, -1, count)[:, None]
+        starts = np.where(is_ordinary, self._base[self.places], starts)
+        found, scanned = self._climbed(starts), list[bytes]()
+        for _ in range(_SCANS):
+            best = distinct(found)[0].take(np.s_[:_SCANNED_PEAKS])
+            fresh = [point for point in best.points if point.tobytes() not in scanned]
+            if not fresh or must_stop():
+                break
+            scanned += [point.tobytes() for point in fresh]
+            starts = np.concatenate([self._scans(point, evaluations) for point in fresh])
+            order = np.argsort(-self.objective(starts)[0])
+            if len(starts):
+                found = found.joined(
+                    self._climbed(starts[order[: max(count // 2, _FEWEST_STARTS)]])
+                )
+            if found.heights.max() < best.heights[0] + 1:
+                break
+        return distinct(found)
+
+    def _climbed(self, starts: Floats) -> Maxima:
+        return climb(self.objective, starts, self._is_smooth, self._longest)
+
+    def _scans(self, peak: Floats, evaluations: float) -> Floats:
+        """The other peaks along each axis through this one."""
+        axes = self._dispersed
+        count = int(np.clip(evaluations / 8 / max(len(axes), 1), 16, _SCAN_POINTS))
+        coarse, starts = self._far_flung(count), [np.zeros((0, len(peak)))]
+        for axis in axes:
+            points, heights, tops = self._scan(peak, axis, coarse[:, axis])
+            is_stepped = not self._is_smooth[axis]
+            while len(tops) * _POINTS_FOR_A_PEAK > len(points) and 4 * len(points) <= min(
+                _MOST_SCAN_POINTS, (1 if is_stepped else 8) * evaluations
+            ):
+                points, heights, tops = self._scan(
+                    peak, axis, self._far_flung(4 * len(points))[:, axis]
+                )
+            tops = tops[points[tops, axis] != peak[axis]]
+            starts.append(points[tops[np.argsort(-heights[tops])[:_NEW_STARTS]]])
+        return np.concatenate(starts)
+
+    def _scan(self, peak: Floats, axis: int, values: Floats) -> tuple[Floats, Floats, Ints]:
+        """Points along the axis, the density there, and which of them are local maxima."""
+        values = np.unique(np.append(values[np.isfinite(values)], peak[axis]))
+        points = np.tile(peak, (len(values), 1))
+        points[:, axis] = values
+        heights = self.objective(points)[0]
+        around = np.pad(heights, 1, constant_values=-np.inf)
+        return (
+            points,
+            heights,
+            np.flatnonzero((heights > around[:-2] + 1e-6) & (heights >= around[2:])),
+        )

@@ -1,0 +1,53 @@
+"""Draws linked discrete unknowns at once, by forward filtering and backward sampling."""
+
+from __future__ import annotations
+
+from minibugs.algebra.store import Store
+from minibugs.codegen.kernels import computing, cost_of_program
+from minibugs.codegen.loops import write_program
+from minibugs.codegen.unit import Frame
+from minibugs.jit import random
+from minibugs.jit.control import loop
+from minibugs.jit.values import INT, Var, select
+from minibugs.mcmc.updates.base import Update
+from minibugs.structure.summing_out import Paths
+
+
+class BackwardSampling(Update):
+    """Sums over each group's trellis in one direction, and draws a path in the other (Chib 1996).
+
+    It takes any group with a narrow trellis, and not only a chain of states.
+    """
+
+    needs_no_start = True
+
+    def __init__(self, store: Store, paths: Paths, title: str) -> None:
+        self.paths, self.cells, self.title = paths, paths.cells, title
+        self.program = computing(store, paths.chance)
+        self.cost = cost_of_program(self.program) + 30 * len(self.cells)
+
+    def write(self, frame: Frame) -> None:
+        write_program(frame, self.program)
+        paths, memory = self.paths, frame.memory
+        tables = (
+            paths.cells,
+            paths.starts,
+            paths.root,
+            paths.first_edge,
+            paths.successor,
+            paths.chance,
+        )
+        cells, starts, root, first_edge, successor, chance = map(frame.integers, tables)
+        values = frame.numbers(paths.value)
+        with loop(frame.integer(len(paths.root))) as group:
+            vertex = Var(root[group])
+            with loop(starts[group], starts[group + 1]) as k:
+                first, stop = first_edge[vertex.now], first_edge[vertex.now + 1]
+                rest, edge = Var(random.uniform(frame.generator)), Var(first)
+                with loop(first, stop) as candidate:
+                    # The last possible edge takes what rounding leaves over.
+                    probability = memory[chance[candidate]]
+                    edge.now = select((rest.now > 0.0) & (probability > 0.0), candidate, edge.now)
+                    rest.now -= select(probability > 0.0, probability, 0.0)
+                memory[cells[k]] = values[edge.now]
+                vertex.now = successor[edge.now].to(INT)

@@ -1,0 +1,165 @@
+"""The No-U-Turn sampler as an update: its working memory, and how it tunes itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, join
+from minibugs.codegen.unit import Frame, Header, Memory, Table, Unit, padded
+from minibugs.density.log_density import LogDensity
+from minibugs.jit.control import when
+from minibugs.jit.maths import exp, log, sqrt
+from minibugs.mcmc import tuning
+from minibugs.mcmc.updates import metric
+from minibugs.mcmc.updates.base import Update, Window
+from minibugs.mcmc.updates.trajectory import MOST_DOUBLINGS, Vector, Word, Workspace, transition
+
+
+class Nuts(Update):
+    """Moves the coordinates of a log density along Hamiltonian trajectories.
+
+    The warm-up learns a step size, a metric (a diagonal scale with a low-rank correction) and how
+    far each effect is centred.
+    """
+
+    title = sampler = "NUTS"
+    learns_from_draws = True
+
+    def __init__(self, density: LogDensity, acceptance: float = tuning.ACCEPTANCE) -> None:
+        self.density, self.acceptance = density, acceptance
+        self.cells, self.coordinates = density.cells, density.coordinates
+        self.size, self.width = len(self.coordinates), padded(len(self.coordinates))
+        self.step_cost = density.cost + tuning.leapfrog_overhead(self.width)
+        self.cost = tuning.TYPICAL_LEAPFROGS * self.step_cost
+        self.most_rank = tuning.most_rank(self.size, self.step_cost)
+
+    def declare(self, unit: Unit) -> None:
+        self._words = unit.reserve(len(Word))
+        # The correction takes its directions four at a time.
+        self._vectors = unit.reserve(self.width * (Vector.DIRECTIONS + self.most_rank + 3))
+        places = np.arange(self.size)
+        self.scale = self._address(Vector.SCALE) + places
+        correction = self._address(Vector.STRETCHES) + np.arange((self.most_rank + 1) * self.width)
+        self.tuning = join([self._words + np.arange(len(Word)), self.scale, correction])
+        self.carried = self._address(Vector.SLOPE) + places
+
+    def _address(self, vector: int) -> int:
+        return self._vectors + vector * self.width
+
+    def workspace(self, frame: Frame) -> Workspace:
+        areas = self.coordinates[0], self.density.slopes[0], self._words, self._vectors
+        return Workspace(
+            *frame.pointers, frame.generator, self.density.evaluate, *map(frame.at, map(int, areas))
+        )
+
+    def write(self, frame: Frame) -> None:
+        workspace, memory = self.workspace(frame), frame.memory
+        words = workspace.words
+        with when(memory[Header.IS_CURRENT].equals(0.0)):
+            frame.call(self.density.prepare)
+        words[Word.LEAPFROGS] = 0.0
+        acceptance = transition(*workspace)
+        memory[Header.WORK] += (words[Word.LEAPFROGS] - tuning.TYPICAL_LEAPFROGS) * frame.real(
+            self.step_cost
+        )
+        memory[Header.DIVERGED] += words[Word.HAS_DIVERGED]
+        with when(words[Word.IS_ADAPTING] > 0.0):
+            # Robbins-Monro steps on the log of the step size, whose later values count for more.
+            iteration = words[Word.ITERATION] + 1
+            error = acceptance - words[Word.ACCEPTANCE_GOAL]
+            words[Word.STEP] *= exp(error * tuning.STEP_GAIN / sqrt(iteration + 2))
+            words[Word.LOG_STEP_SUM] += iteration * log(words[Word.STEP])
+            words[Word.ITERATION] = iteration
+
+    def words(self, memory: Memory) -> Floats:
+        return memory.words[self._words : self._words + len(Word)]
+
+    def _correction(self, memory: Memory) -> Floats:
+        """The stretches, and then each direction."""
+        start = self._address(Vector.STRETCHES)
+        rows = memory.words[start : start + (self.most_rank + 1) * self.width]
+        return rows.reshape(-1, self.width)[:, : self.size]
+
+    def start(self, memory: Memory) -> None:
+        words, first = self.words(memory), self.coordinates[0]
+        memory.words[first + self.size : first + self.width] = words[:] = 0
+        words[[Word.SIZE, Word.PADDED, Word.DOUBLINGS]] = self.size, self.width, MOST_DOUBLINGS
+        words[[Word.STEP, Word.NEEDS_STEP, Word.IS_GUARDED]] = tuning.FIRST_STEP, 1, 1
+        words[Word.ACCEPTANCE_GOAL] = self.acceptance
+        words[Word.HAS_BOUNDARIES] = self.density.has_boundaries
+        slopes = self.density.value_and_gradient(memory, memory.words[None, self.coordinates])[1]
+        memory.words[self.scale] = 1 / np.sqrt(np.maximum(np.abs(slopes[0]), 1))
+
+    def begin_window(self, memory: Memory, window: Window) -> None:
+        words = self.words(memory)
+        words[[Word.ITERATION, Word.LOG_STEP_SUM, Word.IS_ADAPTING]] = 0, 0, 1
+        words[Word.IS_GUARDED] = window.later < tuning.GUARDED_WINDOWS
+        if window.later:
+            words[Word.DOUBLINGS] = min(MOST_DOUBLINGS, tuning.early_doublings(window.sweeps))
+
+    def end_window(
+        self, memories: Sequence[Memory], draws: Sequence[Table], window: Window
+    ) -> None:
+        first, all_words = memories[0], np.array([self.words(memory) for memory in memories])
+        words, iterations = self.words(first), all_words[:, Word.ITERATION]
+        if weight := (iterations * (iterations + 1) / 2).sum():
+            words[Word.STEP] = np.exp(all_words[:, Word.LOG_STEP_SUM].sum() / weight)
+        words[[Word.IS_ADAPTING, Word.DOUBLINGS, Word.IS_GUARDED]] = 0, MOST_DOUBLINGS, 1
+        states = Table(draws[0].addresses, np.concatenate([each.rows for each in draws]))
+        if window.later and len(states.rows) >= metric.FEWEST_DRAWS:
+            with np.errstate(all="ignore"):
+                self._refit_centrings(first, states)
+                work = len(memories) * window.sweeps * self.cost
+                self._fit_metric(first, *self._replayed(first, states)[:2], work)
+        transforms = self.density.transforms
+        shared = join([self.tuning, transforms.weights, transforms.pulls])
+        for memory in memories[1:]:
+            memory.words[shared] = first.words[shared]
+
+    def _replayed(self, memory: Memory, states: Table) -> tuple[Floats, Floats, Floats]:
+        """The coordinates, the gradient, and what the centrings observe, at the usable states."""
+        transforms = self.density.transforms
+        outputs = join([self.coordinates, transforms.observed])
+        points, observed = np.hsplit(
+            memory.map(transforms.unconstrain, states, outputs), [self.size]
+        )
+        table = Table(join([states.addresses, self.coordinates]), np.hstack([states.rows, points]))
+        values, slopes = self.density.value_and_gradient(memory, table)
+        usable = np.isfinite(values) & np.isfinite(points).all(axis=1)
+        return points[usable], slopes[usable], observed[usable]
+
+    def _refit_centrings(self, memory: Memory, states: Table) -> None:
+        if not (centrings := self.density.chart.centrings):
+            return
+        _, slopes, observed = self._replayed(memory, states)
+        if len(slopes) < metric.FEWEST_DRAWS:
+            return
+        ends = np.cumsum([len(each.observed) for each in centrings])
+        for each, own in zip(centrings, np.hsplit(observed, ends[:-1]), strict=True):
+            before = memory.words[each.weight], memory.words[each.pull]
+            weight, pull = each.refit(
+                *before, own, slopes[:, each.coordinates - self.coordinates[0]]
+            )
+            learned = np.isfinite(weight) & np.isfinite(pull)
+            memory.words[each.weight[learned]] = weight[learned]
+            memory.words[each.pull[learned]] = pull[learned]
+
+    def _fit_metric(self, memory: Memory, points: Floats, slopes: Floats, work: float) -> None:
+        """From draws of the coordinates, and the gradients there."""
+        if len(points) < metric.FEWEST_DRAWS:
+            return
+        scale = metric.diagonal_scale(points, slopes, memory.words[self.scale])
+        step = -(-len(points) // tuning.metric_draws(self.size, work))
+        directions, variances = metric.low_rank_correction(
+            points[::step] / scale, slopes[::step] * scale, self.most_rank
+        )
+        memory.words[self.scale], rank, stored = scale, len(variances), self._correction(memory)
+        stored[0], stored[1 : rank + 1] = 0, directions
+        stored[0, :rank] = np.sqrt(variances) - 1
+        self.words(memory)[[Word.RANK, Word.NEEDS_STEP]] = rank, 1
+
+    def log_volume(self, memory: Memory) -> float:
+        stretches = 1 + self._correction(memory)[0, : int(self.words(memory)[Word.RANK])]
+        return float(np.log(memory.words[self.scale]).sum() + np.log(stretches).sum())

@@ -1,0 +1,64 @@
+"""The draws of a run, and how they were made, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, Ints
+from minibugs.diagnostics import Diagnostics
+from minibugs.graph.initial_values import Given
+from minibugs.mcmc.options import Event
+from minibugs.results.summary import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    cells: Ints
+    values: Floats
+    """Of shape (chain, draw, cell)."""
+    diverged: Floats
+    """For each chain and draw, the share of its sweeps whose trajectory diverged."""
+    burnin: int
+    thin: int
+    plan: str
+    samplers: dict[str, Ints]
+    """The name of each method that the plan uses, the main one first, with its cells. There is
+    none if the draws are independent."""
+    states: Sequence[Given]
+    """Each chain's last values."""
+    events: Sequence[Event]
+    interrupted: bool
+    ran_out_of_time: bool
+    problems: Sequence[str]
+    notes: Sequence[str]
+    diagnostics: Diagnostics | None = None
+    """Of the cells that have no closed form, if there are any draws."""
+
+    def __len__(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def iterations(self) -> range:
+        """The sweep at which each draw was kept, numbered as JAGS does."""
+        return range(self.burnin + 1, self.burnin + 1 + len(self) * self.thin, self.thin)
+
+    @property
+    def sampler(self) -> str:
+        return " + ".join(self.samplers) or "independent draws"
+
+    def with_more(self, cells: Ints, values: Floats) -> Draws:
+        both = np.concatenate([self.values, values], axis=2)
+        return replace(self, cells=np.append(self.cells, cells), values=both)
+
+    def description(self) -> Record:
+        return Record(
+            chains=len(self.values),
+            burnin=self.burnin,
+            draws=len(self),
+            thin=self.thin,
+            plan=self.plan,
+            sampler=self.sampler,
+        )

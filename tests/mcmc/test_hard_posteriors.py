@@ -1,0 +1,76 @@
+"""At default settings a hard posterior is either right, or refused with a plain reason."""
+
+import re
+
+import numpy as np
+import pytest
+from random_models.checks import simulated
+from random_models.generator import random_model
+
+import minibugs
+from minibugs.data import write_data
+
+X = np.random.default_rng(0).normal(size=30)
+FUNNEL = "t ~ dnorm(0, 1/9)  for (i in 1:9) {{ x[i] ~ {}  y[i] ~ dt(x[i], 1.0E-16, 4) }}"
+SOLVABLE = {
+    "mirrored modes": ("t ~ dnorm(0, 0.01)  y ~ dnorm(t * t, 4)", {"y": 25}, 0, 5),
+    "far modes": ("t ~ dunif(-99, 99)  for (i in 1:6) { y[i] ~ dt(t, 4, 1) }", {"y": [2, 2.1, 1.9, 60, 60.1, 59.9]}, 31, 29),
+    "modes of a prior": ("t ~ dbern(0.3)  m ~ dnorm(20 * t, 4)  y ~ dnorm(m, 1.0E-4)", {"y": 10}, 0.3, 0.458),
+    "normal funnel": (FUNNEL.format("dnorm(0, exp(-t))"), {"y": np.zeros(9)}, 0, 3),
+    "uniform funnel": (FUNNEL.format("dunif(-exp(t), exp(t))"), {"y": np.zeros(9)}, 0, 3),
+    "unidentified sum": ("t ~ dnorm(0, 1.0E-6)  u ~ dnorm(0, 1.0E-6)  y ~ dpois(exp(t + u))", {"y": 150}, 2.5, 707.1),
+    "locked pair": ("t ~ dbern(0.3)  u ~ dbern(0.5)  s ~ dgamma(2, 2)  y ~ dbern(equals(t, u))  w ~ dnorm(t, s)", {"y": 1, "w": 0.5}, 0.3, 0.458),
+    "locked chain": (
+        "t ~ dbern(0.5)  z[1] ~ dbern(t)  for (k in 2:60) { z[k] ~ dbern(z[k - 1]) }  y ~ dnorm(mean(z[]), 1)",
+        {"y": 0.5}, 0.5, 0.5,
+    ),
+}  # fmt: skip
+HOPELESS = {
+    "separation": ("b ~ dflat()  for (i in 1:4) { y[i] ~ dbern(ilogit(b * (i - 2.5))) }", {"y": [0, 0, 1, 1]}, "improper|infinite"),
+    "flat scale": ("s ~ dflat() T(0, )  m ~ dflat()  y ~ dnorm(m, pow(s, -2))", {"y": 1}, "improper|infinite|heavy"),
+    "flat log scale": ("l ~ dflat()  for (i in 1:5) { b[i] ~ dnorm(0, exp(l))  y[i] ~ dnorm(b[i], 1) }", {"y": 2 * X[:5]}, "improper"),
+    "flat sum": ("a ~ dflat()  b ~ dflat()  for (i in 1:30) { y[i] ~ dnorm(a + b, 1) }", {"y": X}, "improper"),
+    "no mean": ("a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  y ~ dnorm(a, 1)  r <- a / b", {"y": 1}, "tails of r"),
+    "rare event": ("m ~ dnorm(0, 1)  t ~ dgamma(5, 5)  y ~ dnorm(m, t)  e <- step(m - 7)", {"y": 0}, "e never changed"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SOLVABLE)
+def test_right_or_refused(name):
+    statements, data, mean, sd = SOLVABLE[name]
+    result = minibugs.run(f"model {{ {statements} }}", data, monitor="t", max_time=20)
+    row = result.summary["t"]
+    # With an ESS of 1,000 the mean's error is 0.03 sd.
+    assert result.problems or (row.mean, row.sd) == pytest.approx((mean, sd), abs=0.2 * sd)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mode_that_a_scout_found_is_not_lost(seed):
+    """The sine gives minor modes, of which NUTS visits only those that it starts in."""
+    model = random_model(638)
+    data, truth = simulated(model, np.random.default_rng([638, 1]))
+    result = minibugs.run(model.text, data, monitor=list(truth), seed=seed, max_time=20)
+    crossing = minibugs.run(
+        model.text, data, monitor="v4[3]", method="slice", draws=50_000, seed=seed
+    )
+    spread = crossing.summary["v4[3]"].sd
+    assert result.problems or result.summary["v4[3]"].sd == pytest.approx(spread, rel=0.25)
+
+
+@pytest.mark.parametrize("name", HOPELESS)
+def test_refused(name, command, examples):
+    statements, data, reason = HOPELESS[name]
+    (examples / "hard.bug").write_text(f"model {{ {statements} }}")
+    (examples / "hard.dat").write_text(
+        write_data({k: np.asarray(x, float) for k, x in data.items()}, "r")
+    )
+    status, _, err = command("run", "hard.bug", "--data", "hard.dat", "--max-time", 20)
+    assert status == 3
+    assert re.search(reason, " ".join(err.split()))
+
+
+def test_a_stuck_chain_is_not_a_constant():
+    text = "model { a ~ dpois(50)  b ~ dbin(1, a)  y ~ dnorm(a, 1.0E-4)  w ~ dnorm(b, 1.0E-4) }"
+    starts = {"a": 40, "b": 40}
+    result = minibugs.run(text, {"y": 50, "w": 50}, method="slice", inits=starts, max_time=20)
+    assert any("never changed" in problem for problem in result.problems)
