@@ -132,6 +132,7 @@ def restore_draws(
     trace.table, trace.burnin = table, burnin
     trace.work = len(run.chains) * trace.sweeps * run.chains.sweep_cost
     run.chains.sweeps = burnin + trace.sweeps
+    trace.least[:], trace.greatest[:] = -np.inf, np.inf  # not known, for another plan's unknowns
     if snapshot:
         facts, arrays = snapshot
         trace.warm_up, trace.work, (trace.least, trace.greatest) = (

@@ -11,8 +11,9 @@ import minibugs
 from minibugs import ModelError
 from minibugs.jit import engine
 from minibugs.jit.module import Module
-from minibugs.mcmc import trace, tuning, workers
+from minibugs.mcmc import policy, trace, tuning, workers
 from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.phases import warming
 
 CLINICS = "clinics.bug", "clinics.csv"
 EVERYTHING = """model {
@@ -163,3 +164,49 @@ def test_either_vector_width(lanes, plan, monkeypatch):
     y, groups = np.linspace(-1, 3, 33), np.random.default_rng(0).permutation(33) % 11 + 1
     result = minibugs.run(text, {"y": y, "g": groups}, method="gibbs", plan=plan, draws=5000)
     assert_posterior(result, "m", 8.25 * y.mean() / 9.25, 9.25**-0.5)
+
+
+DYES = """model { m ~ dnorm(0, 1.0E-6)  t ~ dgamma(0.001, 0.001)
+    for (j in 1:40) { b[j] ~ dnorm(m, t)  y[j] ~ dt(b[j], 1, 4) } }"""
+
+
+@pytest.mark.parametrize("burnin", [0, 50, 1000])
+@pytest.mark.parametrize("length", [{"draws": 300}, {}])
+def test_the_burn_in_is_as_long_as_it_was_told(burnin, length, examples):
+    result = minibugs.run("regression.bug", "regression.csv", burnin=burnin, **length)
+    before = [event for event in result.events if event.kind != "sample"]
+    scouts = sum(event.sweeps for event in before if event.kind == "search" and burnin < 200)
+    assert sum(event.sweeps for event in before) - scouts == burnin
+    assert result.iterations[0] == burnin + 1
+
+
+def test_a_plan_that_was_asked_for_is_the_only_one():
+    result = minibugs.run(DYES, {"y": np.zeros(40)}, plan="centred", monitor="t", max_time=2)
+    assert {event.plan for event in result.events} == {"centred"}
+
+
+def test_the_real_sampler_is_named(examples):
+    result = minibugs.run(*CLINICS, draws=100)
+    assert (result.summary["mu"].method, result.summary["mu"].sampler) == ("gibbs", "NUTS")
+    assert result.to_dict()["sampler"] == "NUTS" and "gibbs" not in str(result)
+    assert sum(event.seconds for event in result.events) <= result.seconds.sample
+
+
+def test_the_time_limit_holds_with_a_fixed_length(command):
+    line = "run clinics.bug --data clinics.csv --draws 1000000000 --thin 1000 --max-time 2"
+    status, _, err = command(*line.split())
+    assert status == 3 and "time limit of 2 s" in err
+
+
+def test_a_stop_in_a_second_warm_up_keeps_the_first_draws(examples, monkeypatch):
+    def stopped(run, *_):
+        if len(run.attempts) > 1:
+            raise KeyboardInterrupt
+        yield from adapt(run, *_)
+
+    adapt = warming._adapt
+    monkeypatch.setattr(warming, "_adapt", stopped)
+    monkeypatch.setattr(policy, "next_action", lambda _: policy.Switch(0, Strategy.CAREFUL))
+    result = minibugs.run(*CLINICS)
+    assert result.interrupted and result.to_dict()["sampling"].plan == "gradient"
+    assert result.summary["mu"].ess_bulk > 500
