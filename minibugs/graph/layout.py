@@ -225,7 +225,7 @@ class Layout:
                 store.declare(cells, Kind.COMPUTED, Facts())
             else:
                 free = ignore_observations | (store.kind[cells] == Kind.UNDEFINED)
-                store.declare(cells[free], Kind.UNKNOWN, Facts())
+                store.declare(cells[free], Kind.UNKNOWN, Facts(whole=_is_discrete(relation)))
         self.graph.definitions += claims
         self.claimed.update(relations)
 
@@ -266,6 +266,11 @@ class Layout:
         raise ModelError(
             f"{element} is defined {times} times, as the loop goes round", target.span, hint
         )
+
+
+def _is_discrete(relation: Relation) -> bool:
+    assert isinstance(relation.value, Call)
+    return any(entry.space.discrete for entry in BY_NAME.get(relation.value.name, []))
 
 
 def needs_value_for_shape(relation: Relation) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from minibugs.algebra.expr import TINY, Expr, Facts, reads_in, rebuild
+from minibugs.algebra.facts import TRUE, of_any
 from minibugs.algebra.flow import Flow, Stage
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.inline import inline
@@ -22,6 +23,7 @@ from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.statements import can_be_censored
 
 _BOUND_ROUNDS = 4
+_MOST_INDUCTIONS = 12
 _NOWHERE_FLAT = ("add", "neg", "abs", "sqrt", "exp", "log", "ilogit", "phi")
 _MOST_FORMULAS = 4
 """How far back to look through stored formulas, which a recursion would make endless."""
@@ -66,8 +68,10 @@ def inline_nodes(store: Store, flow: Flow[Computed]) -> None:
         ]
         maps = [node for node in nodes if isinstance(node, Map) or not _fold_call(store, node)]
         if stage.recursive:
+            maps = [replace(n, stored=True) if isinstance(n, Map) else n for n in maps]
             for node in maps:
-                store.add(replace(node, stored=True) if isinstance(node, Map) else node, Facts())
+                store.add(node, Facts())
+            _bound_by_induction(store, maps)
         for node in maps:
             if isinstance(node, Map):
                 for rows, (value,) in inline(store, node.exprs[:1], len(node.cells)):
@@ -75,6 +79,34 @@ def inline_nodes(store: Store, flow: Flow[Computed]) -> None:
                     store.assign(node.cells[rows], value, stored=node.stored or stage.recursive)
                     if not stage.recursive:
                         _find_twins(store, node.cells[rows], value)
+
+
+def _bound_by_induction(store: Store, nodes: list[Computed]) -> None:
+    """Records what holds for a recursion's cells: each node's, if all that it reads are so."""
+    maps = [node for node in nodes if isinstance(node, Map)]
+    assumed = dict.fromkeys(maps, TRUE)
+    for _ in range(_MOST_INDUCTIONS):
+        for node in maps:
+            _assume(store, node, assumed[node])
+        found = {n: _widened(assumed[n], store.refresh(n.exprs[:1])[0].facts) for n in maps}
+        if found == assumed:
+            return
+        assumed = found
+    for node in maps:
+        _assume(store, node, Facts())
+
+
+def _assume(store: Store, node: Map, facts: Facts) -> None:
+    number = store.node[node.cells]
+    store.declare(node.cells, Kind.COMPUTED, facts)
+    store.node[node.cells] = number
+
+
+def _widened(a: Facts, b: Facts) -> Facts:
+    """What holds for both, with bounds from a short list so that an induction soon ends."""
+    both = of_any(a, b)
+    low = next(bound for bound in (1.0, TINY, 0.0, -math.inf) if bound <= both.low)
+    return both._replace(low=low, high=1.0 if both.high <= 1 else math.inf)
 
 
 def _with_open_ends(store: Store, exprs: Sequence[Expr]) -> list[Expr]:
