@@ -15,9 +15,14 @@ from minibugs.mcmc.convergence import Verdict, judge, settled_apart
 from minibugs.mcmc.estimands import Estimands
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.policy import Alternative, Assessment
-from minibugs.mcmc.problems import frozen_unknowns, problems_of
+from minibugs.mcmc.problems import frozen_unknowns, has_proper_priors, problems_of
 from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.trace import Trace
+from minibugs.mcmc.updates.tempering import RUNGS
+
+_TEMPERING = Alternative(
+    Strategy.TEMPERED, crosses_modes=True, relative_cost=2 * RUNGS, may_be_faster=False
+)
 
 
 @dataclass(eq=False)
@@ -122,4 +127,6 @@ def alternatives_to(chains: ChainGroup) -> list[Alternative]:
         if any(density.chart.centrings for density in plan.densities):
             found.append(Alternative(Strategy.CENTRED, mends_divergences=True))
         found.append(Alternative(Strategy.CONJUGATE, mends_divergences=True))
+        if len(plan.stages) == 1 and has_proper_priors(plan):
+            found.append(_TEMPERING)
     return found

@@ -16,7 +16,9 @@ from minibugs.mcmc.updates.base import Update
 from minibugs.mcmc.updates.below_cut import BelowCut
 from minibugs.mcmc.updates.direct import DirectDraw
 from minibugs.mcmc.updates.mode_jumps import ModeJumps
+from minibugs.mcmc.updates.tempering import Tempering
 from minibugs.structure.target import Target, informed, target_of
+from minibugs.structure.tempering import power_posterior
 
 REWRITES: list[Rule] = [
     discrete.remove_censored,
@@ -88,12 +90,17 @@ def make_plan(
 def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     draft.reserved = join([draft.mutual])
     constraints.reserve_sums(draft)
-    if draft.strategy is not Strategy.SLICE and not has_cuts:
+    if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
         rewrite(draft)
+    if draft.strategy is Strategy.TEMPERED:
+        posterior = power_posterior(draft.target)
+        draft.target = posterior.target
     for rule in [constraints.exchange_within_sums, *_UPDATES[draft.strategy], *_SINGLE_SITES]:
         rule(draft)
+    if draft.strategy is Strategy.TEMPERED and draft.updates:
+        draft.updates = [Tempering(posterior, draft.updates, np.unique(draft.assigned))]
 
 
 def rewrite(draft: Draft) -> None:

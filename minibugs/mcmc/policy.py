@@ -73,6 +73,8 @@ class Alternative(NamedTuple):
     crosses_modes: bool = False
     relative_cost: float = 1.0
     """Of a sweep, beside the first plan's."""
+    may_be_faster: bool = True
+    """Or else it is only tried as a cure."""
 
 
 @dataclass(frozen=True)
@@ -190,7 +192,7 @@ def _trial(history: History, k: int) -> Switch | None:
         is_cure = (other.mends_divergences and best.is_faulty) or (
             other.crosses_modes and best.are_apart
         )
-        is_slow = best.work_ahead > tuning.WORTH_A_TRIAL * cost
+        is_slow = other.may_be_faster and best.work_ahead > tuning.WORTH_A_TRIAL * cost
         if (is_cure and allowance > -tuning.PATIENT_WORK) or (is_slow and cost < allowance):
             return Switch(k, other.strategy, most_work=max(cost, allowance))
         return None

@@ -26,17 +26,20 @@ def _listed(estimands: Estimands, places: Sequence[int] | Ints) -> str:
     return names if len(places) <= _NAMED else f"{names} and {len(places) - _NAMED} more"
 
 
+def has_proper_priors(plan: Plan) -> bool:
+    return all(plate.distribution.proper or plate.law.truncation for plate in plan.full.priors)
+
+
 def problems_of(trace: Trace, estimands: Estimands, verdict: Verdict, is_fixed: bool) -> list[str]:
     """A run of fixed length need not reach the goals for the ESS."""
     chains, plan = trace.chains, trace.chains.sampler.plan
-    is_proper = all(plate.distribution.proper or plate.law.truncation for plate in plan.full.priors)
     problems = []
     if runaways := _runaways(plan, chains.states()):
         problems.append(
             f"the arguments of {runaways} ran off to infinity, "
             "so the posterior is probably improper; replace dflat() by a proper prior"
         )
-    problems += _mixing(trace.draws, estimands, verdict, is_fixed, is_proper)
+    problems += _mixing(trace.draws, estimands, verdict, is_fixed, has_proper_priors(plan))
     if len(frozen := frozen_unknowns(trace)):
         problems.append(
             f"{plan.graph.names.listing(frozen)} never changed within a chain, and there is no "

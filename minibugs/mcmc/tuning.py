@@ -97,6 +97,8 @@ STEP_GAIN = 1.5
 """Of the Robbins-Monro steps: ten sweeps can change the step size a hundredfold."""
 GUARDED_WINDOWS = 2
 """Steps are split only in the last windows. Before that, a bad step says the metric is bad."""
+ROUGH_DOUBLINGS = 5
+"""For scouts and hot replicas, whose far-flung states would take hundreds of leapfrogs."""
 
 
 def early_doublings(window_sweeps: int) -> int:

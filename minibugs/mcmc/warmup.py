@@ -64,6 +64,16 @@ def warm_up(
             yield from adapt(chains, window, alone)
 
 
+def scout(chains: ChainGroup, sweeps: int) -> Iterator[None]:
+    """A rough warm-up of each chain alone, which learns from its last window too."""
+    if not chains.sampler.learns_from_draws:
+        yield from adapt(chains, Window(sweeps, 0), alone=True)
+        return
+    for window in windows(sweeps + tuning.LAST_WINDOW, chains.sweeps)[:-1]:
+        if not chains.workers.must_stop:
+            yield from adapt(chains, window._replace(is_rough=True), alone=True)
+
+
 def adapt(chains: ChainGroup, window: Window, alone: bool = False) -> Iterator[None]:
     sampler, updates = chains.sampler, chains.sampler.plan.sweep
     addresses, count = NO_CELLS, 1

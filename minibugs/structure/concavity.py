@@ -52,23 +52,54 @@ def _links(value: Value, rows: int) -> list[Link]:
 
 
 def scales_of(target: Target) -> Ints:
-    """The unknowns that enter only as factors of precisions, rates, shapes and probabilities."""
+    """The unknowns that enter only as factors: of precisions, rates, shapes and probabilities, or
+    of unbounded unknowns in a linear predictor, as the sd of non-centred effects does."""
+    store, unknowns = target.store, target.unknowns()
+    is_unbounded = target.flow.downstream(store.mask(unknowns[store.low[unknowns] < 0]))
     other: list[Ints] = []
     for plate in target.plates:
         law = plate.law
-        for parameter, value in zip(law.distribution.parameters, law.parameters, strict=True):
-            if parameter.is_location:
-                other += [link.cells() for link in _links(value, plate.rows)]
-            elif isinstance(value, Expr):
-                other.append(_not_factors(value))
-        other += [
-            link.cells()
-            for bound in law.values[len(law.parameters) :]
-            for link in _links(bound, plate.rows)
-        ]
+        for k, value in enumerate(law.values):
+            is_bound = k >= len(law.parameters)
+            is_location = is_bound or law.distribution.parameters[k].is_location
+            if isinstance(value, View):
+                other += [link.cells() for link in value.links if is_location]
+            elif k == law.distribution.log_concave.position:
+                other.append(_not_factors_of_predictor(plate, value, is_unbounded, is_location))
+            else:
+                other.append(cells_read([value]) if is_location else _not_scales(value))
     other += [_not_factors(node.exprs[0]) for node in target.nodes if isinstance(node, Map)]
-    unknowns = target.unknowns()
-    return np.asarray(unknowns[~target.flow.upstream(target.store.mask(join(other)))[unknowns]])
+    return np.asarray(unknowns[~target.flow.upstream(store.mask(join(other)))[unknowns]])
+
+
+def _not_factors_of_predictor(
+    plate: Plate, value: Expr, is_unbounded: Mask, is_location: bool
+) -> Ints:
+    for link in plate.distribution.log_concave.links:
+        predictor = _predictor(value, link, is_unbounded)
+        if predictor is None:
+            continue
+        form = linear_form(predictor, lambda read: bool(is_unbounded[read.data].any()))
+        if form and form.slopes:
+            terms = cells_read([form.offset, *form.slopes])
+            return join([terms, *map(_not_factors, [*form.slopes.values(), *_beside(value, link)])])
+    return cells_read([value]) if is_location else _not_scales(value)
+
+
+def _beside(value: Expr, link: str) -> list[Expr]:
+    """The other factors of a mean whose link is the log, such as an exposure or a frailty."""
+    if link != "exp" or value.op == "exp":
+        return []
+    is_product = value.op in ("mul", "times", "div")
+    return [each for arg in value.args for each in _beside(arg, link)] if is_product else [value]
+
+
+def _not_scales(value: Expr) -> Ints:
+    """Of a precision, rate or shape, whose log may also be a linear predictor."""
+    if value.op in ("mul", "times", "div"):
+        return join(map(_not_scales, value.args))
+    is_log_linear = value.op == "exp" and linear_form(value.args[0], lambda _: True)
+    return cells_read([]) if is_log_linear else _not_factors(value)
 
 
 def _not_factors(value: Expr) -> Ints:

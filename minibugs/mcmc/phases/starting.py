@@ -58,11 +58,13 @@ def settle(run: Run, found: Search) -> Iterator[None]:
     names = run.compiler.graph.names
     run.note([*landscape.notes, *(_labelling(names, each) for each in landscape.relabellings)])
     run.attempt.relabellings = landscape.relabellings
-    if landscape.is_multimodal and may_jump and any(len(d.coordinates) for d in plan.densities):
+    crosses = plan.strategy is Strategy.TEMPERED
+    has_coordinates = any(len(density.coordinates) for density in plan.densities)
+    if landscape.is_multimodal and may_jump and has_coordinates and not crosses:
         yield from _jump_between(run, landscape)
     else:
         run.attempt.chains = landscape.scouts.chosen(landscape.spread_out(count), run.spawn())
-        run.attempt.has_unreached_modes = landscape.is_multimodal
+        run.attempt.has_unreached_modes = landscape.is_multimodal and not crosses
 
 
 def _starts_in(modes: Sequence[Mode], sampler: Sampler) -> list[Given]:

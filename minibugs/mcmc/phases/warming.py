@@ -9,6 +9,7 @@ from minibugs.mcmc import policy, tuning, warmup
 from minibugs.mcmc.attempt import Attempt, alternatives_to
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.estimands import plain_estimands
+from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.phases.starting import settle
 from minibugs.mcmc.run import Run
 from minibugs.mcmc.starts.search import Search
@@ -111,7 +112,8 @@ def switch(run: Run, action: policy.Switch) -> Iterator[None]:
         return
     with run.event("switch", f"from the {source.strategy} plan"):
         chains = run.chains_at(run.compiler.sampler(action.strategy), source.chains.states())
-        run.add(Attempt(chains, (), tuning.COMPILE_WORK, source.has_unreached_modes))
+        misses_modes = source.has_unreached_modes and action.strategy is not Strategy.TEMPERED
+        run.add(Attempt(chains, (), tuning.COMPILE_WORK, misses_modes))
         yield from _adapt(run, action.burnin or run.settings.burnin, action.most_work)
         if source.relabellings:
             found = Search(run.compiler, chains, run.spawn())

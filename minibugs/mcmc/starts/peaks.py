@@ -24,6 +24,8 @@ _MOST_COORDINATES = 30
 _FEWEST_STARTS, _MOST_STARTS = 3, 96
 _LONGEST_STEP = 2.0
 """On a log or logit scale, where the density soon flattens out."""
+_LEAST_RISE = 1e-3
+"""Of a peak of a scan over the point before it, so that rounding makes none on a plateau."""
 _SCANNED_PEAKS, _SCANS, _NEW_STARTS = 2, 3, 3
 """The highest few peaks are scanned, up to so many times, and each scan gives so many starts."""
 _SCAN_POINTS, _MOST_SCAN_POINTS, _POINTS_FOR_A_PEAK = 128, 65_536, 12
@@ -112,13 +114,14 @@ class PeakSearch:
         is_ordinary = self._rng.random(starts.shape) < np.linspace(1, -1, count)[:, None]
         starts = np.where(is_ordinary, self._base[self.places], starts)
         found, scanned = self._climbed(starts), list[bytes]()
+        grid = self._far_flung(int(np.clip(evaluations / 8 / size, 16, _SCAN_POINTS)))
         for _ in range(_SCANS):
             best = distinct(found)[0].take(np.s_[:_SCANNED_PEAKS])
             fresh = [point for point in best.points if point.tobytes() not in scanned]
             if not fresh or must_stop():
                 break
             scanned += [point.tobytes() for point in fresh]
-            starts = np.concatenate([self._scans(point, evaluations) for point in fresh])
+            starts = np.concatenate([self._scans(point, grid, evaluations) for point in fresh])
             order = np.argsort(-self.objective(starts)[0])
             if len(starts):
                 found = found.joined(
@@ -131,33 +134,26 @@ class PeakSearch:
     def _climbed(self, starts: Floats) -> Maxima:
         return climb(self.objective, starts, self._is_smooth, self._longest)
 
-    def _scans(self, peak: Floats, evaluations: float) -> Floats:
+    def _scans(self, peak: Floats, far_flung: Floats, evaluations: float) -> Floats:
         """The other peaks along each axis through this one."""
-        axes = self._dispersed
-        count = int(np.clip(evaluations / 8 / max(len(axes), 1), 16, _SCAN_POINTS))
-        coarse, starts = self._far_flung(count), [np.zeros((0, len(peak)))]
-        for axis in axes:
-            points, heights, tops = self._scan(peak, axis, coarse[:, axis])
-            is_stepped = not self._is_smooth[axis]
-            while len(tops) * _POINTS_FOR_A_PEAK > len(points) and 4 * len(points) <= min(
-                _MOST_SCAN_POINTS, (1 if is_stepped else 8) * evaluations
-            ):
-                points, heights, tops = self._scan(
-                    peak, axis, self._far_flung(4 * len(points))[:, axis]
-                )
+        starts = [np.zeros((0, len(peak)))]
+        for axis in self._dispersed:
+            values = np.unique(np.append(far_flung[:, axis], peak[axis]))
+            points, heights, tops = self._scan(peak, axis, values[np.isfinite(values)])
+            most = min(_MOST_SCAN_POINTS, evaluations * (8 if self._is_smooth[axis] else 1))
+            while len(points) < min(len(tops) * _POINTS_FOR_A_PEAK, most / 4) and len(points) > 1:
+                places = np.arange(4 * len(points) - 3) / 4
+                finer = np.interp(places, np.arange(len(points)), points[:, axis])
+                points, heights, tops = self._scan(peak, axis, finer)
             tops = tops[points[tops, axis] != peak[axis]]
             starts.append(points[tops[np.argsort(-heights[tops])[:_NEW_STARTS]]])
         return np.concatenate(starts)
 
     def _scan(self, peak: Floats, axis: int, values: Floats) -> tuple[Floats, Floats, Ints]:
         """Points along the axis, the density there, and which of them are local maxima."""
-        values = np.unique(np.append(values[np.isfinite(values)], peak[axis]))
         points = np.tile(peak, (len(values), 1))
         points[:, axis] = values
         heights = self.objective(points)[0]
         around = np.pad(heights, 1, constant_values=-np.inf)
-        return (
-            points,
-            heights,
-            np.flatnonzero((heights > around[:-2] + 1e-6) & (heights >= around[2:])),
-        )
+        is_top = (heights > around[:-2] + _LEAST_RISE) & (heights >= around[2:])
+        return points, heights, np.flatnonzero(is_top)

@@ -23,7 +23,7 @@ from minibugs.mcmc.starts.dispersal import Dispersal
 from minibugs.mcmc.starts.labels import Relabelling, find_relabellings
 from minibugs.mcmc.starts.modes import Mode, are_mirror_images, features_of, merged, mode_of
 from minibugs.mcmc.starts.peaks import PeakSearch
-from minibugs.mcmc.warmup import warm_up
+from minibugs.mcmc.warmup import scout, warm_up
 from minibugs.structure.concavity import Concavity, scales_of
 
 _FIRST_LOOKS, _SECOND_LOOKS = (12, 2), (60, 4)
@@ -149,7 +149,7 @@ class Search:
             if memory := self._scout_at(start, _SPREADS[k % 2] if k >= len(self._peaks) else 0.2):
                 scouts.memories.append(memory)
         scouts.workers.begin("searching for modes", scouts.memories, tuning.SCOUT_SWEEPS)
-        yield from warm_up(scouts, tuning.SCOUT_SWEEPS, alone=True)
+        yield from scout(scouts, tuning.SCOUT_SWEEPS)
         self._survey(*_FIRST_LOOKS)
         if len(self.landscape.modes) > 1:
             self._keep_few()
@@ -280,13 +280,17 @@ class Search:
         )
 
     def _add_unvisited_peaks(self) -> None:
-        """A scout can leave a shallow mode which the chains would then enter too seldom."""
+        """A scout can leave a shallow mode which the chains would then enter too seldom.
+
+        That trusts Laplace's approximation, so the heaviest peak must be where scouts came to rest.
+        """
         modes = self.landscape.modes
-        for peak in self._peaks if modes else ():
-            if peak.log_mass is not None and peak.log_mass > -tuning.NEGLIGIBLE:
-                mode = self._mode_at(peak)
-                if all(mode.is_apart_from(other) for other in modes):
-                    modes.append(replace(mode, log_mass=modes[0].log_mass + mode.log_mass))
+        peaks = [self._mode_at(peak) for peak in self._peaks if peak.log_mass is not None]
+        heaviest = max(peaks, key=lambda peak: peak.log_mass, default=None)
+        if heaviest and any(not heaviest.is_apart_from(mode) for mode in modes):
+            for peak in peaks:
+                if peak.log_mass > -tuning.NEGLIGIBLE and all(map(peak.is_apart_from, modes)):
+                    modes.append(replace(peak, log_mass=modes[0].log_mass + peak.log_mass))
 
     def _weigh_the_same(self, a: Mode, b: Mode) -> bool:
         peaks = [self._mode_at(peak) for peak in self._peaks if peak.log_mass is not None]

@@ -17,6 +17,8 @@ class Window(NamedTuple):
     sweeps: int
     later: int
     """How many windows follow it."""
+    is_rough: bool = False
+    """Whether cheap sweeps matter more than good ones, in it and after it, as for a scout."""
 
 
 class Update(ABC):

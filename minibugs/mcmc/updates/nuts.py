@@ -95,8 +95,9 @@ class Nuts(Update):
     def begin_window(self, memory: Memory, window: Window) -> None:
         words = self.words(memory)
         words[[Word.ITERATION, Word.LOG_STEP_SUM, Word.IS_ADAPTING]] = 0, 0, 1
-        words[Word.IS_GUARDED] = window.later < tuning.GUARDED_WINDOWS
-        if window.later:
+        words[Word.IS_GUARDED] = window.later < tuning.GUARDED_WINDOWS and not window.is_rough
+        words[Word.DOUBLINGS] = tuning.ROUGH_DOUBLINGS if window.is_rough else MOST_DOUBLINGS
+        if window.later and not window.is_rough:
             words[Word.DOUBLINGS] = min(MOST_DOUBLINGS, tuning.early_doublings(window.sweeps))
 
     def end_window(
@@ -106,7 +107,9 @@ class Nuts(Update):
         words, iterations = self.words(first), all_words[:, Word.ITERATION]
         if weight := (iterations * (iterations + 1) / 2).sum():
             words[Word.STEP] = np.exp(all_words[:, Word.LOG_STEP_SUM].sum() / weight)
-        words[[Word.IS_ADAPTING, Word.DOUBLINGS, Word.IS_GUARDED]] = 0, MOST_DOUBLINGS, 1
+        words[Word.IS_ADAPTING] = 0
+        if not window.is_rough:
+            words[[Word.DOUBLINGS, Word.IS_GUARDED]] = MOST_DOUBLINGS, 1
         states = Table(draws[0].addresses, np.concatenate([each.rows for each in draws]))
         if window.later and len(states.rows) >= metric.FEWEST_DRAWS:
             with np.errstate(all="ignore"):
