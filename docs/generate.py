@@ -9,7 +9,7 @@ from pathlib import Path
 from minibugs import limits
 from minibugs.catalog.conjugacy import FAMILIES, Form
 from minibugs.catalog.distribution import Distribution
-from minibugs.catalog.distributions import ALL
+from minibugs.catalog.distributions import BY_NAME
 from minibugs.catalog.functions import FUNCTIONS, SPECIAL_FORMS
 
 PAGE = Path(__file__).with_name("language.md")
@@ -44,7 +44,7 @@ def _call(names: Sequence[str], arguments: Sequence[str]) -> str:
 
 def _conditions(entry: Distribution) -> str:
     by_rule: dict[str, list[str]] = {}
-    for parameter in entry.parameters:
+    for parameter in entry.written:
         if "finite number" not in parameter.rule.wording:
             by_rule.setdefault(parameter.rule.wording, []).append(parameter.name)
     rules = [f"{_code(names)} {wording}" for wording, names in by_rule.items()]
@@ -59,9 +59,9 @@ def _distributions(entries: Iterable[Distribution]) -> str:
 
 
 def _functions() -> str:
-    entries = dict.fromkeys(e for group in FUNCTIONS.values() for e in group)
+    entries = FUNCTIONS.entries
     named = [entry for entry in entries if entry.names[0][0].isalpha()]
-    rows = [[_call(entry.names, entry.arguments), entry.about] for entry in named if entry.about]
+    rows = [[_call(entry.names, entry.signature), entry.about] for entry in named if entry.about]
     circular = [name for entry in named if not entry.about for name in entry.names]
     rows.append([_code(circular), "trigonometric and hyperbolic functions of one argument"])
     return _table(["Function, and other names", "Meaning"], rows)
@@ -80,12 +80,12 @@ def _conjugate_pairs() -> str:
 
 
 def tables() -> dict[str, str]:
-    scalars = [entry for entry in ALL if not entry.space.rank and not entry.function]
+    scalars = [entry for entry in BY_NAME.entries if not entry.space.rank and not entry.function]
     return {
         "discrete": _distributions(entry for entry in scalars if entry.space.discrete),
         "continuous": _distributions(entry for entry in scalars if not entry.space.discrete),
-        "arrays": _distributions(entry for entry in ALL if entry.space.rank),
-        "observable": _distributions(entry for entry in ALL if entry.function),
+        "arrays": _distributions(entry for entry in BY_NAME.entries if entry.space.rank),
+        "observable": _distributions(entry for entry in BY_NAME.entries if entry.function),
         "functions": _functions(),
         "special forms": _table(
             ["Form", "Meaning"], ([f"`{k}`", v] for k, v in SPECIAL_FORMS.items())

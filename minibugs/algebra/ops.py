@@ -280,7 +280,7 @@ OPS["or"] = _test(np.logical_or, _always(rules.TRUTH))
 
 SCIPY_OPS = {
     **dict.fromkeys(["nctdtr", "chndtr"], _UNIT),
-    **dict.fromkeys(["chndtrix", "ive"], Facts(0.0)),
+    **dict.fromkeys(["chndtrix", "ive", "kve"], Facts(0.0)),
     **dict.fromkeys(["nctdtrit", "iv", "jv", "kv", "yv"], _ANY),
 }
 """Operations that machine code, too, leaves to scipy.special."""

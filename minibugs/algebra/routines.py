@@ -69,7 +69,7 @@ def _choose(weights: Floats, uniform: Floats) -> Floats:
 
 
 INVERSE = Routine("inverse", _on_matrices(np.linalg.inv), REAL)
-CHOLESKY = Routine("cholesky", _on_matrices(_cholesky), smooth=False)
+CHOLESKY = Routine("cholesky", _on_matrices(_cholesky))
 LOG_DETERMINANT = Routine("log_determinant", _on_matrices(_log_determinant))
 """NaN unless the matrix is symmetric and positive definite."""
 EIGENVALUES = Routine("eigenvalues", _on_matrices(np.linalg.eigvalsh), smooth=False)

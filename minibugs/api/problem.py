@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from minibugs.data import Dataset, read_data
-from minibugs.errors import ModelError, UsageError, did_you_mean
+from minibugs.errors import ModelError, Source, UsageError, did_you_mean
 from minibugs.graph.build import build_graph
 from minibugs.graph.initial_values import Given, given_values
-from minibugs.graph.inputs import Inputs, as_list, beside, gather
+from minibugs.graph.inputs import Inputs, as_list, beside, data_dialect, gather
 from minibugs.graph.model import Graph
 from minibugs.syntax import parse
 from minibugs.syntax.tree import Program
@@ -35,16 +35,26 @@ class Reading(TypedDict, total=False):
     """How to read a model and its data."""
 
     levels: Mapping[str, Sequence[str]] | None
-    dialect: Literal["bugs", "jags"] | None
+    dialect: Literal["bugs", "jags", "nimble"] | None
     array_order: Literal["row", "column"] | None
 
 
 def read_model(model: ModelSource) -> Program:
     if isinstance(model, str) and "{" in model and not os.path.exists(model):
-        return parse(source_from_text("model", model))
+        return program_of(source_from_text("model", model))
     if not isinstance(model, str | os.PathLike):
         raise UsageError(f"a model is a path or its text, not {type(model).__name__}")
-    return parse(read_source(Path(model), ModelError))
+    return program_of(read_source(Path(model), ModelError))
+
+
+def program_of(source: Source, stored: Mapping[str, Source] | None = None) -> Program:
+    """`stored` are the files that it includes, if those are not to be read from beside it."""
+    program = parse(source)
+    if not program.inclusions:
+        return program
+    from minibugs.syntax.inclusion import with_inclusions
+
+    return with_inclusions(program, stored)
 
 
 def require_choice(what: str, value: object, choices: Sequence[object]) -> None:
@@ -73,7 +83,7 @@ def require_known(options: Iterable[str], known: Collection[str]) -> None:
 def checked_reading(reading: Mapping[str, Any]) -> Reading:
     """The options that are set, if they are valid ones for reading."""
     require_known(reading, Reading.__annotations__)
-    require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags"))
+    require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags", "nimble"))
     require_choice("the array order", reading.get("array_order"), (None, "row", "column"))
     levels = reading.get("levels") or {}
     if not isinstance(levels, Mapping) or any(isinstance(each, str) for each in levels.values()):
@@ -161,8 +171,7 @@ class Problem:
             beside(self.program, file) for file in named if os.path.exists(folder / file.path)
         ]
         known, order = self.program.names, self.reading.get("array_order")
-        read = partial(
-            read_data, known=known, array_order=order, dialect=self.reading.get("dialect")
-        )
+        dialect = data_dialect(self.program, self.reading.get("dialect"))
+        read = partial(read_data, known=known, array_order=order, dialect=dialect)
         datasets = [each if isinstance(each, Dataset) else read(each) for each in sources]
         return [given_values(graph, dataset, notes) for dataset in datasets]

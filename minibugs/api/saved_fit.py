@@ -12,7 +12,7 @@ import numpy as np
 from minibugs.algebra.indexing import Ints
 from minibugs.api.fit_state import SECONDS_BETWEEN_SAVES, Fitting, draws_of
 from minibugs.api.options import checked
-from minibugs.api.problem import Problem
+from minibugs.api.problem import Problem, program_of
 from minibugs.codegen.slots import places_of
 from minibugs.diagnostics import diagnose
 from minibugs.graph.build import Evidence
@@ -23,7 +23,6 @@ from minibugs.mcmc.options import Event
 from minibugs.results.draws import Draws
 from minibugs.results.files import PathLike
 from minibugs.results.fit_file import reading_fit_file, write_fit_file
-from minibugs.syntax import parse
 from minibugs.text import source_from_text
 
 if TYPE_CHECKING:
@@ -80,6 +79,10 @@ def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: b
     options |= {name: getattr(settings, name) for name in ("chains", "burnin", "draws", "thin")}
     manifest: dict[str, Any] = {
         "model": {"name": problem.program.source.name, "text": problem.program.source.text},
+        "included": {
+            path: {"name": source.name, "text": source.text}
+            for path, source in problem.program.included
+        },
         "data": {"names": list(evidence.values), "seed": problem.seed, **facts},
         "reading": problem.reading,
         "codings": problem.inputs.codings,
@@ -134,7 +137,11 @@ def open_fit(path: PathLike) -> tuple[Fitting, Draws | None, bool]:
         }
         seed = facts.pop("seed")
         inputs = Inputs(Evidence(values, **facts), manifest["codings"])
-        program = parse(source_from_text(model["name"], model["text"]))
+        included = {
+            path: source_from_text(file["name"], file["text"])
+            for path, file in manifest.get("included", {}).items()
+        }
+        program = program_of(source_from_text(model["name"], model["text"]), included)
         problem = Problem(program, inputs, manifest["reading"], seed)
         request = checked(manifest["options"])
         closed = problem.answer(request.monitor, request.prob, request.allows_exact)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from minibugs.algebra.expr import Expr, Operand, as_expr
-from minibugs.algebra.ops import log
+from minibugs.algebra.ops import log, select
+from minibugs.algebra.views import View
 from minibugs.catalog.distribution import INF, Distribution, Parameter, positive, real
+from minibugs.catalog.law import Law
 
 
 def located(
@@ -59,3 +65,41 @@ def special_case(
         quantile=general.quantile and converting(general.quantile, 2),
         **facts,
     )
+
+
+def constants_like(like: View, values: ArrayLike) -> View:
+    """An array of numbers, in each of the rows of another."""
+    return View.of(like.store, like.store.constant(values), like.rows)
+
+
+def restated(
+    names: tuple[str, ...],
+    parameters: tuple[Parameter, ...],
+    about: str,
+    equivalent: Callable[..., tuple[Any, ...]],
+    **facts: Any,
+) -> Distribution:
+    """Another way to write a distribution, which gains all that is known about that one."""
+
+    def log_density(x: Any, *given: Any) -> Expr:
+        entry, *converted = equivalent(*given)
+        density: Expr = entry.log_density(x, *converted)
+        return density
+
+    return Distribution(names, parameters, about, log_density, equivalent=equivalent, **facts)
+
+
+def in_standard_form(law: Law) -> Law:
+    """The law in terms of a distribution that is not restated.
+
+    A parameter that breaks its rule becomes NaN, so that a negative sd is not squared away.
+    """
+    while convert := law.distribution.equivalent:
+        given = [
+            select(rule.holds(x), x, math.nan) if isinstance(x, Expr) else x
+            for rule, x in zip(law.rules(), law.parameters, strict=True)
+        ]
+        entry, *converted = convert(*given)
+        parameters = tuple(as_expr(x) if isinstance(x, int | float) else x for x in converted)
+        law = replace(law, distribution=entry, parameters=parameters)
+    return law

@@ -280,7 +280,7 @@ ORDERED_LOGIT = _ordered("logit", ilogit)
 ORDERED_PROBIT = _ordered("probit", phi)
 
 
-def _observable(
+def observable(
     names: tuple[str, ...],
     parameters: tuple[Parameter, ...],
     about: str,
@@ -331,20 +331,20 @@ def rounded(t: Expr, digits: Expr) -> Expr:
     return _nearest_with_ties_to_even(t * finer / coarser) * coarser / finer
 
 
-INTERVAL = _observable(
+INTERVAL = observable(
     ("dinterval",),
     (real("t"), vector("c")),
     "observable: the number of cut points c that lie below t",
     interval_number,
     Rule(_RISING, _are_cut_points),
 )
-ROUNDED = _observable(
+ROUNDED = observable(
     ("dround",),
     (real("t"), real("d")),
     "observable: t rounded to d decimal places, with ties to even",
     rounded,
 )
-SUM = _observable(
+SUM = observable(
     ("dsum", "sum"),
     (vector("terms"),),
     "observable: the sum of its arguments",

@@ -76,6 +76,7 @@ def _anything(_: Any) -> Expr:
 
 NOT_NEGATIVE = Rule("0 or more", lambda x: x >= 0)
 COUNT = Rule("a whole number, 0 or more", lambda n: (n >= 0) & is_whole(n))
+ABOVE_ZERO = Rule("above 0", lambda x, *_: x > 0)
 
 real = partial(Parameter, rule=Rule("a finite number", _anything))
 positive = partial(Parameter, rule=Rule("above 0", lambda x: x > 0))
@@ -92,6 +93,9 @@ weights = partial(
     ),
     rank=1,
 )
+LIKE_VALUE = vector("")
+"""A parameter that is not written: zeros in the shape of the value. It tells a distribution its
+size where nothing else does, and gives it a store in which to keep working values."""
 
 
 def log_determinant(matrix: View) -> Expr:
@@ -120,6 +124,7 @@ class LogConcave(NamedTuple):
 
 LOCATION = LogConcave(0, in_value=True)
 VALUE_ALONE = LogConcave(in_value=True)
+RATE_LINKS = ("identity", "exp")
 PROBABILITY = LogConcave(0, ("identity", "ilogit", "phi", "exp", "icloglog"))
 
 
@@ -157,15 +162,25 @@ class Distribution:
     """Whether, as a fixed prior, it gives any posterior a mean."""
     log_concave: LogConcave = LogConcave()  # noqa: RUF009
     """A model that is made of such parts has one mode, and needs no search for others."""
+    equivalent: Callable[..., tuple[Any, ...]] | None = None
+    """(*parameters) to another distribution and its parameters, which the graph holds instead."""
+    is_sequential: bool = False
+    """Whether the graph holds an unknown array as scalars, each given those before it."""
+    is_users_own: bool = False
 
     @property
     def name(self) -> str:
         return self.names[0]
 
     @property
+    def written(self) -> list[Parameter]:
+        """The parameters that a model gives."""
+        return [parameter for parameter in self.parameters if parameter is not LIKE_VALUE]
+
+    @property
     def signature(self) -> list[str]:
         """The parameters' names, with empty subscripts on those of arrays."""
-        return [p.name + ("", "[]", "[,]")[p.rank] for p in self.parameters]
+        return [p.name + ("", "[]", "[,]")[p.rank] for p in self.written]
 
 
 half_line = partial(Distribution, support=lambda *_: (0, INF))

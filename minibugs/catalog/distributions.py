@@ -7,27 +7,47 @@ import re
 from minibugs.catalog.continuous import CONTINUOUS
 from minibugs.catalog.discrete import DISCRETE
 from minibugs.catalog.distribution import Distribution
+from minibugs.catalog.index import Index
 from minibugs.catalog.multivariate import MULTIVARIATE
 from minibugs.catalog.spatial import SPATIAL
-from minibugs.catalog.specialised import SPECIALISED
 
-ALL = list(dict.fromkeys([*DISCRETE, *CONTINUOUS, *SPECIALISED, *MULTIVARIATE, *SPATIAL]))
 
-BY_NAME: dict[str, list[Distribution]] = {}
-"""Most names have one entry. Others differ by arity or, for dhyper, by dialect."""
-for _entry in ALL:
-    for _name in _entry.names:
-        BY_NAME.setdefault(_name, []).append(_entry)
+def _rarer() -> list[Distribution]:
+    from minibugs.catalog.autoregressions import AUTOREGRESSIONS
+    from minibugs.catalog.circular import VON_MISES
+    from minibugs.catalog.covariances import COVARIANCES
+    from minibugs.catalog.diffusion import DIFFUSIONS
+    from minibugs.catalog.pareto import PARETO_FAMILY
+    from minibugs.catalog.reliability import RELIABILITY
+    from minibugs.catalog.scales import SCALES
+    from minibugs.catalog.selections import SELECTIONS
+    from minibugs.catalog.specialised import SPECIALISED
+    from minibugs.catalog.stable import STABLE
+    from minibugs.catalog.synonyms import SYNONYMS
+
+    return [
+        *SPECIALISED,
+        *SCALES,
+        *PARETO_FAMILY,
+        *RELIABILITY,
+        STABLE,
+        VON_MISES,
+        *DIFFUSIONS,
+        *SELECTIONS,
+        *COVARIANCES,
+        *AUTOREGRESSIONS,
+        *SYNONYMS,
+    ]
+
+
+BY_NAME = Index([*DISCRETE, *CONTINUOUS, *MULTIVARIATE, *SPATIAL], _rarer)
 
 UNSUPPORTED = {
     "differential equation solvers": r"ode(\..*)?|pk.*",
     "numerical integration and root finding": r"integral|solution",
     "geostatistical and multivariate spatial distributions": r"spatial\..*|mv\.car|dpois\.conv",
-    "the reliability distributions": (
-        r"d(bs|burrX|burrXII|exp\.(power|weib|ext)|ext\.(exp|weib)|flex\.weib|gen\.exp|gp\.weib"
-        r"|gpz|gumbel|inv\.(gauss|weib)|lin\.fr|logistic\.exp|log\.(logis|weib)|weib\.modified)"
-    ),
-    "multi-state, stable and sampling distributions": r"dmstate|dsample|dstable",
+    "reversible jump": r"co\.selection.*|(\w+\.spline|spline\.pred)\.[cd]|jump\..*",
+    "distributions that are given by samples": r"d(like|prior)\.emp",
 }
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from minibugs.algebra import ops
@@ -22,54 +21,18 @@ from minibugs.algebra.ops import (
     sqrt,
 )
 from minibugs.algebra.routines import EIGENVALUES, EXPONENTIAL
-from minibugs.algebra.views import Value, total
+from minibugs.algebra.views import total
 from minibugs.catalog import arrays
 from minibugs.catalog.discrete import interval_number, rounded
+from minibugs.catalog.function import Function, define
 from minibugs.catalog.gammas import log_factorial
+from minibugs.catalog.index import Index
 from minibugs.catalog.multivariate import inverse, square
 from minibugs.catalog.spatial import gamma_bound
 from minibugs.catalog.tails import gamma_tails, logit, normal_quantile
 
-
-@dataclass(frozen=True)
-class Function:
-    names: tuple[str, ...]
-    arguments: tuple[str, ...]
-    """Their names. `m[,]` is a matrix, and `v[]` any array, taken as one vector by column.
-
-    `...` stands for any number of arrays or single numbers, and `x...` for any number of `x`.
-    """
-    about: str
-    build: Callable[..., Value]
-    ragged: bool = False
-    """Whether its vectors may differ in length from row to row."""
-    dialect: str | None = None
-    """Set if the name means something else in the other dialect."""
-
-    def takes(self, count: int) -> bool:
-        return count > 0 if self.arguments[-1].endswith("...") else count == len(self.arguments)
-
-    @property
-    def is_elementwise(self) -> bool:
-        return not any(name == "..." or "[" in name for name in self.arguments)
-
-
-FUNCTIONS: dict[str, list[Function]] = {}
-
-
-def _define(
-    signature: str,
-    about: str,
-    build: Callable[..., Value],
-    ragged: bool = False,
-    dialect: str | None = None,
-) -> None:
-    """A signature looks like `name|alias x v[]`."""
-    names, *arguments = signature.split()
-    aliases = (names,) if names == "||" else tuple(names.split("|"))
-    entry = Function(aliases, tuple(arguments), about, build, ragged, dialect)
-    for name in aliases:
-        FUNCTIONS.setdefault(name, []).append(entry)
+_COMMON: list[Function] = []
+_define = partial(define, _COMMON)
 
 
 def _equals(a: Expr, b: Expr) -> Expr:
@@ -200,6 +163,15 @@ for _name, _end in (("min", 0), ("max", -1)):
         partial(gamma_bound, _end),
     )
 
+
+def _rarer() -> list[Function]:
+    from minibugs.catalog.rarer_functions import RARER
+
+    return RARER
+
+
+FUNCTIONS = Index(_COMMON, _rarer)
+
 SPECIAL_FORMS = {
     "length(v[])": "the number of elements",
     "dim(v[])": "the extents; for a slice, one for each subscript",
@@ -207,9 +179,12 @@ SPECIAL_FORMS = {
     "dX(x, ...), pX(x, ...), qX(p, ...)": "density, cdf and quantile of any scalar distribution dX",
     "logdensity.X(x, ...)": "log density of any distribution dX",
     "pdf.X(x, ...), cdf.X(x, ...), dev.X(x, ...)": "density, cdf and -2 log density of dX",
+    "rel.X(x, ...), haz.X(x, ...)": "survival function and hazard of dX",
+    "dlogwiener(x, ...), dlogvonmises(x, ...)": "log densities, as in the JAGS modules",
     "density(s, x), cumulative(s, x), deviance(s, x)": "the same for the distribution of node s",
     "replicate.post(s)": "a fresh draw from the distribution of node s",
     "replicate.prior(s)": "the same, after fresh draws of the parents of s",
     "post.p.value(s), prior.p.value(s)": "1 if that draw is below s, else 0",
+    "replicate.postM(v[]), p.valueM(v[])": "replicate.post and post.p.value for a random vector",
 }
 """Functions that need more than their arguments' values. `minibugs.graph` builds them."""

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from minibugs.algebra.calculus import add_up
-from minibugs.algebra.expr import Expr, as_expr, take
+from minibugs.algebra.expr import Expr, as_expr, const, take
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.nodes import Link, links_of
 from minibugs.algebra.ops import (
     WHOLE_TOLERANCE,
+    exp,
     floor,
+    ilogit,
     is_whole,
     log,
     log_one_minus_exp,
@@ -40,6 +43,9 @@ from minibugs.catalog.tails import LOG_2, Tails
 from minibugs.limits import MAX_TABLE_ENTRIES
 
 _BISECTIONS = 48
+_REAL_BISECTIONS = 56
+_WIDEST_LOG = 700.0
+"""A real quantile is looked for within this many factors of e from 1."""
 
 
 def _whole_below(x: Expr) -> Expr:
@@ -48,6 +54,12 @@ def _whole_below(x: Expr) -> Expr:
 
 def _whole_above(x: Expr) -> Expr:
     return -_whole_below(-x)
+
+
+def point_in(low: Expr, high: Expr, s: Expr) -> Expr:
+    """Maps the real line onto a range, in rising order."""
+    above = select(high < INF, low + (high - low) * ilogit(s), low + exp(s))
+    return select(low > -INF, above, select(high < INF, high - exp(-s), exp(s) - exp(-s)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,16 +221,21 @@ class Law:
         """The log of the density summed over a finite support, or the part that is included."""
         self.require_summable()
         low, high = self.support()
-        points = self.store.constant(
-            np.arange(low.facts.low, max(low.facts.low, high.facts.high) + 1)
-        )
+        points = np.arange(low.facts.low, max(low.facts.low, high.facts.high) + 1)
 
         def term(k: Expr, least: Expr, most: Expr, limit: Expr, *parameters: Expr) -> Expr:
             counts = (k >= least) & (k <= most) & (include(k, limit) if include else 1)
             return select(counts, self.distribution.log_density(k, *parameters), -INF)
 
-        operands = low, high, as_expr(0) if x is None else x, *self.parameters
-        return fold("log_sum_exp", term, View.of(self.store, points, self.rows), *operands)
+        operands = low, high, as_expr(0) if x is None else x
+        if all(isinstance(value, Expr) for value in self.parameters):
+            each = View.of(self.store, self.store.constant(points), self.rows)
+            return fold("log_sum_exp", term, each, *operands, *self.parameters)
+        rows = np.tile(np.arange(self.rows), len(points))
+        parameters: tuple[Any, ...] = self.take(rows).parameters
+        terms = term(const(points.repeat(self.rows)), *take(operands, rows), *parameters)
+        cells = self.store.define(terms, len(rows)).reshape(len(points), self.rows)
+        return View.of(self.store, cells.T).reduce("log_sum_exp")
 
     def tails(self, x: Expr) -> Tails:
         """log P(X <= x) and log P(X > x) for any x, before any bounds."""
@@ -274,15 +291,14 @@ class Law:
         """The least x whose log tails reach (lp, lq), before any bounds."""
         if self.distribution.quantile:
             return self.distribution.quantile(lp, lq, *self.parameters)
-        if self.space is not Space.WHOLE:
-            raise Mismatch("there is no quantile function")
         low, high = self.support()
+        lp, lq = (self.store.read(self.store.define(tail, self.rows)) for tail in (lp, lq))
+        if self.space is not Space.WHOLE:
+            return self._real_quantile(lp, lq)
         width = high.facts.high - low.facts.low + 1
         bits = int(max(width, 1)).bit_length() if width < 2**_BISECTIONS else _BISECTIONS
         steps = View.of(self.store, self.store.constant(2.0 ** np.arange(bits)[::-1]), self.rows)
-        lp, lq = (self.store.read(self.store.define(tail, self.rows)) for tail in (lp, lq))
-        unbounded = replace(self, truncation=None, censoring=None)
-        spread = unbounded.take(np.tile(np.arange(self.rows), bits))
+        spread = self._repeated(bits)
 
         def bisect(x: Expr, step: Expr, lower: Expr, upper: Expr) -> Expr:
             p, q = spread.tails(x + step - 1)
@@ -291,9 +307,28 @@ class Law:
 
         return minimum(scan(bisect, low, steps, lp, lq).item(bits - 1), high)
 
+    def _repeated(self, times: int) -> Law:
+        unbounded = replace(self, truncation=None, censoring=None)
+        return unbounded.take(np.tile(np.arange(self.rows), times))
+
+    def _real_quantile(self, lp: Expr, lq: Expr) -> Expr:
+        """By bisection, on a scale that is logarithmic towards each end of the support."""
+        steps = self.store.constant(_WIDEST_LOG / 2.0 ** np.arange(1, _REAL_BISECTIONS + 1))
+        spread = self._repeated(_REAL_BISECTIONS)
+
+        def bisect(s: Expr, step: Expr, lower: Expr, upper: Expr) -> Expr:
+            p, q = spread.tails(point_in(*spread.support(), s))
+            is_short = select(lower < upper, p < lower, q > upper)
+            is_past = select(lower < upper, p >= lower, q <= upper)
+            # A formula that overflows has been taken too far out.
+            return s + select(is_short | (~is_past & (s < 0)), step, -step)
+
+        places = scan(bisect, as_expr(0), View.of(self.store, steps, self.rows), lp, lq)
+        return point_in(*self.support(), places.item(_REAL_BISECTIONS - 1))
+
     def bounded_quantile(self, u: Expr) -> Expr:
         """The quantile at u of the distribution within its bounds."""
-        if self.space is Space.WHOLE:  # its two tails are stored apart, and must see one variate
+        if not self.distribution.quantile:  # the tails are stored apart, and must see one variate
             u = self.store.read(self.store.define(u, self.rows))
         if not self.is_bounded:
             return self.quantile(log(u), log(1 - u))
@@ -308,7 +343,9 @@ class Law:
 
     @property
     def can_draw(self) -> bool:
-        return (self.distribution.draw is not None and not self.is_bounded) or self.has_quantile
+        entry = self.distribution
+        is_direct = entry.draw is not None and not self.is_bounded
+        return is_direct or entry.tails is not None or self.has_quantile
 
     def draw(self) -> Value:
         if self.distribution.draw is None or self.is_bounded:

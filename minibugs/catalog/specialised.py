@@ -23,7 +23,7 @@ from minibugs.algebra.ops import (
 )
 from minibugs.algebra.views import View, fold
 from minibugs.catalog.continuous import CHI_SQUARED, NORMAL, STUDENT, WEIBULL
-from minibugs.catalog.derived import located, special_case
+from minibugs.catalog.derived import located, restated, special_case
 from minibugs.catalog.distribution import (
     Distribution,
     Rule,
@@ -229,6 +229,12 @@ SCALED_GAMMA = half_line(
     draw=lambda s, k: exp(log_gamma_variate(k / 2) - log_gamma_variate(0.5)) / (k * s * s),
     tails=lambda x, s, k: beta_tails(k / 2, 0.5, log(k * s * s) + log(x)),
     quantile=lambda lp, lq, s, k: exp(logit_beta_quantile(lp, lq, k / 2, 0.5)) / (k * s * s),
+)
+POLYGENE = restated(
+    ("dpolygene",),
+    (real("mother"), real("father"), positive("tau")),
+    "normal about the mean of the parents' values, with precision 2 tau",
+    lambda mother, father, tau: (NORMAL, (mother + father) / 2, 2 * tau),
 )
 
 SPECIALISED = defined_in(globals())

@@ -23,6 +23,11 @@ def from_lower(log_lower: Expr) -> Tails:
     return log_lower, log_one_minus_exp(log_lower)
 
 
+def log_expm1(x: Expr) -> Expr:
+    """The inverse of softplus."""
+    return x + log_one_minus_exp(-x)
+
+
 def mirrored(z: Expr, log_nearer_tail: Expr) -> Tails:
     """The tails of a symmetric distribution."""
     farther = log_one_minus_exp(log_nearer_tail)

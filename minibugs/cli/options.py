@@ -37,7 +37,9 @@ def add_model(parser: argparse.ArgumentParser, count: str | None = None) -> None
         help="the order in which a variable's labels are coded",
     )
     group.add_argument(
-        "--dialect", choices=["bugs", "jags"], help="settles what the dialects read differently"
+        "--dialect",
+        choices=["bugs", "jags", "nimble"],
+        help="settles what the dialects read differently",
     )
     group.add_argument(
         "--array-order", choices=["row", "column"], help="how the data files fill their arrays"

@@ -85,6 +85,22 @@ def _cholesky(result: Operand, matrix: Operand) -> None:
     result.set(lambda k: validity * select(_mirrored(k, n) > k, 0.0, work[_mirrored(k, n)]))
 
 
+def _cholesky_backward(result: Operand, matrix: Operand) -> None:
+    """Murray (2016): inverse(L)' P inverse(L), where P is the symmetric part of the lower triangle
+    of L' times the slopes by L, with its diagonal counted once."""
+    n, inverse = result.side, _inverted(result)
+    first, second, third = (result.work() for _ in range(3))
+    with loop(result.count) as k:
+        first[k] = result.element(_mirrored(k, n))[0]
+    la.multiply(second, first, result.copied(PLANES), n)
+    with loop(result.count) as k:
+        first[k] = 0.5 * second[select(_mirrored(k, n) > k, _mirrored(k, n), k)]
+        third[k] = inverse[_mirrored(k, n)]
+    la.multiply(second, third, first, n)
+    la.multiply(first, second, inverse, n)
+    matrix.add_to_slopes(first.load)
+
+
 def _log_determinant(result: Operand, matrix: Operand) -> None:
     work, n = matrix.copied(), matrix.side
     total = Var(la.cholesky(work, n, routines.SYMMETRY_TOLERANCE) - 1)
@@ -149,7 +165,7 @@ Writer = Callable[..., None]
 _WRITERS: dict[routines.Routine, tuple[Writer, Writer | None]] = {
     routines.INVERSE: (_inverse, _inverse_backward),
     routines.LOG_DETERMINANT: (_log_determinant, _log_determinant_backward),
-    routines.CHOLESKY: (_cholesky, None),
+    routines.CHOLESKY: (_cholesky, _cholesky_backward),
     routines.EIGENVALUES: (_eigenvalues, None),
     routines.EXPONENTIAL: (_exponential, None),
     routines.ORDER: (_order, None),

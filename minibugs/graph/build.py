@@ -60,9 +60,13 @@ def build_graph(
         return dialect or (next(iter(marks)) if len(marks) == 1 else evidence.dialect)
 
     marks = marks_of_text(program)
+    if dialect == "nimble" or (not dialect and "nimbleCode" in marks):
+        return _as_nimble(program, evidence, seed)
+    has_signs_of_nimble = not dialect and "nimble" in marks
+    marks &= TITLES.keys()
     likely = likely_given(marks)
     fractional_counts = likely == "bugs" or (not likely and evidence.is_bugs_readable)
-    readings = {name: Dialect(name) for name in TITLES}
+    readings = {name: Dialect(name, has_signs_of_nimble) for name in TITLES}
 
     @cache
     def attempt(name: str) -> Graph | ModelError:
@@ -91,6 +95,14 @@ def build_graph(
         graph.note(difference, f"{difference.text} {words}")
     for span, words in () if dialect else first.surprises():
         graph.note(span, words)
+    return graph
+
+
+def _as_nimble(program: Program, evidence: Evidence, seed: int) -> Graph:
+    graph = _Reading(program, evidence, False, seed, Dialect("nimble")).attempt()
+    if isinstance(graph, ModelError):
+        raise graph
+    graph.dialect = "nimble"
     return graph
 
 

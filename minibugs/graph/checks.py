@@ -69,7 +69,7 @@ def _cause_of_non_number(graph: Graph, relation: Relation) -> str:
     behind = [relation]
     for each in behind if graph.non_finite else ():
         for span, words in graph.non_finite.items():
-            if each.span.start <= span.start < each.span.end:
+            if span.source is each.span.source and each.span.start <= span.start < each.span.end:
                 return words
         new = each.names_read() - names
         names |= new
@@ -134,9 +134,16 @@ class PlateCheck:
         assert isinstance(relation.value, Call)
         return relation.value
 
-    def _argument(self, position: int, row: int) -> Expression:
+    def _is_as_written(self, row: int) -> bool:
+        """Whether the law has the distribution and the order of arguments of its statement."""
         call = self._statement(row)
-        return call.arguments[position] if len(call.arguments) >= len(self.law.parameters) else call
+        return not call.keywords and call.name in self.plate.distribution.names
+
+    def _argument(self, position: int, row: int) -> Expression:
+        call, entry = self._statement(row), self.plate.distribution
+        if not self._is_as_written(row) or len(call.arguments) < len(entry.written):
+            return call
+        return call.arguments[position - len(entry.parameters) + len(entry.written)]
 
     def _name(self, row: int) -> str:
         if self.graph.names.array_of(int(self.plate.cells[row, 0])) is None:
@@ -159,7 +166,10 @@ class PlateCheck:
 
     def _call(self, row: int) -> str:
         call = self._statement(row)
-        shown = [self._shown(value, row) for value in self.law.parameters]
+        if not self._is_as_written(row):
+            return call.span.text
+        unwritten = len(self.law.parameters) - len(self.plate.distribution.written)
+        shown = [self._shown(value, row) for value in self.law.parameters[unwritten:]]
         if len(shown) == len(call.arguments):
             shown = [
                 a.span.text if "NA" in s else s for s, a in zip(shown, call.arguments, strict=True)
@@ -223,8 +233,8 @@ class PlateCheck:
         return f"at most {high}" if low in ("-inf", "NA") else f"from {low} to {high}"
 
     def _bad_parameter(self, position: int, wording: str, row: int) -> str:
-        text = self._argument(position, row).span.text
         shown = self._described(self.law.parameters[position], row)
+        text = self._argument(position, row).span.text if self._is_as_written(row) else shown
         return (
             f"for {self._name(row)}, argument {self.plate.distribution.parameters[position].name} "
             f"of {self._statement(row).name} must be {wording}, "

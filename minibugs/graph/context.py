@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from minibugs.algebra.indexing import Ints
-from minibugs.catalog.distribution import Mismatch
+from minibugs.algebra.views import Value
+from minibugs.catalog.distribution import Distribution, Mismatch
+from minibugs.catalog.distributions import BY_NAME
 from minibugs.errors import ModelError, Span
 from minibugs.graph.dialect import Dialect
 from minibugs.graph.model import Graph
@@ -33,6 +35,10 @@ class Context:
     """The cells that the statements so far read."""
     postponed: list[Callable[[], None]] = field(default_factory=list)
     """Work that needs the finished plates."""
+    distributions: Mapping[str, list[Distribution]] = field(default_factory=lambda: BY_NAME)
+    """The catalog, with any that the model defines."""
+    functions: Mapping[str, Callable[..., Value]] = field(default_factory=dict)
+    """Those that the model defines. Each takes the lowering of a call, and the call."""
 
 
 @contextmanager

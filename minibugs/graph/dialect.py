@@ -1,4 +1,4 @@
-"""The few constructs that mean one thing in JAGS and another in WinBUGS."""
+"""The few constructs that mean one thing in WinBUGS and another in JAGS or NIMBLE."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from minibugs.errors import ModelError, Span
 from minibugs.syntax.tree import Call, Program
 
 TITLES = {"bugs": "WinBUGS", "jags": "JAGS"}
+"""The dialects that a model is tried in. NIMBLE's must be chosen, or named by nimbleCode."""
+_NIMBLE_CALLS = {"dconstraint", "dCRP", "dcar_normal", "dcar_proper", "dlkj_corr_cholesky"}
+_NIMBLE_CALLS |= {"dhalfflat", "dinvgamma", "dinvwish", "dmvt", "iprobit", "chol"}
 _EXCLUSIVE_CALLS = {
     "bugs": {"dflat", "dloglik", "cut", "ranked", "car.normal", "car.l1", "car.proper"},
     "jags": {"dinterval", "dround", "dsum", "ifelse", "length", "dim", "rep", "c", "%*%"},
@@ -24,7 +27,9 @@ def marks_of_text(program: Program) -> set[str]:
     """The dialects of which the model uses something that the other lacks."""
     relations = [*program.relations, *program.data_relations]
     calls = {part.name for r in relations for part in r.expressions() if isinstance(part, Call)}
-    return program.marks | {name for name, own in _EXCLUSIVE_CALLS.items() if own & calls}
+    calls -= {definition.name for definition in program.definitions}
+    exclusive = {**_EXCLUSIVE_CALLS, "nimble": _NIMBLE_CALLS}
+    return program.marks | {name for name, own in exclusive.items() if own & calls}
 
 
 @dataclass
@@ -32,16 +37,26 @@ class Dialect:
     """One reading of a model, and a record of what it decided."""
 
     name: str
+    has_signs_of_nimble: bool = False
+    """Whether the text has what only NIMBLE has, such as named arguments, and no option decides.
+
+    Any model may use those, so they decide nothing, but NIMBLE's reading cannot be ruled out.
+    """
     consulted: list[Span] = field(default_factory=list)
     marks: set[str] = field(default_factory=set)
     """As from `marks_of_text`, for what shows only as the graph is built."""
     _outcomes: dict[Span, list[ArrayLike]] = field(default_factory=dict)
     _signs: list[tuple[Span, View]] = field(default_factory=list)
 
+    @property
+    def may_be_nimble(self) -> bool:
+        return self.name == "nimble" or self.has_signs_of_nimble
+
     def is_jags(self, span: Span) -> bool:
+        """NIMBLE sides with JAGS wherever that differs from WinBUGS."""
         if span not in self.consulted:
             self.consulted.append(span)
-        return self.name == "jags"
+        return self.name != "bugs"
 
     def record(self, span: Span, *outcome: ArrayLike) -> None:
         self._outcomes.setdefault(span, []).extend(outcome)

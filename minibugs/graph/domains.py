@@ -16,7 +16,6 @@ from minibugs.syntax.tree import Call, Expression, Number, Range, Relation, Vari
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "equals")
 _SELECTIONS = (GROUP, "c", "max", "min", "sort", "cut")
 """Functions whose results are among their arguments' values."""
-_ELEMENTWISE = {GROUP} | {name for name, entries in FUNCTIONS.items() if entries[0].is_elementwise}
 
 
 class Axis(NamedTuple):
@@ -129,10 +128,14 @@ def _starts_at_one(slot: Expression) -> bool:
     return isinstance(slot, Range) and isinstance(slot.first, Number) and slot.first.value == 1
 
 
+def _is_elementwise(name: str) -> bool:
+    return name == GROUP or (name in FUNCTIONS and FUNCTIONS[name][0].is_elementwise)
+
+
 def _operands(expression: Expression) -> Iterator[Variable]:
     """The arrays to which a formula applies element by element."""
     if isinstance(expression, Variable):
         yield expression
-    elif isinstance(expression, Call) and expression.name in _ELEMENTWISE:
+    elif isinstance(expression, Call) and _is_elementwise(expression.name):
         for argument in expression.arguments:
             yield from _operands(argument)

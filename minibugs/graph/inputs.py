@@ -51,14 +51,21 @@ def beside(program: Program, reference: FileReference) -> Path:
     return path
 
 
+def data_dialect(program: Program, chosen: str | None) -> Dialect | None:
+    """NIMBLE's data come from R, as those of JAGS do."""
+    if chosen == "bugs":
+        return "bugs"
+    return "jags" if chosen or "nimbleCode" in program.marks else None
+
+
 def gather(
     program: Program,
     sources: Sequence[Any],
     levels: Mapping[str, Sequence[str]] | None = None,
     array_order: ArrayOrder | None = None,
-    dialect: Dialect | None = None,
+    dialect: str | None = None,
 ) -> Inputs:
-    reader, levels = _Reader(program, array_order, dialect), levels or {}
+    reader, levels = _Reader(program, array_order, data_dialect(program, dialect)), levels or {}
     for source in sources:
         reader.add_given(source)
     for reference in program.data_files:
@@ -66,7 +73,7 @@ def gather(
             reader.add_named(reference)
     if not reader.datasets:
         reader.add_pasted()
-    dataset, roles = merge(reader.datasets, dialect), reader.roles
+    dataset, roles = merge(reader.datasets, reader.dialect), reader.roles
     origins = {name: variable.origin for name, variable in dataset.variables.items()}
     evidence = Evidence({}, origins, dataset.dialect, is_bugs_readable=dataset.is_bugs_readable)
 
@@ -93,7 +100,7 @@ class _Reader:
         self.dialect = dialect
         self.program, self.array_order, self.roles = program, array_order, Roles(program)
         self.datasets: list[Dataset] = []
-        self.files: list[Path] = []
+        self.files = [Path(source.name) for _, source in program.included]
         self.notes: list[str] = []
 
     def names(self) -> set[str]:

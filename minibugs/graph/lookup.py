@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from minibugs.catalog.discrete import SUM
 from minibugs.catalog.distribution import Distribution
-from minibugs.catalog.distributions import BY_NAME, unsupported_family
-from minibugs.catalog.functions import FUNCTIONS, Function
+from minibugs.catalog.distributions import unsupported_family
+from minibugs.catalog.function import Function
+from minibugs.catalog.functions import FUNCTIONS
 from minibugs.errors import ModelError, did_you_mean
 from minibugs.graph.context import Context
 from minibugs.syntax.tree import Call, Variable
@@ -28,32 +29,30 @@ _DISTRIBUTIONS_ELSEWHERE = {
     "laplace": "ddexp(mu, tau)",
     "student student_t": "dt(mu, tau, k)",
     "cauchy": "dt(location, 1 / scale^2, 1)",
-    "halfcauchy": "dt(0, 1 / scale^2, 1) T(0,)",
+    "halfcauchy": "dhalfcauchy(scale)",
+    "gamma": "dgamma(r, lambda)",
     "halfnorm halfnormal": "dnorm(0, tau) T(0,)",
-    "invgamma igamma": "dgamma(r, lambda) for the reciprocal",
-    "invwish iwish": "dwish(R[,], k) for the inverse",
+    "invgamma igamma": "dinvgamma(shape, scale)",
+    "invwish iwish": "dinvwish(S[,], k)",
 }
 _FUNCTIONS_ELSEWHERE = {
     "ln": "log(x)",
     "log10": "log(x) / log(10)",
     "power": "pow(x, y)",
     "sigmoid logistic invlogit inv.logit inv_logit": "ilogit(x)",
-    "lgamma": "loggam(x)",
-    "gamma": "exp(loggam(x))",
-    "factorial": "exp(logfact(n))",
     "choose": "exp(logfact(n) - logfact(k) - logfact(n - k))",
-    "var": "pow(sd(v[]), 2)",
-    "solve inv": "inverse(m[,])",
+    "inv": "inverse(m[,])",
     "det": "exp(logdet(m[,]))",
     "nrow ncol len": "length(x[, 1]) or length(x[1, ])",
     "cumsum": "sum(x[1:i]) in a loop",
     "if": "ifelse(test, a, b)",
 }
+_IN_NIMBLE = {"car.normal": "dcar_normal"}
 _CONSTANTS_ELSEWHERE = {
-    "pi PI": "there are no built-in constants; define pi <- 3.141592653589793",
-    "TRUE FALSE true false": "write 1 for true and 0 for false",
+    "pi PI": "for 3.14159..., write pi()",
+    "true false True False": "write 1 or TRUE, and 0 or FALSE",
     "NA": "NA can stand only in the data; leave the element undefined",
-    "Inf inf": "to leave a bound open, leave its slot empty, as in T(0,)",
+    "inf": "to leave a bound open, leave its slot empty, as in T(0,)",
 }
 
 
@@ -61,52 +60,79 @@ def _advice(table: dict[str, str], *words: str) -> str:
     return next((text for names, text in table.items() if set(words) & set(names.split())), "")
 
 
-def function_of(call: Call, context: Context) -> Function:
+def function_of(call: Call, context: Context) -> tuple[Function, Call]:
+    """With the call's arguments in the function's order."""
     if call.name not in FUNCTIONS:
         raise _unknown(call, "function", _function_hint(call.name, context))
+    count, dialect = len(call.arguments), context.dialect
     entries = FUNCTIONS[call.name]
-    fitting = [entry for entry in entries if entry.takes(len(call.arguments))]
+    if call.keywords or dialect.name == "nimble" or not any(e.takes(count) for e in entries):
+        entries = FUNCTIONS.complete[call.name]
+    fitting = [entry for entry in entries if entry.takes(count)]
     if not fitting:
-        raise wrong_arity(call, [entry.arguments for entry in entries])
-    return fitting[0 if len(fitting) == 1 or context.dialect.is_jags(call.span) else 1]
+        raise wrong_arity(call, [entry.signature for entry in entries])
+    by_dialect = {entry.dialect: entry for entry in fitting if entry.dialect}
+    if fitting[0].dialect:
+        fitting = [by_dialect["jags" if dialect.is_jags(call.span) else "bugs"]]
+    elif dialect.name in by_dialect:
+        fitting = [by_dialect[dialect.name]]
+    if not call.keywords:
+        return fitting[0], call
+    from minibugs.graph.keywords import named_function
+
+    return named_function(call, fitting)
 
 
-def distribution_of(call: Call, context: Context) -> Distribution:
-    if call.name not in BY_NAME:
-        raise _unknown(call, "distribution", _distribution_hint(call.name))
-    entries = BY_NAME[call.name]
+def distribution_of(call: Call, context: Context) -> tuple[Distribution, Call]:
+    """With the call's arguments in the distribution's order."""
+    if call.name not in context.distributions:
+        raise _unknown(call, "distribution", _distribution_hint(call.name, context))
+    name = _IN_NIMBLE.get(call.name, call.name) if context.dialect.name == "nimble" else call.name
+    entries = context.distributions[name]
+    if call.keywords:
+        from minibugs.graph.keywords import named_distribution
+
+        return named_distribution(call, entries)
     if entries[0] is SUM and call.arguments:
-        return SUM
-    fitting = [entry for entry in entries if len(entry.parameters) == len(call.arguments)]
+        return SUM, call
+    fitting = [entry for entry in entries if len(entry.written) == len(call.arguments)]
     if not fitting:
         raise wrong_arity(call, [entry.signature for entry in entries])
     if len(fitting) == 1:
-        return fitting[0]
+        return fitting[0], call
     context.dialect.record(call.span, context.dialect.name)
-    return fitting[0 if context.dialect.is_jags(call.span) else 1]
+    return fitting[0 if context.dialect.is_jags(call.span) else 1], call
 
 
 def _function_hint(name: str, context: Context) -> str:
     if name in context.defined or name in context.origins:
         return f"subscripts go in square brackets, as in {name}[i], and a product needs *"
-    if name.startswith("r") and f"d{name[1:]}" in BY_NAME:
+    if name.startswith("r") and f"d{name[1:]}" in context.distributions:
         return f"a random node is written with ~, as in x ~ d{name[1:]}(...)"
-    if name in BY_NAME:
+    if name in context.distributions:
         return f"{name} is a distribution: write ~ in place of <-"
     advice = _advice(_FUNCTIONS_ELSEWHERE, name.lower())
-    return f"write {advice}" if advice else did_you_mean(name, FUNCTIONS)
+    hint = f"write {advice}" if advice else did_you_mean(name, [*context.functions, *FUNCTIONS])
+    return _or_define(hint, f"{name} <- function(x) ...")
 
 
-def _distribution_hint(name: str) -> str:
+def _or_define(hint: str, definition: str) -> str:
+    how = f"to define it yourself, write {definition} above the model"
+    return f"{hint}\n        {how}" if hint else how
+
+
+def _distribution_hint(name: str, context: Context) -> str:
+    definition = f"{name} <- distribution(x, ...) {{ log.density <- ... }}"
     if advice := _advice(_DISTRIBUTIONS_ELSEWHERE, name.lower(), name.lower().removeprefix("d")):
-        return f"write {advice}"
-    if name in FUNCTIONS:
+        return _or_define(f"write {advice}", definition)
+    if name in FUNCTIONS or name in context.functions:
         return f"{name} is a function: write <- in place of ~"
-    return did_you_mean(name, BY_NAME) or did_you_mean(f"d{name}", BY_NAME)
+    known = context.distributions
+    return _or_define(did_you_mean(name, known) or did_you_mean(f"d{name}", known), definition)
 
 
 def _unknown(call: Call, kind: str, hint: str) -> ModelError:
-    span = call.span.first(len(call.name))
+    span = call.span.first(len(call.name.partition("$")[0]))
     if family := unsupported_family(call.name):
         return ModelError(f"{call.name} is not supported", span, f"minibugs lacks {family}")
     return ModelError(f"there is no {kind} {call.name}", span, hint)

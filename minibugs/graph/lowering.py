@@ -9,14 +9,16 @@ import numpy as np
 from minibugs.algebra.expr import Expr, const
 from minibugs.algebra.views import Value, View, as_view
 from minibugs.catalog.arrays import lifted
-from minibugs.catalog.functions import Function
+from minibugs.catalog.function import Function
 from minibugs.graph.context import located
 from minibugs.graph.lookup import function_of
 from minibugs.graph.model import show
 from minibugs.graph.special_forms import special_form
 from minibugs.graph.subscripts import Subscripts
-from minibugs.syntax.builder import GROUP
+from minibugs.syntax.builder import GROUP, SUBSCRIPTED
 from minibugs.syntax.tree import Call, Expression, Number, Range, Variable
+
+_CONSTANTS_OF_R = {"TRUE": 1.0, "FALSE": 0.0, "Inf": np.inf}
 
 
 def _is_finite_data(value: Value) -> bool | None:
@@ -33,6 +35,8 @@ class Lowering(Subscripts):
                 return const(number)
             case Variable(name=name, subscripts=None) if name in self.scope.counters:
                 return const(self.scope.counters[name])
+            case Variable(name=name, subscripts=None) if self.is_constant_of_r(name):
+                return const(_CONSTANTS_OF_R[name])
             case Variable():
                 result = self.variable(expression)
             case Range(tight=tight):  # only JAGS has ranges as values
@@ -43,13 +47,22 @@ class Lowering(Subscripts):
             return result.item(0)
         return result
 
+    def is_constant_of_r(self, name: str) -> bool:
+        """No word is reserved, so the model and the data come first."""
+        context = self.context
+        return name in _CONSTANTS_OF_R and not (name in context.defined or name in context.origins)
+
     def _call(self, call: Call) -> Value:
         if call.name == GROUP:
             return self.value(call.arguments[0])
+        if call.name == SUBSCRIPTED:
+            from minibugs.graph.slicing import subscripted_result
+
+            return subscripted_result(self, call)
         with located(call.span, call.name if call.name[0].isalpha() else call.span.text):
-            if form := special_form(call.name):
+            if form := special_form(call.name, self.context):
                 return form(self, call)
-            function = function_of(call, self.context)
+            function, call = function_of(call, self.context)
             if not function.is_elementwise:
                 return function.build(*self._arrays(function, call))
             values = [self.value(argument) for argument in call.arguments]
@@ -80,11 +93,13 @@ class Lowering(Subscripts):
         if function.arguments == ("...",):
             return [self.value(argument) for argument in call.arguments]
         names = function.arguments * (len(call.arguments) // len(function.arguments))
-        return [
-            self.vector(argument, function.ragged)
-            if "[]" in name
-            else self.array(argument)
-            if "[,]" in name
-            else self.scalar(argument, f"argument {name} of {call.name}")
-            for name, argument in zip(names, call.arguments, strict=True)
-        ]
+
+        def operand(name: str, argument: Expression) -> Value:
+            if "[]" in name:
+                return self.vector(argument, function.ragged)
+            if "[,]" in name:
+                return self.array(argument)
+            value = self.scalar(argument, f"argument {name.removesuffix('[1]')} of {call.name}")
+            return as_view(self.store, value, self.scope.rows) if "[1]" in name else value
+
+        return [operand(*pair) for pair in zip(names, call.arguments, strict=True)]

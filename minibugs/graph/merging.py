@@ -51,7 +51,8 @@ def _form(plate: Plate) -> Hashable:
     law = plate.law
     arrays = [value for value in law.values if isinstance(value, View)]
     is_ragged = any(view.lengths is not None for view in arrays)
-    if is_ragged or plate.distribution in SPATIAL or (plate.shape and law.is_bounded):
+    has_map = plate.distribution in SPATIAL or (plate.shape and not plate.distribution.proper)
+    if is_ragged or has_map or (plate.shape and law.is_bounded):
         return plate
     role = plate.observed, plate.is_partly_given, plate.censored, law.fractional
     bounds = law.truncation is None, law.censoring is None

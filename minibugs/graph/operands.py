@@ -8,16 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr
+from minibugs.algebra.expr import ZERO, Expr
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.ops import WHOLE_TOLERANCE
 from minibugs.algebra.store import Store
 from minibugs.algebra.views import Split, Value, View, as_view, concatenate
+from minibugs.catalog.derived import in_standard_form
 from minibugs.catalog.discrete import SUM
-from minibugs.catalog.distribution import describe_shape
+from minibugs.catalog.distribution import LIKE_VALUE, Mismatch, describe_shape
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError, Span
-from minibugs.graph.context import Context
+from minibugs.graph.context import Context, located
 from minibugs.graph.lookup import distribution_of
 from minibugs.graph.model import show
 from minibugs.graph.scope import Scope
@@ -130,16 +131,42 @@ class Operands(ABC):
             name, when = element, ""
         return f"{name} is {show(value, nan='not a number')}{when}"
 
-    def law(self, call: Call) -> Law:
-        entry = distribution_of(call, self.context)
-        parameters: list[Value]
+    def law(self, call: Call, shape: tuple[int, ...] = ()) -> Law:
+        """`shape` is that of the value, for a distribution that takes its size from there."""
+        entry, call = distribution_of(call, self.context)
         if entry is SUM:
-            parameters = [concatenate([self.array(argument) for argument in call.arguments])]
-        else:
-            parameters = [
-                (self.vector if parameter.rank == 1 else self.array)(argument, entry.ragged)
-                if parameter.rank
-                else self.scalar(argument, f"argument {parameter.name} of {call.name}")
-                for parameter, argument in zip(entry.parameters, call.arguments, strict=True)
-            ]
-        return Law(entry, tuple(parameters), self.store, self.scope.rows)
+            terms = concatenate([self.array(argument) for argument in call.arguments])
+            return Law(entry, (terms,), self.store, self.scope.rows)
+        parameters: list[Value] = [
+            (self.vector if parameter.rank == 1 else self.array)(argument, entry.ragged)
+            if parameter.rank
+            else self.scalar(argument, f"argument {parameter.name} of {call.name}")
+            for parameter, argument in zip(entry.written, call.arguments, strict=True)
+        ]
+        if LIKE_VALUE in entry.parameters:
+            parameters.insert(0, View.of(self.store, np.full(shape or 1, ZERO), self.scope.rows))
+        law = Law(entry, tuple(parameters), self.store, self.scope.rows)
+        if not entry.equivalent:
+            return law
+        with located(call.span, call.name):
+            self._require_valid(law, call)
+            return in_standard_form(law)
+
+    def _require_valid(self, law: Law, call: Call) -> None:
+        """Refuses fixed parameters in the terms in which they are written, before they change."""
+
+        def broken(holds: Expr) -> Ints:
+            return np.flatnonzero(self.store.known([holds], law.rows)[0] == 0)[:1]
+
+        entry = law.distribution
+        values = law.parameters[len(law.parameters) - len(call.arguments) :]
+        for parameter, value, argument in zip(entry.written, values, call.arguments, strict=True):
+            for row in broken(parameter.rule.holds(value)):
+                words = f"argument {parameter.name} of {call.name} must be {parameter.rule.wording}"
+                if isinstance(value, Expr):
+                    number = self.store.known([value], law.rows)[0][row]
+                    words += f", but {self.blame(argument, row, number)}"
+                raise ModelError(words, argument.span)
+        if rule := entry.joint_rule:
+            for row in broken(rule.holds(*law.parameters)):
+                raise Mismatch(f"the arguments must be {rule.wording}{self.scope.at(row)}")

@@ -16,7 +16,7 @@ _START = re.compile(
     re.M,
 )
 _TABLE_END = re.compile(r"\bEND\b|^(?![ \t]*([-+.\d#]|NA\b|END\b|$))", re.M)
-_CAPTION = re.compile(r"\b(?P<inits>init|starting)|\bdata\b", re.I)
+_CAPTION = re.compile(r"(?P<inits>\binit|\bstarting|inits?\s*(<-|=))|\bdata\b", re.I)
 
 
 class Pasted(NamedTuple):

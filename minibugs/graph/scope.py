@@ -15,6 +15,9 @@ from minibugs.algebra.views import Split
 from minibugs.errors import Span
 from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_room, require_within
 
+CALLER = ""
+"""In the body of a definition, the counter that holds the row of the call."""
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -26,7 +29,8 @@ class Scope:
 
     def at(self, row: int) -> str:
         """Words such as " when i = 3", or nothing outside loops."""
-        values = ", ".join(f"{name} = {column[row]:.10g}" for name, column in self.counters.items())
+        named = {name: column for name, column in self.counters.items() if name != CALLER}
+        values = ", ".join(f"{name} = {column[row]:.10g}" for name, column in named.items())
         return f" when {values}" if values else ""
 
 

@@ -3,112 +3,38 @@
 from __future__ import annotations
 
 import math
-import re
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, Facts, Plane, columns_in, const, reads_in, substitute, take
+from minibugs.algebra.expr import Expr, Facts, Plane, const, reads_in, substitute, take
 from minibugs.algebra.indexing import Ints
-from minibugs.algebra.ops import equal, exp, log, select
 from minibugs.algebra.store import Kind, planes_of
 from minibugs.algebra.views import Value, View
-from minibugs.catalog.arrays import lifted, require_equal_lengths
-from minibugs.catalog.distribution import INF, Mismatch, require_shape
-from minibugs.catalog.distributions import BY_NAME
+from minibugs.catalog.arrays import lifted
 from minibugs.catalog.functions import FUNCTIONS
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError
-from minibugs.graph.context import located
-from minibugs.graph.lookup import distribution_of, wrong_arity
+from minibugs.graph.context import Context, located
+from minibugs.graph.distribution_functions import (
+    Quantity,
+    checked,
+    cumulative,
+    density,
+    deviance,
+    distribution_function,
+    rows_of,
+)
+from minibugs.graph.lookup import wrong_arity
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.scope import Run
 from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.tree import Call, Relation, Variable
 
 SpecialForm = Callable[[Subscripts, Call], Value]
-Quantity = Callable[[Law, Any], Expr]
-
-
-def _checked(quantity: Quantity, law: Law, x: Value) -> Expr:
-    """Invalid parameters give NaN, which whatever reads it counts as probability zero."""
-    return select(law.is_valid(), quantity(law, x), math.nan)
-
-
-def _log_density(law: Law, x: Value) -> Expr:
-    density = law.log_density(x)
-    return select(law.is_whole(x) & equal(density, density), density, -INF)
-
-
-def _quantile(law: Law, p: Expr) -> Expr:
-    low, high = law.support()
-    inner = select((p > 0) & (p < 1), law.quantile(log(p), log(1 - p)), math.nan)
-    return select(equal(p, 0), low, select(equal(p, 1), high, inner))
-
-
-def _cumulative(law: Law, x: Expr) -> Expr:
-    if law.truncation is None:
-        return exp(law.tails(x)[0])
-    low, high = law.bounds()
-    inside = exp(law.log_mass(low, x) - law.log_mass(low, high))
-    return select(x < low, 0, select(x >= high, 1, inside))
-
-
-def _density(law: Law, x: Expr) -> Expr:
-    return exp(_log_density(law, x))
-
-
-def _deviance(law: Law, x: Expr) -> Expr:
-    return -2 * _log_density(law, x)
-
-
-_PREFIXES: dict[str, Quantity] = {
-    "logdensity.": _log_density,
-    "pdf.": _density,
-    "cdf.": _cumulative,
-    "dev.": _deviance,
-    "d": _density,
-    "p": _cumulative,
-    "q": _quantile,
-}
-_FAMILY_CALL = re.compile(f"({'|'.join(map(re.escape, _PREFIXES))})(.+)")
-
-
-def _of_distribution(quantity: Quantity, name: str, lowering: Subscripts, call: Call) -> Value:
-    """dnorm(x, mu, tau) and its kin."""
-    signatures = [["x", *entry.signature] for entry in BY_NAME[name]]
-    if len(call.arguments) not in map(len, signatures):
-        if call.name == name and len(call.arguments) + 1 in map(len, signatures):
-            hint = f"write ~ in place of <-, or {name}({', '.join(signatures[0])}) for the density"
-            raise ModelError(f"{name} is a distribution, not a value", call.span, hint)
-        raise wrong_arity(call, signatures, ", or phi(x)" * (call.name == "pnorm"))
-    x, inner = call.arguments[0], call._replace(name=name, arguments=call.arguments[1:])
-    entry = distribution_of(inner, lowering.context)
-    if any(parameter.rank for parameter in entry.parameters):
-        law = lowering.law(inner)
-        shape = law.shape()
-        if not entry.space.rank:
-            return _checked(quantity, law, lowering.scalar(x, "x"))
-        if quantity in (_cumulative, _quantile):
-            raise Mismatch(f"{name} has no cdf or quantiles")
-        value = lowering.vector(x) if entry.space.rank == 1 else lowering.array(x)
-        require_shape("x", value, shape)
-        if entry.ragged:
-            require_equal_lengths(value, law.array(0))
-        return _checked(quantity, law, value)
-
-    def each(point: Expr, *parameters: Expr) -> Expr:
-        law = Law(entry, parameters, lowering.store, _rows_of(point, *parameters))
-        return _checked(quantity, law, point)
-
-    return lifted(each, [lowering.value(argument) for argument in call.arguments])
-
-
-def _rows_of(*exprs: Expr) -> int:
-    return max(map(len, columns_in(exprs)), default=1)
 
 
 def _sole_argument(call: Call) -> None:
@@ -160,7 +86,7 @@ def _cut(lowering: Subscripts, call: Call) -> Value:
     def copied(x: Expr) -> Expr:
         if x.is_constant:
             return x
-        rows = _rows_of(x)
+        rows = rows_of(x)
         cells = graph.store.variables(rows, Facts())
         law = Law(CUT, (x,), graph.store, rows)
         graph.plates.append(Plate(cells[:, None], (), law, _statement(call), observed=False))
@@ -169,11 +95,9 @@ def _cut(lowering: Subscripts, call: Call) -> Value:
     return lifted(copied, [lowering.value(call.arguments[0])])
 
 
-def _needs_node(call: Call) -> ModelError:
+def _needs_node(call: Call, kind: str = "a scalar node") -> ModelError:
     span = call.arguments[0].span
-    return ModelError(
-        f"{call.name} needs a scalar node that ~ defines, and {span.text} is none", span
-    )
+    return ModelError(f"{call.name} needs {kind} that ~ defines, and {span.text} is none", span)
 
 
 def _laws_of(graph: Graph, cells: Ints, call: Call) -> list[tuple[Ints, Law]]:
@@ -212,7 +136,7 @@ def _of_node(quantity: Quantity, lowering: Subscripts, call: Call) -> Value:
         for places, law in _laws_of(graph, nodes, call):
             with located(call.span, call.name):
                 (point,) = graph.store.refresh(take([x], places))
-                graph.store.assign(results[places], _checked(quantity, law, point))
+                graph.store.assign(results[places], checked(quantity, law, point))
 
     lowering.context.postponed.append(finish)
     return graph.store.read(results)
@@ -252,22 +176,53 @@ def _replicate(lowering: Subscripts, call: Call) -> Value:
     return replicate < graph.store.read(nodes) if "p.value" in call.name else replicate
 
 
+def _replicate_vector(lowering: Subscripts, call: Call) -> Value:
+    _sole_argument(call)
+    graph, node = lowering.context.graph, lowering.vector(call.arguments[0])
+    cells = node.cells()
+    copies = graph.store.variables(cells.size, Facts()).reshape(cells.shape)
+
+    def finish() -> None:
+        found = np.zeros(len(cells), bool)
+        for plate in [plate for plate in graph.plates if plate.shape == node.shape]:
+            row = np.full(graph.store.size, -1)
+            row[plate.cells[:, 0]] = np.arange(plate.rows)
+            rows = row[cells[:, 0]]
+            places = np.flatnonzero((rows >= 0) & (plate.cells[rows] == cells).all(axis=1))
+            if len(places):
+                law = replace(plate.law.take(rows[places]), censoring=None)
+                if not law.distribution.proper:
+                    raise ModelError(f"{law.distribution.name} cannot be drawn from", call.span)
+                copy = Plate(copies[places], plate.shape, law, _statement(call), observed=False)
+                graph.plates.append(copy)
+                found[places] = True
+        if not found.all():
+            raise _needs_node(call, "a whole vector")
+
+    lowering.context.postponed.append(finish)
+    replicate = View.of(graph.store, copies)
+    return lifted(operator.lt, [replicate, node]) if call.name == "p.valueM" else replicate
+
+
 _FORMS: dict[str, SpecialForm] = {
     "length": _extents,
     "dim": _extents,
     "cut": _cut,
-    "density": partial(_of_node, _density),
-    "cumulative": partial(_of_node, _cumulative),
-    "deviance": partial(_of_node, _deviance),
+    "density": partial(_of_node, density),
+    "cumulative": partial(_of_node, cumulative),
+    "deviance": partial(_of_node, deviance),
     **dict.fromkeys(["replicate.post", "replicate.prior"], _replicate),
     **dict.fromkeys(["post.p.value", "prior.p.value"], _replicate),
+    **dict.fromkeys(["replicate.postM", "p.valueM"], _replicate_vector),
 }
 
 
-def special_form(name: str) -> SpecialForm | None:
-    if name in _FORMS or name in FUNCTIONS:
+NEED_THE_GRAPH = _FORMS.keys() - {"length", "dim"}
+
+
+def special_form(name: str, context: Context) -> SpecialForm | None:
+    if name in context.functions:
+        return context.functions[name]
+    if name in _FORMS or name in FUNCTIONS.common:
         return _FORMS.get(name)
-    match = _FAMILY_CALL.fullmatch(name)
-    if match is None or f"d{match[2]}" not in BY_NAME:
-        return None
-    return partial(_of_distribution, _PREFIXES[match[1]], f"d{match[2]}")
+    return distribution_function(name, context)

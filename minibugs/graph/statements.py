@@ -95,7 +95,8 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
     graph, call = layout.graph, relation.value
     assert isinstance(call, Call)
     lowering, store = Lowering(layout.context, scope), graph.store
-    target, law = layout.target(relation, scope), lowering.law(call)
+    target = layout.target(relation, scope)
+    law = lowering.law(call, target.shape)
     entry, is_data = law.distribution, relation.target.name in graph.given
     if call.name == "dsum" and target.shape:
         target, law = _scalar_sums(relation, target, law, lowering)
@@ -110,7 +111,7 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
         if bounds.kind == "I" and _means_truncation(law, bounds, lowering):
             bounds = bounds._replace(kind="T")
         if bounds.kind == "T" or not (prior_only and is_observation):
-            law = _bounded(law, bounds, lowering)
+            law = bounded(law, bounds, lowering)
     if (computed := store.kind[target.cells] == Kind.COMPUTED).any():
         raise ModelError(
             f"{graph.names.element(int(target.cells[computed][0]))} is defined by both <- and ~",
@@ -125,6 +126,9 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
     observed = np.asarray(~unknown.any(axis=1))
     if entry.function:
         _assign(store, plate.cells[:, 0], entry.function(*law.parameters), ~observed)
+        if call.name == "dconstraint" and not is_data:
+            words = f"{relation.target.name} is not in the data, so it constrains nothing"
+            graph.note(relation.span, f"{words}; give it the value 1")
     elif entry is LOG_LIKELIHOOD:
         store.fix(plate.cells[unknown], 0.0)
         observed[:] = not prior_only
@@ -134,12 +138,21 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
         gapped = ~observed & (~unknown & (plate.cells != ZERO)).any(axis=1)
         for part in (*plate.where(~observed & ~gapped), *plate.where(gapped)):
             _pin_structural_zeros(graph, part)
-            graph.plates.append(part)
+            graph.plates += _in_parts(graph, part)
     for part in plate.where(observed):
         exact = replace(part.law, censoring=None)
         if layout.context.fractional_counts and entry in MAY_BE_FRACTIONAL:
             exact = replace(exact, fractional=True)
         graph.plates.append(replace(part, law=exact, observed=True, censored=False))
+
+
+def _in_parts(graph: Graph, plate: Plate) -> list[Plate]:
+    """An unknown array whose elements are sampled one given another gets scalar plates."""
+    if not plate.distribution.is_sequential:
+        return [plate]
+    from minibugs.graph.sequential import scalar_plates
+
+    return scalar_plates(graph, plate)
 
 
 def _scalar_sums(
@@ -170,10 +183,12 @@ def _means_truncation(law: Law, bounds: Bounds, lowering: Lowering) -> bool:
     That gives another posterior than in WinBUGS only if a bound is random.
     """
     dialect = lowering.context.dialect
+    if dialect.name == "nimble":
+        return True
     if not can_be_censored(law) or _is_random(replace(law, truncation=None, censoring=None)):
         dialect.marks.add("bugs")
         return False
-    if not _is_random(_bounded(law, bounds, lowering)):
+    if not _is_random(bounded(law, bounds, lowering)):
         return False
     dialect.record(bounds.span, dialect.name)
     return dialect.is_jags(bounds.span)
@@ -181,7 +196,8 @@ def _means_truncation(law: Law, bounds: Bounds, lowering: Lowering) -> bool:
 
 def can_be_censored(law: Law) -> bool:
     """Whether the probability of a range is known."""
-    return not law.space.rank and law.distribution.proper
+    entry = law.distribution
+    return not law.space.rank and entry.proper and (law.space.discrete or entry.tails is not None)
 
 
 def _coin_behind(plate: Plate) -> Plate:
@@ -192,7 +208,7 @@ def _coin_behind(plate: Plate) -> Plate:
     return replace(plate, cells=coins[:, None], law=Law(BERNOULLI, (p,), store, plate.rows))
 
 
-def _bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
+def bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
     ends = ((bounds.lower, -INF), (bounds.upper, INF))
     if law.space is Space.VECTOR and bounds.kind != "T":
         lower, upper = (lowering.value(end) if end else as_expr(open_end) for end, open_end in ends)
@@ -207,6 +223,9 @@ def _bounded(law: Law, bounds: Bounds, lowering: Lowering) -> Law:
     low, high = (
         lowering.scalar(end, "a bound") if end else as_expr(open_end) for end, open_end in ends
     )
+    if bounds.kind == "T" and law.distribution.proper and not can_be_censored(law):
+        hint = "add cdf <- ... to its definition"
+        raise ModelError(f"T(,) needs the cdf of {law.distribution.name}", bounds.span, hint)
     if bounds.kind == "T":
         return replace(law, truncation=narrowed(law.truncation, low, high))
     return replace(law, censoring=narrowed(law.censoring, low, high))
@@ -226,7 +245,7 @@ def _pin_structural_zeros(graph: Graph, plate: Plate) -> None:
     if law.space is Space.SIMPLEX and law.array(0).choice is None:
         alpha = law.array(0).cells()
         zero = (store.kind[alpha] == Kind.FIXED) & (store.low[alpha] == 0)
-    elif law.space is Space.ZERO_SUM:
+    elif law.space is Space.ZERO_SUM and law.distribution.name != "dcar_normal":
         pairs = FIELDS[law.distribution].neighbours(*law.parameters)
         zero[:] = np.bincount(np.append(pairs.first, pairs.second), minlength=pairs.areas) == 0
     given = store.kind[plate.cells] != Kind.UNKNOWN

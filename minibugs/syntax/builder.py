@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Token
 
@@ -12,6 +12,7 @@ from minibugs.limits import MAX_DEPTH, MAX_RANK
 from minibugs.syntax.tree import (
     Bounds,
     Call,
+    Definition,
     Expression,
     FileReference,
     Loop,
@@ -24,17 +25,31 @@ from minibugs.syntax.tree import (
 
 GROUP = "("
 """The name of the call that stands for a pair of parentheses."""
+SUBSCRIPTED = "["
+"""That of the call which applies subscripts to its first argument."""
+WHOLE_EXTENT = ","
+"""That of the call which stands for an empty one among those subscripts."""
 
 _SYNONYMS = {"|": "||", "&": "&&", "**": "^"}
 _LOOSER_THAN_COLON = {"+", "-", "*", "/", "%*%", "%%", "%/%", "<", "<=", ">", ">=", "==", "!="}
 _LONG_CHAIN = 16
 
 
+class _Linked(list[Relation]):
+    """The two relations of a ~ statement that has a link on its left."""
+
+
+class _Keyword(NamedTuple):
+    name: str
+    value: Expression
+
+
 class TreeBuilder:
-    """One method for each rule of `bugs.lark`, called with the rule's children."""
+    """One method for each rule of the grammar, called with the rule's children."""
 
     def __init__(self, source: Source) -> None:
         self.program = Program(source)
+        self._marks_outside: set[str] = set()
 
     def _span(self, first: Any, last: Any) -> Span:
         start = first.start_pos if isinstance(first, Token) else first.span.start
@@ -80,6 +95,43 @@ class TreeBuilder:
         self.program.marks.add("jags")
         self.program.data_relations += relations
 
+    def nimble_code(self, *_: Token) -> None:
+        self.program.marks.add("nimbleCode")
+
+    def inclusion(self, path: Token) -> None:
+        self.program.inclusions += (self.data_file(path),)
+
+    def parameter(self, variable: Variable, default: Expression | None) -> Any:
+        return variable, default
+
+    def parameters(self, _left: Token, *parts: Any) -> Any:
+        self._marks_outside = set(self.program.marks)
+        return parts[:-1]
+
+    def function_body(self, left: Token, *parts: Any) -> Any:
+        *statements, result, right = parts
+        if result is None:
+            hint = "end it with return(...)"
+            raise ModelError("this function gives no result", self._span(right, right), hint)
+        return self.unbraced(*statements), result
+
+    def function(self, name: Token, parameters: Any, body: Any) -> None:
+        self._define(name, parameters, *(body if isinstance(body[0], list) else ([], body)))
+
+    def distribution(self, name: Token, parameters: Any, body: list[Relation]) -> None:
+        self._define(name, parameters, body, None)
+
+    def _define(
+        self, name: Token, parameters: Any, body: list[Relation], result: Expression | None
+    ) -> None:
+        self.program.marks = self._marks_outside  # how it is written says nothing of the model
+        variables = tuple(variable for variable, _ in parameters)
+        defaults = {variable.name: value for variable, value in parameters if value is not None}
+        span = self._span(name, name)
+        self.program.definitions += (
+            Definition(str(name), variables, defaults, body, result, span),
+        )
+
     def block(self, _left: Token, *parts: Any) -> list[Relation]:
         return self.unbraced(*parts[:-1])
 
@@ -88,7 +140,7 @@ class TreeBuilder:
         last = None
         for part in parts:
             if not isinstance(part, Bounds):
-                last = part
+                last = part[-1] if isinstance(part, _Linked) else part
                 relations += part if isinstance(part, list) else [part]
             elif isinstance(last, Relation) and last.stochastic:
                 last.bounds += (part,)
@@ -109,17 +161,42 @@ class TreeBuilder:
             require_depth(len(relation.loops), loop.span)
         return body
 
-    def condition(self, keyword: Token, test: Expression, body: list[Relation]) -> list[Relation]:
-        return self.loop(keyword, None, test, body)
+    def condition(
+        self, keyword: Token, test: Expression, body: list[Relation], *otherwise: list[Relation]
+    ) -> list[Relation]:
+        relations = self.loop(keyword, None, test, body)
+        for other in otherwise:
+            self.program.marks.add("nimble")
+            relations += self.loop(keyword, None, self._call("!", [test], test.span), other)
+        return relations
 
-    def stochastic(self, target: Variable | Call, distribution: Call) -> Relation:
-        if isinstance(target, Call):
-            raise ModelError(
-                f"{target.name}() cannot stand on the left of ~",
-                target.span,
-                f"give the distribution to a new node, and write {target.span.text} <- that node",
-            )
-        return Relation(target, distribution, True, self._span(target, distribution))
+    def stochastic(self, target: Variable | Call, distribution: Call) -> Any:
+        if distribution.name in ("T", "I") and len(distribution.arguments) == 3:
+            inner, lower, upper = distribution.arguments
+            if isinstance(inner, Call):
+                bounds = Bounds("T", lower, upper, distribution.span)
+                return self._within(target, inner, bounds)
+        return self._random(target, distribution, self._span(target, distribution))
+
+    def bounded(self, target: Variable | Call, kind: Token, inner: Call, *rest: Any) -> Any:
+        """T(distribution, lower, upper)."""
+        bounds = self.bounds(kind, *rest)
+        return self._within(target, inner, bounds._replace(kind="C" if kind == "C" else "T"))
+
+    def _within(self, target: Variable | Call, distribution: Call, bounds: Bounds) -> Any:
+        self.program.marks.add("nimble")
+        return self._random(target, distribution, self._span(target, bounds), bounds)
+
+    def _random(self, target: Variable | Call, law: Call, span: Span, *bounds: Bounds) -> Any:
+        """As in NIMBLE, logit(p) ~ d gives the distribution to a node logit_p."""
+        if isinstance(target, Variable):
+            return Relation(target, law, True, span, bounds=bounds)
+        self.program.marks.add("nimble")
+        (variable,) = target.arguments
+        assert isinstance(variable, Variable)
+        linked = variable._replace(name=f"{target.name}_{variable.name}")
+        random = Relation(linked, law, True, span, bounds=bounds)
+        return _Linked([Relation(variable, linked, False, span, link=target), random])
 
     def deterministic(self, target: Variable | Call, *rest: Any) -> Relation:
         value = rest[-1]
@@ -190,7 +267,7 @@ class TreeBuilder:
         return self._call(name, [operand], self._span(operator, operand))
 
     def number(self, token: Token) -> Number:
-        return Number(float(token), self._span(token, token))
+        return Number(float(token.removesuffix("L")), self._span(token, token))
 
     def group(self, left: Token, inner: Expression, right: Token) -> Call:
         return self._call(GROUP, [inner], self._span(left, right))
@@ -199,12 +276,36 @@ class TreeBuilder:
         if not rest:
             return Variable(str(name), None, self._span(name, name))
         span = self._span(name, rest[-1])
-        if len(rest) - 1 > MAX_RANK:
-            raise ModelError(f"an array can have at most {MAX_RANK} subscripts", span)
+        _require_rank(len(rest) - 1, span)
         return Variable(str(name), rest[:-1], span, _depth(rest[:-1], span))
 
     def call(self, name: Token, *rest: Any) -> Call:
-        return self._call(name, rest[:-1], self._span(name, rest[-1]))
+        *parts, close = rest
+        arguments = [part.value if isinstance(part, _Keyword) else part for part in parts]
+        call = self._call(name, arguments, self._span(name, close))
+        keywords = tuple(part.name if isinstance(part, _Keyword) else None for part in parts)
+        return call._replace(keywords=keywords) if any(keywords) else call
+
+    def keyword(self, name: Token, value: Expression) -> _Keyword:
+        self.program.marks.add("nimble")
+        return _Keyword(str(name), value)
+
+    def part(self, call: Call, part: Token) -> Call:
+        """eigen(x)$values is a call of the function eigen$values."""
+        self.program.marks.add("nimble")
+        return call._replace(name=call.name + part, span=self._span(call, part))
+
+    def subscripted(self, base: Expression, *rest: Any) -> Call:
+        self.program.marks.add("nimble")
+        span = self._span(base, rest[-1])
+        _require_rank(len(rest) - 1, span)
+        slots = [slot or Call(WHOLE_EXTENT, (), span) for slot in rest[:-1]]
+        return self._call(SUBSCRIPTED, [base, *slots], span)
+
+
+def _require_rank(rank: int, span: Span) -> None:
+    if rank > MAX_RANK:
+        raise ModelError(f"an array can have at most {MAX_RANK} subscripts", span)
 
 
 def _is_loose(expression: Expression) -> bool:

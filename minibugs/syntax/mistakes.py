@@ -13,11 +13,14 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ARITHMETIC = ("PLUS", "MINUS", "TIMES", "OVER")
 _EXAMPLE = "a model looks like: model { theta ~ dbeta(1, 1) }"
 _LOOP = "a loop looks like: for (i in 1:N) { ... }"
+_CONDITION = "write if (test) { ... } else { ... } or, inside a formula, ifelse(test, a, b)"
 _STATEMENT = "a statement looks like: x ~ dnorm(0, 1) or y <- 2 * x"
 _OTHER_KINDS_OF_FILE = {
     r"\A\s*list\s*\(": "this looks like data; name the model first, and the data with --data",
     r"(?m)^\s*(transformed )?parameters\s*\{": "this looks like Stan, which is another language",
     r"[\"']\s*(model|data)\s*\{": "this looks like R code; keep only the text between the quotes",
+    r"\A[^{]*nimbleFunction": "write a nimbleFunction as name <- function(x) ... or, for a "
+    "distribution, as name <- distribution(x, ...) { log.density <- ... }",
 }
 _CHARACTER_HINTS = {
     "%": "comments start with #; the operators with a percent sign are %*%, %% and %/%",
@@ -47,9 +50,33 @@ class Trail:
             require_depth(len(self._open) - 1, self._span(token))
         elif token in _CLOSERS.values():
             opener = self._opener_of[len(self.tokens)] = self._open.pop()
-            ends_data = self.tokens[max(opener - 1, 0)].type == "_DATA"
-            self.is_complete = token == "}" and not self._open and not ends_data
+            self.is_complete = token == "}" and not self._open and not self._is_in_header(opener)
         self.tokens.append(token)
+
+    @property
+    def is_in_brackets(self) -> bool:
+        return bool(self._open)
+
+    def _owner(self, place: int) -> Token:
+        """The token before this one or, if that closes brackets, before those."""
+        return self.tokens[max(self._opener_of.get(place - 1, place) - 1, 0)]
+
+    def _is_in_header(self, brace: int) -> bool:
+        """Whether it opens a data block or a definition."""
+        return self._owner(brace).type in ("_DATA", "_FUNCTION", "_DISTRIBUTION")
+
+    def _misplaced_definition(self) -> ModelError | None:
+        if self._back(1) == ")" and self._owner(len(self.tokens)) in ("function", "distribution"):
+            span = self._span(self._owner(len(self.tokens)))
+            return ModelError("a definition must come before the model", span, "move it up")
+        return None
+
+    def _lacks_return(self) -> bool:
+        """Whether the text is directly in the braces of a function that has no return."""
+        if len(self._open) != 1 or self._owner(self._open[0]).type != "_FUNCTION":
+            return False
+        rest = self.source.text[self.tokens[-1].start_pos :].partition("}")[0]
+        return self.tokens[self._open[0]] == "{" and "return" not in rest
 
     def _span(self, first: Token, last: Token | None = None) -> Span:
         return Span(self.source, first.start_pos or 0, (last or first).end_pos or 0)
@@ -76,6 +103,13 @@ class Trail:
         unexpected = f"unexpected {str(token)[:30]!r}"
         if token.type != "$END" and (other_kind or not self._open):
             return ModelError(unexpected, self._span(token), other_kind or _EXAMPLE)
+        if token == "else":
+            return ModelError("this else follows no if", self._span(token), _CONDITION)
+        if error := self._misplaced_definition():
+            return error
+        if token.type != "$END" and self._lacks_return():
+            hint = "a function in braces ends with return(...), after any statements"
+            return ModelError(unexpected, self._span(token), hint)
         opener = self.tokens[self._open[-1]]
         on_later_line = (token.line or 0) > (self.tokens[-1].line or 0)
         goes_on = on_later_line and token.type in ("NAME", "FOR", "RBRACE")
@@ -109,14 +143,12 @@ class Trail:
         name, before = self.tokens[first], self.tokens[first - 1]
         span = self._span(name, self.tokens[last])
         if name == "else":
-            return ModelError("there is no else", span, "for a choice, write ifelse(test, a, b)")
+            return ModelError("this else follows no if", span, _CONDITION)
         if name.lower() in ("for", "while"):
             return ModelError("this loop cannot be read", span, _LOOP)
         if before.line == name.line and before not in ("{", "}", ";"):
             if name in ("T", "C", "I"):
                 hint = f"bounds go in round brackets, as in {name}(0,)"
-            elif name == "L":
-                hint = "write a whole number without R's L"
             else:
                 hint = "an operator such as * is missing before it"
             return ModelError(f"unexpected {span.text!r}", span, hint)
@@ -128,6 +160,8 @@ class Trail:
         previous, owner = self._back(1), self.tokens[max(self._open[-1] - 1, 0)]
         if self.source.text.startswith("//", token.start_pos) or previous + token == "//":
             return "comments start with #"
+        if token.type == "PART":
+            return _CHARACTER_HINTS["$"]
         if token.type == "STRING":
             return _CHARACTER_HINTS['"']
         if owner.lower() in ("for", "while") and opener == "(":
@@ -151,7 +185,7 @@ class Trail:
                 f"the {opener} on line {opener.line} must first be closed with {_CLOSERS[opener]}"
             )
         if token == "[":
-            return "only a name takes subscripts, and all in one pair of brackets, as in x[i, j]"
+            return "subscripts go in one pair of brackets, as in x[i, j]"
         if "TILDE" in expected:
             return "a node is followed by ~ and its distribution, or by <- and its value"
         if opener != "{":
@@ -166,7 +200,7 @@ class Trail:
         if token.type in _ARITHMETIC:
             return "the left side is one node, with at most a link such as logit(p[i]) around it"
         if token == "=":
-            return "arguments go by position, without names; a test for equality is =="
+            return "a test for equality is =="
         if token == "<-":
             return "to compare with a negative number, leave a space: x < -1"
         return f"a comma, an operator or {_CLOSERS[opener]} is missing before it"

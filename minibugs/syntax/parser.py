@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -23,6 +24,12 @@ _TYPOGRAPHY = str.maketrans(
 )
 _COMMENT = re.compile(r"#.*|/\*(?s:.*?)(\*/|\Z)")
 _STATEMENT = r"(?P<start>for\s*\(|[\w.]+(\([^\n~<]*\)|\[[^\n~<]*\])?\s*(~|<[ \t]*-))"
+_WORDS_OF_THE_HEADER = ("_MODEL", "_CONST", "_VAR", "_DATA", "_INITS")
+_NIMBLE_CODE = r"(?m)^[ \t]*+(?P<start>([\w.]++\s*+(<-|=)\s*+)?(nimble::)?nimbleCode)\s*\("
+_MODEL_BLOCK = r"(?im)^[ \t]*+(?P<start>model)\s*+\{"
+_DEFINITION = r"[\w.]++\s*+(<-|=)\s*+(function|distribution)\s*+\(\s*+[^\s)]"
+_NOT_A_SCRIPT = rf"""\A\s*+({_DEFINITION}|include\s*+["'])|\bmodel\s*+\{{"""
+"""Text above a nimbleCode that starts with a definition is read, and so is an earlier model."""
 _builder: ContextVar[TreeBuilder] = ContextVar("builder")
 
 
@@ -37,18 +44,34 @@ class _ToCurrentBuilder:
 
 
 @cache
-def _lark() -> Lark:
-    grammar = (bundled("grammar") / "bugs.lark").read_text(encoding="utf-8")
+def _lark(*files: str) -> Lark:
+    grammar = "".join((bundled("grammar") / file).read_text(encoding="utf-8") for file in files)
     return Lark(grammar, parser="lalr", transformer=_ToCurrentBuilder())
 
 
 def parse(source: Source) -> Program:
-    """Reads up to the model's closing brace, since published files go on with data and prose."""
+    """Reads up to the model's closing brace, since published files go on with data and prose.
+
+    The files that it includes are not read; `minibugs.syntax.inclusion` does that.
+    """
+    text = source.text.translate(_TYPOGRAPHY)
+    if "nimbleCode" not in text:
+        with suppress(ModelError):
+            return _parsed(_lark("bugs.lark"), source, text)
+    text, notes = _without_script(source, text)
+    program = _parsed(_lark("bugs.lark", "extensions.lark"), source, text)
+    program.notes += notes
+    return program
+
+
+def _parsed(lark: Lark, source: Source, text: str) -> Program:
     _builder.set(TreeBuilder(source))
-    parser: Any = _lark().parse_interactive(source.text.translate(_TYPOGRAPHY))
+    parser: Any = lark.parse_interactive(text)
     trail = Trail(source)
     try:
         for token in parser.lexer_thread.lex(parser.parser_state):
+            if trail.is_in_brackets and token.type in _WORDS_OF_THE_HEADER:
+                token = token.update(type="NAME")  # the lexer expects them after any expression
             parser.feed_token(token)
             trail.add(token)
             if trail.is_complete:
@@ -63,6 +86,23 @@ def parse(source: Source) -> Program:
     return program
 
 
+def _blank(found: re.Match[str]) -> str:
+    return re.sub(r".", " ", found[0])
+
+
+def _without_script(source: Source, text: str) -> tuple[str, list[str]]:
+    """Blanks out the R code above a nimbleCode, and gives any note on that."""
+    plain = _COMMENT.sub(_blank, text)
+    if not (start := re.search(_NIMBLE_CODE, plain)):
+        return text, []
+    above = re.sub(r"\b(library|require)\([^()]*\)", _blank, plain[: start.start()])
+    if re.search(_NOT_A_SCRIPT, above):
+        return above + text[start.start() :], []
+    where = Span(source, start.start(), start.end())
+    notes = [f"{where}: the R code above the model is not read"] if above.strip() else []
+    return re.sub(r".", " ", above) + text[start.start() :], notes
+
+
 def _check_appendix(program: Program) -> None:
     """Nothing that belongs to the model may be passed over in silence."""
     source, end = program.source, program.appendix
@@ -73,6 +113,8 @@ def _check_appendix(program: Program) -> None:
         return Span(source, end + found.start("start"), end + found.end("start"))
 
     stray = re.match(r"[\s;}]*+" + _STATEMENT, rest)
+    if stray and re.match(_DEFINITION, rest[stray.start("start") :]):
+        raise ModelError("a definition must come before the model", span_of(stray), "move it up")
     if not stray and rest.count("}") > rest.count("{"):
         stray = re.search(r"(?m)^[ \t]*+" + _STATEMENT, rest[: rest.rfind("}")])
     if stray:
@@ -83,7 +125,8 @@ def _check_appendix(program: Program) -> None:
         )
     if block := re.search(r"(?m)^[ \t]*+(?P<start>data)\s*+\{", rest):
         raise ModelError("a data block must come before the model", span_of(block), "move it up")
-    if other := re.search(r"(?im)^[ \t]*+(?P<start>model)\s*+\{", rest):
+    second = _NIMBLE_CODE if "nimbleCode" in program.marks else _MODEL_BLOCK
+    if other := re.search(second, rest):
         program.notes.append(f"{span_of(other)}: only the first model in the file is read")
 
 

@@ -32,6 +32,8 @@ class Call(NamedTuple):
     arguments: tuple[Expression, ...]
     span: Span
     depth: int = 0
+    keywords: tuple[str | None, ...] = ()
+    """The name of each argument, if any has one."""
 
 
 class Range(NamedTuple):
@@ -111,6 +113,19 @@ class FileReference(NamedTuple):
     span: Span
 
 
+class Definition(NamedTuple):
+    """A function or distribution of the user's own."""
+
+    name: str
+    parameters: tuple[Variable, ...]
+    """For a distribution, the first is its value. Empty subscripts mark an array."""
+    defaults: dict[str, Expression]
+    body: list[Relation]
+    result: Expression | None
+    """What a function gives. A distribution has none."""
+    span: Span
+
+
 @dataclass
 class Program:
     source: Source
@@ -121,10 +136,16 @@ class Program:
     data_files: list[FileReference] = field(default_factory=list)
     inits_files: list[FileReference] = field(default_factory=list)
     marks: set[str] = field(default_factory=set)
-    """The dialects ("bugs", "jags") of which the text uses some exclusive syntax."""
+    """The dialects ("bugs", "jags", "nimble") of which the text uses some exclusive syntax, and
+    "nimbleCode" if it has that word."""
     appendix: int = 0
     """Where the text after the model's closing brace starts."""
     notes: list[str] = field(default_factory=list)
+    definitions: tuple[Definition, ...] = ()
+    inclusions: tuple[FileReference, ...] = ()
+    """The include statements of this text."""
+    included: tuple[tuple[str, Source], ...] = ()
+    """Every file that was included, with its path from the model's folder."""
 
     @cached_property
     def names(self) -> set[str]:

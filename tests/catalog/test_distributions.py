@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from evaluators import Bench
 from oracles import assert_alike, assert_follows, is_discrete, log_density, log_tails
+from rarer_cases import RARER_NAMES
 from scipy import special, stats
 
 from minibugs.algebra.calculus import adjoints
@@ -17,7 +18,7 @@ from minibugs.algebra.expr import as_expr, const
 from minibugs.algebra.indexing import join
 from minibugs.algebra.views import View
 from minibugs.catalog.distribution import Space
-from minibugs.catalog.distributions import ALL, BY_NAME
+from minibugs.catalog.distributions import BY_NAME
 from minibugs.catalog.law import Law
 
 DRAWS = 12_000
@@ -224,7 +225,8 @@ def central_points(case):
 
 def test_every_entry_has_a_case():
     tested = {case.entry for case in SCALARS + ARRAYS} | {BY_NAME[row[0]][0] for row in ODDITIES}
-    assert [entry.name for entry in ALL if entry not in tested] == []
+    tested |= {entry for name in RARER_NAMES for entry in BY_NAME[name]}
+    assert [entry.name for entry in BY_NAME.entries if entry not in tested] == []
 
 
 @pytest.mark.parametrize("fixed", [True, False], ids=["fixed", "random"])

@@ -176,7 +176,7 @@ def test_every_function_has_a_case():
     used = {
         token for formula in TABLE for token in re.findall(r"[\w.]+(?=\()|[^\w\s(),]+", formula)
     }
-    entries = itertools.chain(*FUNCTIONS.values())
+    entries = itertools.chain(*FUNCTIONS.common.values())
     assert [entry.names for entry in entries if not used & set(entry.names)] == []
 
 
