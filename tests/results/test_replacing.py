@@ -1,5 +1,6 @@
 """Writing over a file: its permissions and links, files in use, and writers that were killed."""
 
+import ctypes
 import errno
 import os
 import stat
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from minibugs import UsageError
-from minibugs.results import files
+from minibugs.results import files, permissions
 from minibugs.results.files import replacing, require_writable, write_text
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes or links")
@@ -52,6 +53,19 @@ def test_a_replaced_file_keeps_its_owner_and_group(old):
     os.chown(old, 1234, 5678)
     write_text(old, "new")
     assert (old.stat().st_uid, old.stat().st_gid) == (1234, 5678)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="needs Windows's access lists")
+def test_a_replaced_file_keeps_its_access_list(old):
+    security, everyone = ctypes.WinDLL("advapi32"), ctypes.c_void_p()
+    usual = permissions._access_list(old)
+    assert security.ConvertStringSecurityDescriptorToSecurityDescriptorW(
+        "D:P(A;;FA;;;WD)", 1, ctypes.byref(everyone), None
+    )
+    assert security.SetFileSecurityW(str(old), 4, everyone)
+    chosen = permissions._access_list(old)
+    write_text(old, "new")
+    assert permissions._access_list(old) == chosen != usual
 
 
 @posix_only
