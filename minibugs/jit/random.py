@@ -33,6 +33,11 @@ def uniform(state: Array) -> Value:
     return _fraction(bits(state))
 
 
+def below(state: Array, count: Value) -> Value:
+    """An integer from 0 to count - 1."""
+    return (uniform(state) * count.to(REAL)).to(INT)
+
+
 @cache
 def _ziggurat_edges() -> list[float]:
     height = math.exp(-0.5 * _TAIL_START**2)

@@ -18,7 +18,7 @@ from minibugs.graph.model import Graph, Plate
 from minibugs.mcmc import tuning
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.updates.base import Update
-from minibugs.structure.sums import FixedSum
+from minibugs.structure.lattice import Move
 from minibugs.structure.target import Target, has_parents
 
 
@@ -45,11 +45,10 @@ class Draft:
     updates: list[Update] = field(default_factory=list)
     density: LogDensity | None = None
     """That of the unknowns which move along the gradient."""
-    sums: list[FixedSum] = field(default_factory=list)
+    exchanged: list[tuple[Ints, list[Move] | None]] = field(default_factory=list)
+    """Lines of cells under fixed sums, with their moves if they are counts."""
     forced: list[Ints] = field(default_factory=list)
     """Unknowns that have only one possible value."""
-    determined: list[Ints] = field(default_factory=list)
-    """Those of them that need no update, since their start has that value."""
     rivals: list[Strategy] = field(default_factory=list)
     """Plans that may well mix better."""
 
@@ -59,7 +58,7 @@ class Draft:
 
     @property
     def assigned(self) -> Ints:
-        return join([*self.determined, *(update.cells for update in self.updates)])
+        return join(update.cells for update in self.updates)
 
     @property
     def excluded(self) -> Ints:
@@ -104,10 +103,6 @@ class Plan:
     def removed(self) -> list[Removed]:
         return [each for stage in self.stages for each in stage.removed]
 
-    @property
-    def sums(self) -> list[FixedSum]:
-        return [each for stage in self.stages for each in stage.sums]
-
     @cached_property
     def forced(self) -> Ints:
         """Unknowns that have only one possible value, such as the last free share of a simplex."""
@@ -138,8 +133,8 @@ class Plan:
     @cached_property
     def state(self) -> Ints:
         """The unknowns that a chain carries from sweep to sweep."""
-        determined = (cells for stage in self.stages for cells in stage.determined)
-        return np.unique(join([*determined, *(update.cells for update in self.sweep)]))
+        cells = np.unique(join(update.cells for update in self.sweep))
+        return cells[cells < self.graph.store.size]
 
     @cached_property
     def parameters(self) -> Ints:

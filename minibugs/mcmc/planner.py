@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from minibugs.algebra.indexing import join
+from minibugs.algebra.schedule import schedule
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.mcmc.first_plan import suggested_strategy
 from minibugs.mcmc.options import Strategy
@@ -76,6 +77,8 @@ def make_plan(
 
     if with_jumps:
         stages[0].updates = [_with_jumps(update, stages[0], full) for update in stages[0].updates]
+    for draft in stages if cuts else ():
+        _draw_back_for_cuts(draft, cuts)
     copies: list[Update] = [DirectDraw(cut.cells, cut.law, "copied through cut()") for cut in cuts]
     sweep = [*stages[0].updates, *copies]
     for number, draft in enumerate(stages[1:]):
@@ -89,7 +92,7 @@ def make_plan(
 
 def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     draft.reserved = join([draft.mutual])
-    constraints.reserve_sums(draft)
+    constraints.solve_sums(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
@@ -110,6 +113,15 @@ def rewrite(draft: Draft) -> None:
         before = len(draft.removed)
         REWRITES[turn % len(REWRITES)](draft)
         unchanged, turn = unchanged + 1 if len(draft.removed) == before else 1, turn + 1
+
+
+def _draw_back_for_cuts(draft: Draft, cuts: list[Plate]) -> None:
+    """If a cut copies an unknown that was removed, each sweep must give that a value."""
+    read = join(link.cells() for cut in cuts for link in cut.links)
+    is_read = schedule(draft.store, read).upstream(draft.store.mask(read))
+    if any(is_read[each.cells].any() for each in draft.removed):
+        draft.updates += [each.make() for each in reversed(draft.removed)]
+        draft.removed = []
 
 
 def _with_jumps(update: Update, draft: Draft, full: Target) -> Update:

@@ -1,4 +1,4 @@
-"""Unknowns whose sum is fixed: the terms of an observed dsum, and the counts of a dmulti."""
+"""Unknowns whose sums are fixed, by an observed dsum or by a dmulti, as linear equations."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, take
-from minibugs.algebra.indexing import Ints, join, split_rows
-from minibugs.algebra.nodes import links_of
-from minibugs.algebra.store import Kind
+from minibugs.algebra.expr import Expr
+from minibugs.algebra.flow import connected_labels
+from minibugs.algebra.indexing import Floats, Ints, Mask, expand, group_rows, split_rows
+from minibugs.algebra.linear import Combinations, combinations_of, one_after_another
+from minibugs.algebra.schedule import schedule
+from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import View
 from minibugs.catalog.discrete import SUM
 from minibugs.catalog.distribution import Space
@@ -17,49 +19,111 @@ from minibugs.errors import ModelError
 from minibugs.graph.model import Plate
 from minibugs.structure.target import Target
 
+_MOST_ENTRIES = 20_000_000
+"""Of the matrix of one system, which is solved as a dense one."""
+
 
 class FixedSum(NamedTuple):
-    """Each line of cells adds up to its row of `total`."""
+    """Separate systems of equations with one matrix: it takes each line to its line of totals.
+
+    A system's unknowns are all whole or all real. Its totals may depend on other unknowns.
+    """
 
     lines: Ints
-    total: Expr
+    matrix: Floats
+    totals: Ints
+    plate: Plate
+    """One of the statements that it comes from."""
 
 
 def fixed_sums(target: Target) -> list[FixedSum]:
-    store, found = target.store, []
-    for plate in target.plates:
-        if plate.distribution is SUM:
-            terms, total = plate.law.array(0), plate.value()
-        elif plate.law.space is Space.COUNTS and not plate.observed:
-            terms, total = View.of(store, plate.cells), plate.law.scalar(1)
-        else:
-            continue
-        assert isinstance(total, Expr)
-        cells = terms.cells()
-        read = join(link.cells() for link in links_of([total], plate.rows))
-        if (store.kind[cells] == Kind.COMPUTED).any() or (store.kind[read] > Kind.INPUT).any():
-            raise _unsupported(
-                plate, "its terms must be random nodes or data, and its total must be data"
-            )
-        unknown = store.kind[cells] == Kind.UNKNOWN
-        for rows in split_rows(unknown.sum(axis=1)):
-            lines = cells[rows][unknown[rows]].reshape(len(rows), -1)
-            if lines.size:
-                given = np.where(unknown[rows], store.constant(0.0), cells[rows])
-                rest = sum(
-                    (store.read(column) for column in given.T), start=-take([total], rows)[0]
-                )
-                found.append(FixedSum(lines, -rest))
-                if len({store.facts(column).whole for column in lines.T}) > 1:
-                    raise _unsupported(plate, "its terms must be all discrete or all continuous")
-        if len(set(everything := join(each.lines for each in found).tolist())) < len(everything):
-            raise _unsupported(plate, "an unknown can be a term of only one sum")
+    store = target.store
+    plates = [
+        plate
+        for plate in target.plates
+        if plate.distribution is SUM or (plate.law.space is Space.COUNTS and not plate.observed)
+    ]
+    if not plates:
+        return []
+    equations = one_after_another([combinations_of(store, _excess(p), p.rows) for p in plates])
+    owners = [plate for plate in plates for _ in range(plate.rows)]
+    is_solvable = _solvable_entries(target, equations)
+    is_random = ~is_solvable & are_random(store, equations.cell)
+    is_real = ~store.is_whole(equations.cell)
+    is_unmet = equations.has(is_random) & ~equations.has(is_solvable)
+    is_unmet |= equations.has(is_random & is_real) & ~equations.has(is_solvable & is_real)
+    if is_unmet.any():
+        raise unsupported(
+            owners[is_unmet.argmax()],
+            "one term must be a random node that enters only by addition, and is continuous if "
+            "any is",
+        )
+    rest = equations.entries(~is_solvable)
+    totals = rest._replace(slope=-rest.slope).as_cells(store)
+    return _systems(equations.entries(is_solvable), totals, owners)
+
+
+def _excess(plate: Plate) -> Expr:
+    """The sum of the terms less the total, which must be zero."""
+    terms, total = plate.value(), plate.law.parameters[-1]
+    if plate.distribution is SUM:
+        terms, total = total, terms
+    assert isinstance(terms, View) and isinstance(total, Expr)
+    return terms.reduce("add") - total
+
+
+def are_random(store: Store, cells: Ints) -> Mask:
+    """Which of the cells depend on an unknown."""
+    return np.asarray(schedule(store, cells).downstream(store.of_kind(Kind.UNKNOWN))[cells])
+
+
+def _solvable_entries(target: Target, equations: Combinations) -> Mask:
+    """Those of unknowns that enter all the equations linearly. A whole number cannot make up for
+    a change in a real one, so beside one it counts as part of the total."""
+    store, cell = target.store, equations.cell
+    spaces = Space.REAL, Space.WHOLE, Space.VECTOR, Space.COUNTS
+    is_free = store.mask(target.unknowns(p for p in target.priors if p.law.space in spaces))
+    curved = cell[store.kind[cell] == Kind.COMPUTED]
+    is_linear = (is_free & ~schedule(store, curved).upstream(store.mask(curved)))[cell]
+    is_real = ~store.is_whole(cell)
+    return np.asarray(is_linear & (is_real | ~equations.has(is_linear & is_real)[equations.row]))
+
+
+def _places(labels: Ints) -> tuple[Ints, Ints]:
+    """Each item's place among those with its label, and how many those are."""
+    counts, places = np.bincount(labels), np.empty(len(labels), np.int64)
+    places[np.argsort(labels, kind="stable")] = expand(counts)[1]
+    return places, counts[labels]
+
+
+def _systems(equations: Combinations, totals: Ints, owners: list[Plate]) -> list[FixedSum]:
+    """Splits the equations into independent systems, and groups those with equal matrices."""
+    if not len(equations.row):
+        return []
+    rows, row = np.unique(equations.row, return_inverse=True)
+    cells, column = np.unique(equations.cell, return_inverse=True)
+    labels = connected_labels(len(rows) + len(cells), row, len(rows) + column)
+    (i, heights), (j, widths) = _places(labels[: len(rows)]), _places(labels[len(rows) :])
+    found = []
+    for entries in split_rows(group_rows([heights[row], widths[column]], len(row))[1]):
+        r, c = row[entries], column[entries]
+        first, system = group_rows([labels[r]], len(entries))
+        count, height, width = len(first), heights[r[0]], widths[c[0]]
+        if height * width > _MOST_ENTRIES:
+            raise unsupported(owners[rows[r[0]]], f"it links {height:,} sums of {width:,} terms")
+        matrices = np.zeros((count, height, width))
+        lines, sides = np.zeros((count, width), np.int64), np.zeros((count, height), np.int64)
+        matrices[system, i[r], j[c]] = equations.slope[entries]
+        lines[system, j[c]], sides[system, i[r]] = cells[c], rows[r]
+        for alike in split_rows(group_rows(matrices.reshape(count, -1).T, count)[1]):
+            owner = owners[sides[alike[0], 0]]
+            found.append(FixedSum(lines[alike], matrices[alike[0]], totals[sides[alike]], owner))
     return found
 
 
-def _unsupported(plate: Plate, rule: str) -> ModelError:
+def unsupported(plate: Plate, reason: str) -> ModelError:
     return ModelError(
-        f"this {plate.distribution.name} cannot be sampled: {rule}",
+        f"this {plate.distribution.name} cannot be sampled: {reason}",
         plate.relation.span,
         "define one of the terms with <- as the total less the others",
     )

@@ -58,7 +58,7 @@ CASES = [
     (VECTORS, "slice", "slice sampling"),
     (MIXTURE, "slice", "enumeration of its values"),
     (LARGE_COUNT, "slice", "discrete slice sampling"),
-    (SUM, "slice", "slice sampling of pairs that keep their sum"),
+    (SUM, "slice", "slice sampling of counts that keep their sums"),
 ]
 NAMES = {text: name.lower() for name, text in globals().items() if isinstance(text, str)}
 

@@ -10,7 +10,6 @@ from minibugs.algebra.expr import Expr, as_expr
 from minibugs.algebra.facts import POSITIVE
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.ops import exp, floor, ilogit, maximum, minimum, select
-from minibugs.algebra.schedule import values_at
 from minibugs.algebra.store import Kind, set_values
 from minibugs.algebra.views import Value, View, elementwise
 from minibugs.catalog.distribution import INF, Space, uniform
@@ -18,6 +17,7 @@ from minibugs.catalog.law import Law
 from minibugs.codegen.runner import Runner
 from minibugs.graph.forward import assignment, redefine
 from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.mcmc.starts.balancing import Balancer
 from minibugs.structure.sums import FixedSum
 from minibugs.structure.target import Target
 
@@ -86,9 +86,12 @@ class Guesser:
 
     def __init__(self, graph: Graph, target: Target, given: Ints, sums: list[FixedSum]) -> None:
         """The `given` cells take values from outside."""
-        self.graph, self.sums, self.given = graph, sums, given
+        self.graph, self.given = graph, given
         store, plates = target.store.copy(), target.priors
-        self.store, self._sums_store = store, target.store
+        self.store = store
+        # A total of real terms may read whole ones, so those come first.
+        ordered = sorted(sums, key=lambda each: not store.facts(each.lines).whole)
+        self._balancers = [Balancer(target, each, given) for each in ordered]
         self._spread = store.variables(1, POSITIVE)
         spread, cyclic = store.read(self._spread), store.mask(graph.mutual)
         self.cells = graph.unknowns(plates)
@@ -124,24 +127,7 @@ class Guesser:
         set_values(memory, self.given, values)
         self._runner.run(memory, rng)
         set_values(memory, self.cells, memory[0, self.cells])
-        for lines, total in self.sums:
-            self._meet_sum(
-                memory, lines, values_at(self._sums_store, [total], len(lines), memory)[0]
-            )
-        return memory[:, : self.graph.store.size]
-
-    def _meet_sum(self, memory: Floats, lines: Ints, total: Floats) -> None:
-        """Spreads the shortfall over the terms, as evenly as their bounds allow."""
-        store, x = self.graph.store, np.nan_to_num(memory[0, lines])
-        low, high, whole = store.low[lines], store.high[lines], store.facts(lines).whole
-        for last_round in (False, True):
-            for k in range(lines.shape[1]):
-                share = (total - x.sum(axis=1)) / (1 if last_round else lines.shape[1] - k)
-                moved = np.clip(
-                    x[:, k] + (np.round(share) if whole else share), low[:, k], high[:, k]
-                )
-                at_bound = (moved == low[:, k]) | (moved == high[:, k])
-                x[:, k] = (
-                    moved if whole else np.where(at_bound, moved + 1e-3 * (x[:, k] - moved), moved)
-                )
-        set_values(memory, lines, x)
+        memory = memory[:, : self.graph.store.size]
+        for balancer in self._balancers:
+            balancer.balance(memory)
+        return memory

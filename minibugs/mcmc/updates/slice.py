@@ -14,7 +14,7 @@ from minibugs.codegen.unit import Frame, Memory, Table, Unit
 from minibugs.jit import random
 from minibugs.jit.control import call, function, give, leave, loop, repeat, when
 from minibugs.jit.maths import floor, log, log1p
-from minibugs.jit.values import REAL, Array, Value, Var, maximum, select
+from minibugs.jit.values import Array, Value, Var, maximum, select
 from minibugs.mcmc.updates.base import Update, Window
 from minibugs.mcmc.updates.conditional import Conditional
 
@@ -91,6 +91,10 @@ class SliceUpdate(Update):
     def place(self, frame: Frame, element: Value, x: Value) -> None:
         """Sets the cells for a position, or gives minus infinity if that is out of bounds."""
 
+    def log_density(self, frame: Frame, element: Value, x: Value) -> Value:
+        """Of a position that has been placed."""
+        return self.conditional.write(frame, element)
+
     def declare(self, unit: Unit) -> None:
         self._point, self._rate, self._widths = (
             unit.reserve(1),
@@ -101,8 +105,9 @@ class SliceUpdate(Update):
         self.tuning = np.append(self.widths, self._rate)
 
         def density(frame: Frame, element: Value) -> Value:
-            self.place(frame, element, frame.at(self._point)[0])
-            return self.conditional.write(frame, element)
+            x = frame.at(self._point)[0]
+            self.place(frame, element, x)
+            return self.log_density(frame, element, x)
 
         self._density = unit.define(density)
 
@@ -164,52 +169,3 @@ class WholeSlice(SliceUpdate):
         with when(~((floor(x) >= low) & (floor(x) <= high))):
             give(-math.inf)
         frame.memory[frame.integers(self.cells)[element]] = floor(x)
-
-
-class Exchange(SliceUpdate):
-    """Moves an amount between two random cells of a line whose sum is fixed."""
-
-    title = "slice sampling of pairs that keep their sum"
-
-    def __init__(self, conditional: Conditional, lines: Ints) -> None:
-        super().__init__(conditional)
-        self.lines, self.cells = lines, lines.ravel()
-        self.facts = conditional.store.facts(lines)
-        self.least_width = 2.0 * self.facts.whole
-        self.cost *= lines.shape[1]
-
-    def declare(self, unit: Unit) -> None:
-        self._pair = unit.reserve(4)  # the two places in `lines`, then the cells' values
-        super().declare(unit)
-
-    def write(self, frame: Frame) -> None:
-        with loop(frame.integer(self.lines.shape[1] - 1)):
-            super().write(frame)
-
-    def begin(self, frame: Frame, element: Value) -> Value:
-        size, pair = frame.real(self.lines.shape[1]), frame.at(self._pair)
-        first = floor(size * random.uniform(frame.generator))
-        second = floor((size - 1) * random.uniform(frame.generator))
-        for k, position in enumerate((first, second + (second >= first).to(REAL))):
-            pair[k] = place = element.to(REAL) * size + position
-            pair[2 + k] = frame.memory[frame.integers(self.lines)[place.to(element.kind)]]
-        return random.uniform(frame.generator) * float(self.facts.whole)
-
-    def place(self, frame: Frame, element: Value, x: Value) -> None:
-        store, pair = self.conditional.store, frame.at(self._pair)
-        amount = floor(x) if self.facts.whole else x
-        moves = [
-            (pair[k].to(element.kind), pair[2 + k] + sign * amount)
-            for k, sign in enumerate((1, -1))
-        ]
-        low, high = (frame.numbers(bound[self.lines]) for bound in (store.low, store.high))
-        for place, new in moves:
-            with when(~((new >= low[place]) & (new <= high[place]))):
-                give(-math.inf)
-        for place, new in moves:
-            store_natural(
-                frame,
-                frame.integers(self.lines)[place],
-                new,
-                max(store.facts(cells).logs for cells in self.lines.T),
-            )
