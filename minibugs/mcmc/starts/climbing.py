@@ -49,7 +49,9 @@ def evaluations_for(size: int) -> int:
 
 
 @np.errstate(all="ignore")
-def climb(objective: Objective, starts: Floats, moving: Mask, longest: Floats) -> Maxima:
+def climb(
+    objective: Objective, starts: Floats, moving: Mask, longest: Floats, steps: int = MOST_STEPS
+) -> Maxima:
     """Moves the `moving` coordinates, each by no more than its `longest` step at a time.
 
     The Hessian's eigenvalues are taken by their size, so that every step goes uphill (Dauphin et
@@ -60,7 +62,7 @@ def climb(objective: Objective, starts: Floats, moving: Mask, longest: Floats) -
     widths = 1e-2 * (1 + np.abs(points[:, moving]))
     sds, log_volumes, lengths = np.zeros(points.shape), np.zeros(count), np.ones(count)
     has_converged, active = np.full(count, not moving.any()), np.flatnonzero(np.isfinite(heights))
-    for step in range(MOST_STEPS if moving.any() else 0):
+    for step in range(steps if moving.any() else 0):
         if not len(active):
             break
         newton = _newton(objective, points[active], slopes[active], moving, widths[active])

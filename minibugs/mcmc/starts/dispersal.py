@@ -6,7 +6,7 @@ may be in any other. So half of the values are uniform in the log of their size.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +25,8 @@ parameter smaller or larger."""
 _FLAT_RANGE = 1e4
 """What stands for the range of an improper prior."""
 _PRIOR_DRAWS = 256
+_RATES = (0.3, 100.0)
+"""Times the range of a covariate: from a curve that hardly bends, to 16 cycles or a sharp rise."""
 
 
 class Dispersal:
@@ -75,6 +77,23 @@ class Dispersal:
         ]
         # The square root favours the larger sizes, where more parameters are.
         return np.where(by_size, self._of_sizes(self._rng.random(shape) ** 0.5), drawn)
+
+    def in_proportion(self, count: int, covariates: Mapping[int, Floats]) -> Floats:
+        """Values in which those cells that meet covariates are, if their priors allow it, places
+        among them, widths, rates or pure numbers. The other cells are NaN."""
+        rng, values = self._rng, np.full((count, len(self.cells)), np.nan)
+        for k in np.flatnonzero(np.isin(self.cells, list(covariates))):
+            x = covariates[int(self.cells[k])]
+            x = np.append(x[np.isfinite(x)], 0 if len(x) < 2 else [])
+            span, sizes = np.ptp(x) or 1.0, np.exp(rng.uniform(*np.log(_RATES), (3, count)))
+            places = rng.choice(x, count) + rng.normal(0, span / len(x), count)
+            kinds = np.array([places, span / sizes[0], sizes[1] / span, np.sqrt(sizes[2]) / 2])
+            options = np.concatenate([kinds, -kinds])
+            is_possible = (options > self.low[k]) & (options < self.high[k])
+            is_possible &= np.abs(options - self._anchor[k]) < 3 * self._reach[k]
+            chosen = np.argmax(is_possible * rng.random(options.shape), axis=0), np.arange(count)
+            values[:, k] = np.where(is_possible[chosen], options[chosen], np.nan)
+        return values
 
     def extremes(self) -> Floats:
         """Two rows: values near the anchor, and far from it, that the priors allow."""

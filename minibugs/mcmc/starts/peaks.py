@@ -16,12 +16,15 @@ from minibugs.density.log_density import LogDensity
 from minibugs.mcmc.plan import leading_parameters
 from minibugs.mcmc.starts.climbing import Maxima, climb, distinct, evaluations_for
 from minibugs.mcmc.starts.dispersal import Dispersal
+from minibugs.structure.curves import shape_parameters
 from minibugs.structure.smoothness import in_step_functions
 from minibugs.structure.target import Target
 
 _MOST_COORDINATES = 30
 """A Newton step takes a gradient for each."""
 _FEWEST_STARTS, _MOST_STARTS = 3, 96
+_SHAPES_FOR_A_CLIMB, _PROFILING_STEPS = 3, 8
+"""Newton's method needs few steps for parameters that enter linearly."""
 _LONGEST_STEP = 2.0
 """On a log or logit scale, where the density soon flattens out."""
 _LEAST_RISE = 1e-3
@@ -72,6 +75,8 @@ class PeakSearch:
         self._longest = np.where(is_unbounded, np.inf, _LONGEST_STEP)
         self._dispersal = Dispersal(target, self._owner[self._owner >= 0], rng)
         self._dispersed = places_of(self._dispersal.cells, self._owner)
+        self._covariates = shape_parameters(target)
+        self._is_shape = np.isin(self._owner, list(self._covariates))
 
     @property
     def is_complete(self) -> bool:
@@ -94,13 +99,16 @@ class PeakSearch:
         """In the columns of the density's `slots`."""
         return self.density.constrain(self.memory, self._full(points))
 
-    def _far_flung(self, count: int) -> Floats:
+    def _far_flung(self, count: int, in_proportion: float = 0.5) -> Floats:
+        """In that share of the points, the shapes of curves are in proportion to the covariates."""
         slots = self.density.slots
         columns = places_of(self._dispersal.cells, slots.cells)
         points = self._base[self.places] + self._rng.normal(size=(count, len(self.places)))
         for rows in np.array_split(np.arange(count), 1 + count * len(slots) // 1_000_000):
             values = np.tile(self._state[: len(slots.cells)], (len(rows), 1))
-            values[:, columns] = self._dispersal.values(len(rows))
+            suited = self._dispersal.in_proportion(len(rows), self._covariates)
+            is_used = ~np.isnan(suited) & (self._rng.random((len(rows), 1)) < in_proportion)
+            values[:, columns] = np.where(is_used, suited, self._dispersal.values(len(rows)))
             found = self.density.unconstrain(self.memory, slots.with_logs(values))
             points[np.ix_(rows, self._dispersed)] = found[:, self.places[self._dispersed]]
         return np.asarray(points)
@@ -113,6 +121,8 @@ class PeakSearch:
         # Some coordinates start near the ordinary guess, which suits most parameters.
         is_ordinary = self._rng.random(starts.shape) < np.linspace(1, -1, count)[:, None]
         starts = np.where(is_ordinary, self._base[self.places], starts)
+        if self._is_shape.any():
+            starts = np.vstack([starts[::2], self._profiled(count)])
         found, scanned = self._climbed(starts), list[bytes]()
         grid = self._far_flung(int(np.clip(evaluations / 8 / size, 16, _SCAN_POINTS)))
         for _ in range(_SCANS):
@@ -130,6 +140,19 @@ class PeakSearch:
             if found.heights.max() < best.heights[0] + 1:
                 break
         return distinct(found)
+
+    def _profiled(self, count: int) -> Floats:
+        """The best of many shapes, each with the other parameters fitted to it.
+
+        From a wrong amplitude, the quickest way up is to flatten the curve, and that is a plateau.
+        """
+        starts = self._far_flung(_SHAPES_FOR_A_CLIMB * count, in_proportion=1)
+        starts[:, ~self._is_shape] = self._base[self.places][~self._is_shape]
+        moving = self._is_smooth & ~self._is_shape
+        first = climb(self.objective, starts[:_FEWEST_STARTS], moving, self._longest)
+        starts[:, moving] = first.points[np.arange(len(starts)) % _FEWEST_STARTS][:, moving]
+        fitted = climb(self.objective, starts, moving, self._longest, _PROFILING_STEPS)
+        return fitted.points[np.argsort(-fitted.heights)[: max(count // 2, _FEWEST_STARTS)]]
 
     def _climbed(self, starts: Floats) -> Maxima:
         return climb(self.objective, starts, self._is_smooth, self._longest)
