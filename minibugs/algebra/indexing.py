@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
 
 NO_CELLS: Ints = np.zeros(0, np.int64)
 
@@ -62,6 +63,19 @@ def group_rows(columns: Iterable[NDArray[Any]], rows: int) -> tuple[Ints, Ints]:
     first = np.empty(count, np.int64)
     first[key[::-1]] = np.arange(rows - 1, -1, -1)
     return first, key
+
+
+def hashed(keys: NDArray[Any]) -> Hashes:
+    """Two independent 64-bit hashes of each key, or of each pair, by SplitMix's finaliser."""
+    x = keys.astype(np.uint64) if keys.ndim == 2 else keys.astype(np.uint64)[:, None]
+    x = x + np.array([0x9E3779B97F4A7C15, 0xD1B54A32D192ED03], np.uint64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(x ^ (x >> np.uint64(31)))
+
+
+def group_hashes(hashes: Hashes) -> tuple[Ints, Ints]:
+    return group_rows(list(hashes.view(np.int64).T), len(hashes))
 
 
 def split_rows(group: Ints) -> list[Ints]:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.expr import Expr, reads_in
-from minibugs.algebra.flow import Flow, Stage
+from minibugs.algebra.flow import Flow, N, Stage
 from minibugs.algebra.indexing import Floats, Ints, Mask, join
-from minibugs.algebra.nodes import Computed, Map
+from minibugs.algebra.nodes import Call, Computed, Map
 from minibugs.algebra.store import Store, apply_routine, set_values
+
+C = TypeVar("C", Map, Call, Computed)
 
 
 def cells_read(exprs: Sequence[Expr]) -> Ints:
     return join(read.data for read in reads_in(exprs))
 
 
-def only_rows(node: Computed, wanted: Mask) -> list[Computed]:
+def only_rows(node: C, wanted: Mask) -> list[C]:
     return [node] if wanted.all() else [node.take(np.flatnonzero(wanted))] if wanted.any() else []
 
 
@@ -51,7 +54,7 @@ def schedule(store: Store, wanted: Ints) -> Flow[Computed]:
     return Flow(kept, store.size)
 
 
-def steps(stage: Stage[Computed]) -> Iterator[tuple[Computed, Ints]]:
+def steps(stage: Stage[N]) -> Iterator[tuple[N, Ints]]:
     """Each node with its rows of one level, from the first level to the last."""
     if not stage.recursive:
         yield stage.nodes[0], np.arange(len(stage.nodes[0].targets))

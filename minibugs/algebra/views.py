@@ -169,7 +169,9 @@ class View:
         flat = self.menus.reshape(-1, self.size)
         lengths = np.repeat(lengths, self.menus.shape[1])
         members, results = flat[np.arange(self.size) < lengths[:, None]], None
-        if self.lengths is not None and op in RUNNING and self.size > UNROLL:
+        # A running count or product of discrete unknowns is the state that they are summed out by.
+        is_recursive = self.size > UNROLL or self.store.is_whole(members).all()
+        if self.lengths is not None and op in RUNNING and is_recursive:
             results = reduce_nested(self.store, op, flat, lengths)
         if results is None:
             results = reduce_groups(self.store, op, members, lengths)

@@ -14,7 +14,8 @@ from minibugs.catalog.distribution import Space
 from minibugs.exact.marginals import Finite
 from minibugs.exact.solution import Solution
 from minibugs.graph.model import CUT, Graph
-from minibugs.structure.summing_out import MOST_STATES, Paths, sum_out
+from minibugs.structure.path_sums import Paths
+from minibugs.structure.summing_out import MOST_STATES, sum_out
 from minibugs.structure.target import Target
 
 _MOST_DERIVED = 50

@@ -1,43 +1,31 @@
 """The possible joint states of finite discrete unknowns, as a layered graph.
 
-The unknowns of each connected group are taken in turn. A vertex stands for the values of those
-that later terms still read, and an edge for a value of the next one. Impossible edges are never
-made. For a chain of states this is the forward algorithm's trellis; for a Bayes net it is
-variable elimination; for a lone indicator it is one vertex with an edge for each value.
+The cells of each linked group are taken in turn. A vertex stands for the values of those that
+later terms still read, and an edge for a value of the next one. Impossible edges are never made.
+For a chain of states this is the forward algorithm's trellis; for a Bayes net it is variable
+elimination; for a lone indicator it is one vertex with an edge for each value.
+
+A cell may also be a formula of earlier ones, such as "has ever been alive". It has one edge from
+each vertex, and is remembered in place of all that it was computed from.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import chain, permutations
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.expr import Expr, reads_in
-from minibugs.algebra.flow import connected_labels
-from minibugs.algebra.indexing import (
-    Floats,
-    Ints,
-    Mask,
-    distinct,
-    expand,
-    group_rows,
-    join,
-    matches,
-    offsets,
-)
-from minibugs.algebra.nodes import Term
+from minibugs.algebra.indexing import Floats, Ints, Mask, expand, group_rows, matches, offsets
+from minibugs.algebra.nodes import Map, Term
 from minibugs.algebra.store import Kind, Store
+from minibugs.structure.elimination_order import elimination_order
 
 MOST_STEPS = 20_000
 MOST_EDGES = 20_000_000
 _MOST_REMEMBERED = 40
-_FEWEST_REORDERED, _MOST_REORDERED = 4, 100
-_MOST_READS_PAIRED = 16
-_MOST_EDGES_IN_LAYER = 4096
-_MOST_EDGES_IF_ALONE = 1_000_000
 
 
 class Entries(NamedTuple):
@@ -47,22 +35,27 @@ class Entries(NamedTuple):
     row: Ints
     values: Floats
 
+    def where(self, wanted: Mask) -> Entries:
+        return Entries(self.edge[wanted], self.row[wanted], self.values[wanted])
+
+
+class Edges(NamedTuple):
+    source: Ints
+    successor: Ints
+    """The vertex that each leads to, or -1 after the last layer."""
+    cell: Ints
+    value: Floats
+    constant: Floats
+    """The part of its log weight that the data decide."""
+
 
 @dataclass
 class Trellis:
     cells: Ints
-    """The unknowns, group by group, in the order of the layers."""
+    """Group by group, in the order of the layers. Group k starts from vertex k."""
     starts: Ints
     """Where each group starts in `cells`."""
-    root: Ints
-    """Each group's first vertex."""
-    source: Ints
-    successor: Ints
-    """For each edge, the vertex that it leads to, or -1 after the last layer."""
-    cell: Ints
-    value: Floats
-    constant: Floats
-    """The part of each edge's log weight that the data decide."""
+    edges: Edges
     layer_starts: Ints
     """Where each layer's edges start."""
     entries: list[Entries]
@@ -75,208 +68,142 @@ def latent_reads(term: Term, latent: Mask) -> list[Expr]:
     return [read for read in reads_in([term.value]) if read.op == "ref" and latent[read.data].any()]
 
 
-@dataclass
 class _Reader:
-    """A term's rows, sorted by the layer in which they are complete."""
+    """The rows of a term, or of a formula with the cells that it defines."""
 
-    term: Term
-    reads: list[Expr]
-    cells: Ints
-    rows: Ints = field(init=False)
-    starts: Ints = field(init=False)
-    group: Ints = field(init=False)
+    def __init__(self, term: Term, latent: Mask, defined: Ints | None = None) -> None:
+        self.value, self.reads = term.value, latent_reads(term, latent)
+        self.cells = np.stack([read.column(term.rows) for read in self.reads], axis=1)
+        members = self.cells if defined is None else np.column_stack([self.cells, defined])
+        self.members = np.where(latent[members], members, 0)
 
-
-class _Neighbours(NamedTuple):
-    """Unknowns, numbered group by group, and the pairs of them that some row reads together."""
-
-    group: Ints
-    own: Ints
-    other: Ints
-    log_states: Floats
-
-    def edges(self, layer: Ints) -> Floats:
-        """For each group, the edges that these layers take if no state is impossible."""
-        last, count = layer.copy(), len(layer)
-        np.maximum.at(last, self.own, layer[self.other])
-        first = np.searchsorted(self.group, self.group)
-        change = np.bincount(first + layer, self.log_states, count + 1)
-        change -= np.bincount(first + last + 1, self.log_states, count + 1)
-        return np.bincount(self.group, np.exp(np.cumsum(change)[:-1])).astype(np.float64)
-
-    def greedy_layers(self) -> Ints:
-        """Each step takes the unknown that leaves least to remember, then fewest to meet."""
-        layer, count = np.full(len(self.group), -1), len(self.group)
-        for step in range(np.bincount(self.group).max()):
-            is_open = layer < 0
-            waiting = np.bincount(self.own, is_open[self.other], count)
-            freed = np.where(~is_open & (waiting == 1), self.log_states, 0)
-            growth = self.log_states * (waiting > 0) - np.bincount(
-                self.own, freed[self.other], count
-            )
-            is_near = np.bincount(self.own, ~is_open[self.other], count) > 0
-            score = growth + 0.3 * waiting - 1.5 * is_near  # weights found by trial
-            choices = np.flatnonzero(is_open)
-            choices = choices[np.lexsort((score[choices], self.group[choices]))]
-            layer[choices[np.diff(self.group[choices], prepend=-1) > 0]] = step
-        return layer
+    def arrange(self, group_of: Ints, layer_of: Ints, last_use: Ints, layers: int) -> None:
+        """Sorts the rows by the layer in which they are complete, and notes what they keep."""
+        layer = layer_of[self.members].max(axis=1)
+        np.maximum.at(last_use, self.members, layer[:, None])
+        self.group = group_of[self.members.max(axis=1)]
+        self.rows = np.argsort(layer, kind="stable")
+        self.starts = offsets(np.bincount(layer, minlength=layers))
 
 
-def build_trellis(store: Store, terms: Sequence[Term], cells: Ints, narrow_only: bool) -> Trellis:
-    """Every row of the terms must read some of the cells, which are given with parents first.
+def build_trellis(
+    store: Store,
+    terms: Sequence[Term],
+    formulas: Sequence[Map],
+    cells: Ints,
+    depth: Ints,
+    widest: int,
+) -> Trellis:
+    """The cells are unknowns and those of the formulas, and every row must read some of them.
 
-    If `narrow_only`, a group is given up once it costs far more than updating it site by site.
+    `depth` is their `generations`. A group is given up if a layer has over `widest` edges.
     """
-    return _Builder(
-        store, terms, cells, _MOST_EDGES_IN_LAYER if narrow_only else _MOST_EDGES_IF_ALONE
-    ).build()
+    return _Builder(store, terms, formulas, cells, depth).build(widest)
 
 
 class _Builder:
-    def __init__(self, store: Store, terms: Sequence[Term], cells: Ints, widest: int) -> None:
-        self.store, self.widest = store, widest
-        self.latent = store.mask(cells)
-        self.readers = []
-        for term in terms:
-            reads = latent_reads(term, self.latent)
-            self.readers.append(
-                _Reader(term, reads, np.stack([r.column(term.rows) for r in reads], 1))
-            )
-        self._order(cells)
-        self.slot = np.zeros(store.size, np.int64)
+    def __init__(
+        self, store: Store, terms: Sequence[Term], formulas: Sequence[Map], cells: Ints, depth: Ints
+    ) -> None:
+        self.store, self.latent = store, store.mask(cells)
+        self.terms = [_Reader(term, self.latent) for term in terms]
+        self.formulas = [
+            _Reader(Term(len(node.cells), node.exprs[0]), self.latent, node.cells)
+            for node in formulas
+        ]
+        readers = [*self.terms, *self.formulas]
+        self.order = elimination_order(store, cells, depth, [each.members for each in readers])
+        cells, sizes = self.order
+        group_of, layer_of = np.zeros(store.size, np.int64), np.full(store.size, -1)
+        group_of[cells], layer_of[cells] = expand(sizes)
+        self.last_use, self.slot = layer_of.copy(), np.zeros(store.size, np.int64)
+        for reader in readers:
+            reader.arrange(group_of, layer_of, self.last_use, sizes.max())
+        forgotten = np.bincount(self.order.starts[group_of[cells]] + self.last_use[cells])
+        remembered = np.cumsum(1 - forgotten)
+        self.too_large = sizes > MOST_STEPS
+        self.too_large[group_of[cells[remembered >= _MOST_REMEMBERED]]] = True
 
-    def _order(self, cells: Ints) -> None:
-        anchors = [np.where(self.latent[r.cells], r.cells, 0).max(axis=1) for r in self.readers]
-        inside = [np.nonzero(self.latent[reader.cells]) for reader in self.readers]
-        ends = join(reader.cells[where] for reader, where in zip(self.readers, inside, strict=True))
-        others = join(anchor[rows] for anchor, (rows, _) in zip(anchors, inside, strict=True))
-        _, group = group_rows([connected_labels(self.store.size, ends, others)[cells]], len(cells))
-        self.cells, self.sizes = cells[np.argsort(group, kind="stable")], np.bincount(group)
-        self.starts = offsets(self.sizes)
-        self.too_large = self.sizes > MOST_STEPS
-        self._narrow()
-        group_of, layer_of = np.zeros(self.store.size, np.int64), np.full(self.store.size, -1)
-        group_of[self.cells], layer_of[self.cells] = expand(self.sizes)
-        self.last_use = layer_of.copy()
-        for reader, anchor, (rows, slots) in zip(self.readers, anchors, inside, strict=True):
-            layer, reader.group = layer_of[reader.cells].max(axis=1), group_of[anchor]
-            np.maximum.at(self.last_use, reader.cells[rows, slots], layer[rows])
-            reader.rows = np.argsort(layer, kind="stable")
-            reader.starts = offsets(np.bincount(layer, minlength=self.sizes.max()))
-
-    def _narrow(self) -> None:
-        """Reorders the small groups that a greedy order makes far narrower than parents first."""
-        is_small = (self.sizes >= _FEWEST_REORDERED) & (self.sizes <= _MOST_REORDERED)
-        places = np.flatnonzero(is_small.repeat(self.sizes))
-        if not len(places) or any(len(r.reads) > _MOST_READS_PAIRED for r in self.readers):
-            return
-        cells, (group, layer) = self.cells[places], expand(self.sizes[is_small])
-        number = np.full(self.store.size, -1)
-        number[cells] = np.arange(len(cells))
-        reads = (permutations(number[reader.cells].T, 2) for reader in self.readers)
-        pairs = np.hstack([np.zeros((2, 0), np.int64), *chain.from_iterable(reads)])
-        pairs = pairs[:, (pairs >= 0).all(axis=0) & (pairs[0] != pairs[1])]
-        own, other = np.divmod(distinct(pairs[0] * len(cells) + pairs[1]), len(cells))
-        net = _Neighbours(group, own, other, np.log(self.store.states(cells)))
-        greedy = net.greedy_layers()
-        is_better = 2 * net.edges(greedy) < net.edges(layer)
-        self.cells[places] = cells[np.lexsort((np.where(is_better[group], greedy, layer), group))]
-
-    def build(self) -> Trellis:
-        store, groups = self.store, len(self.sizes)
-        group = np.flatnonzero(~self.too_large)  # of each vertex in the present layer
-        root = np.zeros(groups, np.int64)
-        root[group] = np.arange(len(group))
-        remembered, busy_until = np.zeros((len(group), 1)), np.full((groups, 1), -1)
+    def build(self, widest: int) -> Trellis:
+        store, (cells, sizes), starts = self.store, self.order, self.order.starts
+        group = np.arange(len(sizes))  # of each vertex in the present layer
+        remembered, busy_until = np.zeros((len(group), 1)), np.full((len(group), 1), -1)
         first_vertex = first_edge = 0
-        layers: list[tuple[Ints, Ints, Ints, Floats, Floats]] = []
-        entries: list[list[Entries]] = [[] for _ in self.readers]
+        layers: list[Edges] = []
+        entries: list[list[Entries]] = [[] for _ in self.terms]
         while len(group):
             layer = len(layers)
-            cell = self.cells[self.starts[group] + layer]
+            cell = cells[starts[group] + layer]
             if (busy_until[group] >= layer).all(axis=1).any():
                 remembered = np.pad(remembered, ((0, 0), (0, 1)))
                 busy_until = np.pad(busy_until, ((0, 0), (0, 1)), constant_values=-1)
             self.slot[cell] = slot = (busy_until[group] < layer).argmax(axis=1)
             busy_until[group, slot] = self.last_use[cell]
-            counts = store.states(cell).astype(np.int64)
-            self.too_large |= np.bincount(group, counts, groups) > self.widest
-            self.too_large[group[slot >= _MOST_REMEMBERED]] = True
+            least = self._least_values(layer, cell, group, remembered)
+            counts = np.where(store.kind[cell] == Kind.COMPUTED, 1, store.states(cell)).astype(int)
+            self.too_large[group[np.bincount(group, counts)[group] > counts.clip(widest)]] = True
             if first_edge + counts[~self.too_large[group]].sum() > MOST_EDGES:
                 self.too_large[group] = True
             source, step = expand(np.where(self.too_large[group], 0, counts))
-            value, state, group = store.low[cell[source]] + step, remembered[source], group[source]
+            value, state, group = least[source] + step, remembered[source], group[source]
             state[np.arange(len(source)), slot[source]] = value
+
             constant, found = self._weigh(layer, group, state)
             kept = constant > -np.inf
             number = np.cumsum(kept) - 1 + first_edge
-            for collected, (edge, row, values) in zip(entries, found, strict=True):
-                live = kept[edge]
-                collected.append(Entries(number[edge[live]], row[live], values[live]))
+            for collected, each in zip(entries, found, strict=True):
+                collected.append(each._replace(edge=number[each.edge]).where(kept[each.edge]))
             source, state, group = source[kept], state[kept], group[kept]
-            value, constant = value[kept], constant[kept]
-            onward = np.flatnonzero(self.sizes[group] > layer + 1)
+
+            onward = np.flatnonzero(sizes[group] > layer + 1)
             state = np.where(busy_until[group[onward]] > layer, state[onward], 0)
             first, vertex = group_rows([group[onward], *state.T], len(onward))
             successor = np.full(len(source), -1)
             successor[onward] = first_vertex + len(cell) + vertex
-            layers.append((first_vertex + source, successor, cell[source], value, constant))
+            layers.append(
+                Edges(first_vertex + source, successor, cell[source], value[kept], constant[kept])
+            )
             first_vertex, first_edge = first_vertex + len(cell), first_edge + len(source)
             group, remembered = group[onward][first], state[first]
-        if not layers:
-            nothing = np.zeros(0, np.int64)
-            return Trellis(
-                self.cells,
-                self.starts,
-                root,
-                nothing,
-                nothing,
-                nothing,
-                np.zeros(0),
-                np.zeros(0),
-                nothing,
-                [],
-                self.too_large,
-            )
-        source, successor, cell, value, constant = map(np.concatenate, zip(*layers, strict=True))
-        layer_starts = offsets(np.array([len(each[0]) for each in layers]))
+        edges = Edges(*map(np.concatenate, zip(*layers, strict=True)))
+        layer_starts = offsets(np.array([len(each.source) for each in layers]))
         joined = [Entries(*map(np.concatenate, zip(*parts, strict=True))) for parts in entries]
-        return Trellis(
-            self.cells,
-            self.starts,
-            root,
-            source,
-            successor,
-            cell,
-            value,
-            constant,
-            layer_starts,
-            joined,
-            self.too_large,
-        )
+        return Trellis(cells, starts, edges, layer_starts, joined, self.too_large)
+
+    def _least_values(self, layer: int, cell: Ints, group: Ints, state: Floats) -> Floats:
+        """Of each vertex's next cell. That of a formula is its only value."""
+        least = self.store.low[cell]
+        for formula in self.formulas:
+            (vertex, _, _), value = self._evaluate(formula, layer, group, state)
+            least[vertex] = value
+            self.too_large[group[vertex[np.isnan(value)]]] = True
+        return least
 
     def _weigh(self, layer: int, group: Ints, state: Floats) -> tuple[Floats, list[Entries]]:
         """The known part of each edge's log weight, and the rows that make up the rest."""
-        order = np.argsort(group, kind="stable")
         constant, found = np.zeros(len(group)), []
-        for reader in self.readers:
-            rows = reader.rows[reader.starts[layer] : reader.starts[layer + 1]]
-            if not len(rows):
-                found.append(Entries(rows, rows, np.zeros((0, len(reader.reads)))))
-                continue
-            sizes = np.bincount(group, minlength=len(self.sizes))[reader.group[rows]]
-            if sizes.sum() > MOST_EDGES:
-                self.too_large[reader.group[rows]] = True
-                rows = rows[:0]
-            which, place = matches(group[order], reader.group[rows])
-            rows, edge, store = rows[which], order[place], self.store
-            cells = reader.cells[rows]
-            given = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
-            values = np.where(self.latent[cells], state[edge[:, None], self.slot[cells]], given)
-            (known,) = store.known(
-                [reader.term.value], rows, dict(zip(reader.reads, values.T, strict=True))
-            )
+        for term in self.terms:
+            entries, known = self._evaluate(term, layer, group, state)
             unsure = np.isnan(known)
-            constant += np.bincount(edge[~unsure], known[~unsure], len(group))
-            found.append(Entries(edge[unsure], rows[unsure], values[unsure]))
+            constant += np.bincount(entries.edge[~unsure], known[~unsure], len(group))
+            found.append(entries.where(unsure))
         return constant, found
+
+    def _evaluate(
+        self, reader: _Reader, layer: int, group: Ints, state: Floats
+    ) -> tuple[Entries, Floats]:
+        """This layer's rows in each state of their group, with NaN where the data leave it open."""
+        store, rows = self.store, reader.rows[reader.starts[layer] : reader.starts[layer + 1]]
+        if not len(rows):
+            return Entries(rows, rows, np.zeros((0, len(reader.reads)))), np.zeros(0)
+        if np.bincount(group, minlength=len(self.too_large))[reader.group[rows]].sum() > MOST_EDGES:
+            self.too_large[reader.group[rows]] = True
+            rows = rows[:0]
+        order = np.argsort(group, kind="stable")
+        which, place = matches(group[order], reader.group[rows])
+        rows, edge = rows[which], order[place]
+        cells = reader.cells[rows]
+        given = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
+        values = np.where(self.latent[cells], state[edge[:, None], self.slot[cells]], given)
+        (known,) = store.known([reader.value], rows, dict(zip(reader.reads, values.T, strict=True)))
+        return Entries(edge, rows, values), known

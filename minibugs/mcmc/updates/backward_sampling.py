@@ -10,7 +10,7 @@ from minibugs.jit import random
 from minibugs.jit.control import loop
 from minibugs.jit.values import INT, Var, select
 from minibugs.mcmc.updates.base import Update
-from minibugs.structure.summing_out import Paths
+from minibugs.structure.path_sums import Paths
 
 
 class BackwardSampling(Update):
