@@ -7,6 +7,8 @@ proportion to the covariate.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,25 +21,66 @@ _LINEAR = ("add", "neg", "mul", "times")
 _LARGEST_LOG = 50
 
 
-def shape_parameters(target: Target) -> dict[int, Floats]:
-    """For each such unknown, the values of the covariates that it meets."""
+class Role(Enum):
+    """How a parameter p meets a covariate x, and so what its units are."""
+
+    PLACE = auto()
+    """As in x - p."""
+    WIDTH = auto()
+    """As in x / p."""
+    RATE = auto()
+    """As in p * x."""
+    NUMBER = auto()
+    """As in a phase, which is added to a rate times x."""
+
+
+class Shape(NamedTuple):
+    roles: frozenset[Role]
+    """Those that it may have."""
+    covariate: Floats
+
+
+def shape_parameters(target: Target) -> dict[int, Shape]:
+    """By their cells."""
     formulas = [node.exprs[0] for node in target.nodes if isinstance(node, Map)]
     for plate in target.plates:
         links = plate.distribution.log_concave.links
         formulas += [x.args[0] if x.op in links else x for x in plate.law.scalars()]
-    unknowns, found = target.unknowns(), dict[int, list[Floats]]()
-    for curve in (curve for formula in formulas for curve in _curves(formula)):
-        parts = postorder([curve])
-        covariates = [part.data for part in parts if part.is_constant and part.varies]
-        shared = [part for part in parts if part.op == "ref" and not part.varies]
-        for read in shared if covariates else ():
-            x = np.concatenate(covariates)
+    unknowns, found = target.unknowns(), dict[int, Shape]()
+    curves = [curve for formula in formulas for curve in _curves(formula)]
+    for side, other, role in (each for part in postorder(curves) for each in _meetings(part)):
+        columns = [part.data for part in postorder([other]) if part.is_constant and part.varies]
+        for read in _shared_reads(side) if columns else ():
+            x = np.concatenate(columns)
             if read.plane == Plane.LOG:  # then the covariate's log was taken too, with some sign
                 x = np.exp(np.append(x, -x).clip(-_LARGEST_LOG, _LARGEST_LOG))
+            is_plain = all(part.op in (*_LINEAR, "ref", "const") for part in postorder([side]))
             sources = target.flow.upstream(target.store.mask(read.data.reshape(1)))
-            for cell in unknowns[sources[unknowns]]:
-                found.setdefault(int(cell), []).append(x)
-    return {cell: np.concatenate(columns) for cell, columns in found.items()}
+            for cell in unknowns[sources[unknowns]].tolist():
+                roles = {role} if role and is_plain and cell == read.data else set(Role)
+                known = found.get(cell, Shape(frozenset(), x[:0]))
+                found[cell] = Shape(known.roles | roles, np.append(known.covariate, x))
+    return found
+
+
+def _shared_reads(formula: Expr) -> list[Expr]:
+    return [part for part in postorder([formula]) if part.op == "ref" and not part.varies]
+
+
+def _meetings(part: Expr) -> Iterator[tuple[Expr, Expr, Role | None]]:
+    """An argument that is the same in all rows, one that is not, and the role of the first."""
+    for k, side in enumerate(part.args):
+        for other in part.args:
+            if side.varies or not other.varies:
+                continue
+            if part.op in ("mul", "times"):
+                yield side, other, Role.RATE
+            elif part.op == "div":
+                yield side, other, Role.WIDTH if k else None
+            elif _shared_reads(other):
+                yield side, other, Role.NUMBER if part.op == "add" else None
+            else:
+                yield side, other, Role.PLACE
 
 
 def _curves(formula: Expr) -> Iterator[Expr]:

@@ -17,6 +17,7 @@ from minibugs.algebra.schedule import interpret, schedule
 from minibugs.algebra.store import Store
 from minibugs.catalog.distribution import Space, uniform
 from minibugs.graph.model import Plate
+from minibugs.structure.curves import Role, Shape
 from minibugs.structure.target import Target, has_parents
 
 _SMALLEST, _LARGEST = 1e-7, 1e8
@@ -78,17 +79,21 @@ class Dispersal:
         # The square root favours the larger sizes, where more parameters are.
         return np.where(by_size, self._of_sizes(self._rng.random(shape) ** 0.5), drawn)
 
-    def in_proportion(self, count: int, covariates: Mapping[int, Floats]) -> Floats:
-        """Values in which those cells that meet covariates are, if their priors allow it, places
-        among them, widths, rates or pure numbers. The other cells are NaN."""
+    def in_proportion(self, count: int, shapes: Mapping[int, Shape]) -> Floats:
+        """Values for the shapes of curves that suit their covariates, where their priors allow
+        those, and else NaN."""
         rng, values = self._rng, np.full((count, len(self.cells)), np.nan)
-        for k in np.flatnonzero(np.isin(self.cells, list(covariates))):
-            x = covariates[int(self.cells[k])]
-            x = np.append(x[np.isfinite(x)], 0 if len(x) < 2 else [])
-            span, sizes = np.ptp(x) or 1.0, np.exp(rng.uniform(*np.log(_RATES), (3, count)))
-            places = rng.choice(x, count) + rng.normal(0, span / len(x), count)
-            kinds = np.array([places, span / sizes[0], sizes[1] / span, np.sqrt(sizes[2]) / 2])
-            options = np.concatenate([kinds, -kinds])
+        for k in np.flatnonzero(np.isin(self.cells, list(shapes))):
+            roles, x = shapes[int(self.cells[k])]
+            x = np.nan_to_num(x, posinf=0, neginf=0)
+            span, rates = np.ptp(x) or 1.0, np.exp(rng.uniform(*np.log(_RATES), count))
+            by_role = {
+                Role.PLACE: rng.choice(x, count) + rng.normal(0, span / len(x), count),
+                Role.WIDTH: span / rates,
+                Role.RATE: rates / span,
+                Role.NUMBER: rng.uniform(0, 2 * np.pi, count),
+            }
+            options = np.array([sign * by_role[r] for r in Role if r in roles for sign in (1, -1)])
             is_possible = (options > self.low[k]) & (options < self.high[k])
             is_possible &= np.abs(options - self._anchor[k]) < 3 * self._reach[k]
             chosen = np.argmax(is_possible * rng.random(options.shape), axis=0), np.arange(count)

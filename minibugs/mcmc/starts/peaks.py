@@ -75,8 +75,8 @@ class PeakSearch:
         self._longest = np.where(is_unbounded, np.inf, _LONGEST_STEP)
         self._dispersal = Dispersal(target, self._owner[self._owner >= 0], rng)
         self._dispersed = places_of(self._dispersal.cells, self._owner)
-        self._covariates = shape_parameters(target)
-        self._is_shape = np.isin(self._owner, list(self._covariates))
+        self._shapes = shape_parameters(target)
+        self._is_shape = np.isin(self._owner, list(self._shapes))
 
     @property
     def is_complete(self) -> bool:
@@ -106,7 +106,7 @@ class PeakSearch:
         points = self._base[self.places] + self._rng.normal(size=(count, len(self.places)))
         for rows in np.array_split(np.arange(count), 1 + count * len(slots) // 1_000_000):
             values = np.tile(self._state[: len(slots.cells)], (len(rows), 1))
-            suited = self._dispersal.in_proportion(len(rows), self._covariates)
+            suited = self._dispersal.in_proportion(len(rows), self._shapes)
             is_used = ~np.isnan(suited) & (self._rng.random((len(rows), 1)) < in_proportion)
             values[:, columns] = np.where(is_used, suited, self._dispersal.values(len(rows)))
             found = self.density.unconstrain(self.memory, slots.with_logs(values))
