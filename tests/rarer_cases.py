@@ -151,6 +151,7 @@ OTHERS = {
         stats.multinomial(4, [0.5, 0.25, 0.25]).logpmf([1, 0, 3]),
     ),
     "dsample(c(1, 2, 3, 4), 2)": ([0, 1, 0, 1], math.log(8 / (2 + 3 + 4 + 6 + 8 + 12))),
+    "dCRP(2, 5)": ([3, 3, 1, 3, 1], math.log(2 * 1 * 2 * 2 * 1 / (2 * 3 * 4 * 5 * 6))),
     "dmnormAD(mu, M)": (POINT, stats.multivariate_normal(MU, INVERSE).logpdf(POINT)),
     "dmvt(mu, M, 4)": (POINT, stats.multivariate_t(MU, INVERSE, 4).logpdf(POINT)),
     "dwishart(M, 4.5)": (OTHER, stats.wishart(4.5, INVERSE).logpdf(OTHER)),

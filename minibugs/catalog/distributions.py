@@ -18,6 +18,7 @@ def _rarer() -> list[Distribution]:
     from minibugs.catalog.covariances import COVARIANCES
     from minibugs.catalog.diffusion import DIFFUSIONS
     from minibugs.catalog.pareto import PARETO_FAMILY
+    from minibugs.catalog.partitions import RESTAURANT
     from minibugs.catalog.reliability import RELIABILITY
     from minibugs.catalog.scales import SCALES
     from minibugs.catalog.selections import SELECTIONS
@@ -34,6 +35,7 @@ def _rarer() -> list[Distribution]:
         VON_MISES,
         *DIFFUSIONS,
         *SELECTIONS,
+        RESTAURANT,
         *COVARIANCES,
         *AUTOREGRESSIONS,
         *SYNONYMS,

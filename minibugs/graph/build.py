@@ -169,6 +169,10 @@ class _Reading:
         context = Context(Graph(given=set(evidence.values)), self.dialect, dict(evidence.origins))
         context.fractional_counts = self.fractional_counts
         context.childless = Roles(self.program).childless
+        if self.program.definitions:
+            from minibugs.graph.definitions import add_definitions
+
+            add_definitions(context, self.program.definitions)
         for relation in relations:
             context.defined.add(relation.target.name)
             context.used |= relation.names_read()
@@ -193,6 +197,10 @@ class _Reading:
         if len(graph.mutual):
             self.dialect.marks.add("bugs")
         check_data(graph)
+        if self.program.definitions:
+            from minibugs.graph.normalisation import check_distributions
+
+            check_distributions(graph, self.program.definitions)
         graph.plates = merge_like_plates(graph.plates)
         read = graph.store.mask(join(context.read))
         unread = graph.store.of_kind(Kind.COMPUTED) & ~read

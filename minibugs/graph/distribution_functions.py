@@ -94,12 +94,18 @@ _ONLY_FUNCTIONS = ("_nimble", "_nonstandard", "_chol")
 """How the names end of NIMBLE's functions that have no distribution of that name."""
 
 
+def distributions_behind(function: str) -> dict[str, str]:
+    """The names that its distribution could have, each with the prefix that is then its own."""
+    name = _OTHER_NAMES.get(function, function)
+    return {
+        f"d{name.removeprefix(prefix)}": prefix for prefix in _PREFIXES if name.startswith(prefix)
+    }
+
+
 def distribution_function(
     name: str, context: Context
 ) -> Callable[[Subscripts, Call], Value] | None:
-    name = _OTHER_NAMES.get(name, name)
-    for prefix in filter(name.startswith, _PREFIXES):
-        distribution = f"d{name.removeprefix(prefix)}"
+    for distribution, prefix in distributions_behind(name).items():
         if distribution in context.distributions or _is_only_function(distribution):
             return partial(_called, prefix, distribution)
     return None

@@ -18,7 +18,7 @@ from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.builder import GROUP, SUBSCRIPTED
 from minibugs.syntax.tree import Call, Expression, Number, Range, Variable
 
-_CONSTANTS_OF_R = {"TRUE": 1.0, "FALSE": 0.0, "Inf": np.inf}
+CONSTANTS_OF_R = {"TRUE": 1.0, "FALSE": 0.0, "Inf": np.inf}
 
 
 def _is_finite_data(value: Value) -> bool | None:
@@ -36,7 +36,7 @@ class Lowering(Subscripts):
             case Variable(name=name, subscripts=None) if name in self.scope.counters:
                 return const(self.scope.counters[name])
             case Variable(name=name, subscripts=None) if self.is_constant_of_r(name):
-                return const(_CONSTANTS_OF_R[name])
+                return const(CONSTANTS_OF_R[name])
             case Variable():
                 result = self.variable(expression)
             case Range(tight=tight):  # only JAGS has ranges as values
@@ -50,7 +50,7 @@ class Lowering(Subscripts):
     def is_constant_of_r(self, name: str) -> bool:
         """No word is reserved, so the model and the data come first."""
         context = self.context
-        return name in _CONSTANTS_OF_R and not (name in context.defined or name in context.origins)
+        return name in CONSTANTS_OF_R and not (name in context.defined or name in context.origins)
 
     def _call(self, call: Call) -> Value:
         if call.name == GROUP:

@@ -191,7 +191,7 @@ def _replicate_vector(lowering: Subscripts, call: Call) -> Value:
             places = np.flatnonzero((rows >= 0) & (plate.cells[rows] == cells).all(axis=1))
             if len(places):
                 law = replace(plate.law.take(rows[places]), censoring=None)
-                if not law.distribution.proper:
+                if not law.can_draw:
                     raise ModelError(f"{law.distribution.name} cannot be drawn from", call.span)
                 copy = Plate(copies[places], plate.shape, law, _statement(call), observed=False)
                 graph.plates.append(copy)
@@ -204,7 +204,7 @@ def _replicate_vector(lowering: Subscripts, call: Call) -> Value:
     return lifted(operator.lt, [replicate, node]) if call.name == "p.valueM" else replicate
 
 
-_FORMS: dict[str, SpecialForm] = {
+FORMS: dict[str, SpecialForm] = {
     "length": _extents,
     "dim": _extents,
     "cut": _cut,
@@ -217,12 +217,12 @@ _FORMS: dict[str, SpecialForm] = {
 }
 
 
-NEED_THE_GRAPH = _FORMS.keys() - {"length", "dim"}
+NEED_THE_GRAPH = FORMS.keys() - {"length", "dim"}
 
 
 def special_form(name: str, context: Context) -> SpecialForm | None:
     if name in context.functions:
         return context.functions[name]
-    if name in _FORMS or name in FUNCTIONS.common:
-        return _FORMS.get(name)
+    if name in FORMS or name in FUNCTIONS.common:
+        return FORMS.get(name)
     return distribution_function(name, context)

@@ -29,7 +29,7 @@ from minibugs.graph.scope import Scope
 from minibugs.syntax.tree import Bounds, Call, Relation
 
 
-def _require_same_shape(
+def require_same_shape(
     relation: Relation, target: Target, shape: tuple[int, ...], lengths: Ints
 ) -> None:
     left, right = squeezed(target.shape), squeezed(shape)
@@ -70,14 +70,14 @@ def add_deterministic(layout: Layout, relation: Relation, scope: Scope) -> None:
     if link := relation.link:
         value = lifted(FUNCTIONS[LINKS[link.name]][0].build, [value])
     if isinstance(value, View):
-        _require_same_shape(relation, target, value.shape, value.length.column(scope.rows))
+        require_same_shape(relation, target, value.shape, value.length.column(scope.rows))
         rows, positions = np.nonzero(target.cells != ZERO)
         cells = target.cells[rows, positions]
         if not len(cells):
             return
         value = value.entries(rows, positions)
     else:
-        _require_same_shape(relation, target, (), np.ones(scope.rows, int))
+        require_same_shape(relation, target, (), np.ones(scope.rows, int))
         cells = target.cells[:, 0]
     # A node that is also random is unknown here only when observations are being ignored.
     _assign(store, cells, value, store.kind[cells] != Kind.UNKNOWN)
@@ -103,7 +103,7 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
     with located(call.span, call.name):
         shape = law.shape()
     lengths = law.array(0).length.data if shape and entry.ragged else np.array(np.prod(shape))
-    _require_same_shape(relation, target, shape, np.broadcast_to(lengths, law.rows))
+    require_same_shape(relation, target, shape, np.broadcast_to(lengths, law.rows))
     # Bounds on a node that is neither data nor childless are part of a prior.
     is_childless = relation.target.name in layout.context.childless
     is_observation = is_data or (is_childless and bool(relation.bounds) and _is_random(law))
@@ -124,6 +124,8 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
     plate = Plate(target.cells, shape, law, relation, observed=False, censored=censored)
     unknown = store.kind[plate.cells] == Kind.UNKNOWN
     observed = np.asarray(~unknown.any(axis=1))
+    if entry.is_users_own and entry.space is Space.COUNTS and not observed.all():
+        _require_only_predicted(plate, unknown[~observed], is_childless)
     if entry.function:
         _assign(store, plate.cells[:, 0], entry.function(*law.parameters), ~observed)
         if call.name == "dconstraint" and not is_data:
@@ -146,6 +148,17 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
         graph.plates.append(replace(part, law=exact, observed=True, censored=False))
 
 
+def _require_only_predicted(plate: Plate, unknown: Mask, is_childless: bool) -> None:
+    """No update knows how to move a user's vector of whole numbers."""
+    if not (is_childless and unknown.all() and plate.law.can_draw):
+        raise ModelError(
+            f"some of {plate.relation.target.name} is unknown, which "
+            f"{plate.distribution.name} does not allow",
+            plate.relation.target.span,
+            "a vector of whole numbers must be in the data, or be a prediction from a draw",
+        )
+
+
 def _in_parts(graph: Graph, plate: Plate) -> list[Plate]:
     """An unknown array whose elements are sampled one given another gets scalar plates."""
     if not plate.distribution.is_sequential:
@@ -162,7 +175,7 @@ def _scalar_sums(
     assert isinstance(relation.value, Call)
     terms = [lowering.array(argument) for argument in relation.value.arguments]
     for term in terms:
-        _require_same_shape(relation, target, term.shape, term.length.column(law.rows))
+        require_same_shape(relation, target, term.shape, term.length.column(law.rows))
     cells = target.cells.reshape(-1, 1)
     lines = np.column_stack([term.cells().ravel() for term in terms])
     law = replace(law, parameters=(View.of(law.store, lines),), rows=len(cells))

@@ -12,7 +12,15 @@ from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.mcmc.first_plan import suggested_strategy
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft, Plan, Rule, leading_parameters
-from minibugs.mcmc.rules import conjugate, constraints, discrete, gradient, normal, single_site
+from minibugs.mcmc.rules import (
+    conjugate,
+    constraints,
+    discrete,
+    gradient,
+    normal,
+    partitions,
+    single_site,
+)
 from minibugs.mcmc.updates.base import Update
 from minibugs.mcmc.updates.below_cut import BelowCut
 from minibugs.mcmc.updates.direct import DirectDraw
@@ -37,6 +45,7 @@ _GRADIENT: list[Rule] = [
     conjugate.draw_conjugates_unsuited_to_gradient,
     gradient.move_along_gradient,
 ]
+_SPECIAL: list[Rule] = [constraints.exchange_within_sums, partitions.draw_labels]
 _SINGLE_SITES: list[Rule] = [single_site.update_discrete_sites, single_site.slice_continuous_sites]
 _UPDATES: dict[Strategy, list[Rule]] = {
     Strategy.CONJUGATE: _GIBBS,
@@ -92,6 +101,7 @@ def make_plan(
 
 def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     draft.reserved = join([draft.mutual])
+    partitions.reserve_labels(draft)
     constraints.solve_sums(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)
@@ -100,7 +110,7 @@ def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     if draft.strategy is Strategy.TEMPERED:
         posterior = power_posterior(draft.target)
         draft.target = posterior.target
-    for rule in [constraints.exchange_within_sums, *_UPDATES[draft.strategy], *_SINGLE_SITES]:
+    for rule in [*_SPECIAL, *_UPDATES[draft.strategy], *_SINGLE_SITES]:
         rule(draft)
     if draft.strategy is Strategy.TEMPERED and draft.updates:
         draft.updates = [Tempering(posterior, draft.updates, np.unique(draft.assigned))]
