@@ -27,7 +27,7 @@ from minibugs.graph.inputs import Inputs
 from minibugs.syntax.tree import Call, Expression, Program, Range, Variable, walk
 
 if TYPE_CHECKING:
-    from minibugs.mcmc.attempt import Attempt
+    from minibugs.mcmc.phases.borrowing import Tuned
 
 _WORTH_SHARING = 3
 """Data sets. Telling whether they can share a graph costs about two fits."""
@@ -45,8 +45,7 @@ class Task(NamedTuple):
 
 class Shared(NamedTuple):
     problem: Problem
-    tuned: Attempt | None
-    """A converged run on other inputs, whose tuning later runs may start from."""
+    tuned: Tuned | None
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class Batch:
         return kept[self.key]
 
     def _shared(self) -> Shared:
-        from minibugs.mcmc.phases.warming import can_lend_tuning
+        from minibugs.mcmc.phases.borrowing import tuning_to_lend
 
         own, request = Problem(self.program, self.leader.inputs, self.reading), self.request
         shared = own.with_evidence(inputs=self.varying)
@@ -107,8 +106,8 @@ class Batch:
                 )
                 if posterior.interrupted:
                     raise KeyboardInterrupt
-                if fitting.run and can_lend_tuning(fitting.run) and not posterior.problems:
-                    return Shared(shared, fitting.run.attempt)
+                if fitting.run and not posterior.problems:
+                    return Shared(shared, tuning_to_lend(fitting.run))
         return Shared(shared, None)
 
 

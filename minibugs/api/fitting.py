@@ -17,7 +17,7 @@ from minibugs.results.draws import Draws
 from minibugs.results.posterior import Posterior
 
 if TYPE_CHECKING:
-    from minibugs.mcmc.attempt import Attempt
+    from minibugs.mcmc.phases.borrowing import Tuned
 
 
 def fit(
@@ -56,18 +56,18 @@ def fit(
 
 
 def refit(
-    problem: Problem, request: Request, started: float, tuned: Attempt
+    problem: Problem, request: Request, started: float, tuned: Tuned
 ) -> tuple[Fitting, Posterior] | None:
     """A run to convergence from the chains of a fit to other inputs. None if that goes badly."""
-    from minibugs.mcmc.phases import drawing, warming
+    from minibugs.mcmc.phases import borrowing, drawing
 
     closed = problem.answer(request.monitor, request.prob, request.allows_exact)
     fitting = Fitting(problem, request, closed, list(problem.inputs.notes))
     run = fitting.new_run(started)
-    if not warming.borrow_tuning(run, tuned):
+    if not borrowing.borrow_tuning(run, tuned):
         return None
-    assert tuned.estimands is not None
-    run.aim_at(tuned.estimands)
+    assert tuned.attempt.estimands is not None
+    run.aim_at(tuned.attempt.estimands)
     work(fitting, drawing.draw(run, None, most_shortfall=POORLY_TUNED))
     posterior = summarise(fitting)
     return (fitting, posterior) if run.workers.must_stop or not posterior.problems else None

@@ -13,8 +13,6 @@ from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.phases.starting import settle
 from minibugs.mcmc.run import Run
 from minibugs.mcmc.starts.search import Search
-from minibugs.mcmc.updates.base import Window
-from minibugs.structure.concavity import Concavity
 
 
 def warm_up(run: Run, planned_sweeps: int | None) -> Iterator[None]:
@@ -139,29 +137,3 @@ def regroup(run: Run, action: policy.Regroup) -> Iterator[None]:
         yield from settle(run, found)
         run.chains.sweeps = 0
         yield from _adapt(run, run.settings.burnin)
-
-
-def can_lend_tuning(run: Run) -> bool:
-    """Not where other inputs may have their modes elsewhere, so that each needs a search."""
-    return run.compiler.concavity is not Concavity.UNKNOWN and not run.attempt.has_jumps
-
-
-def borrow_tuning(run: Run, lender: Attempt) -> bool:
-    """Starts and warms up from a run on other inputs. Tells if its states are possible here."""
-    sampler = lender.chains.sampler
-    memories = [sampler.copy_of(memory, run.spawn()) for memory in lender.chains.memories]
-    if any(sampler.log_density(memory) == -math.inf for memory in memories):
-        return False
-    run.add(Attempt(chains := ChainGroup(sampler, memories, run.workers)))
-    with run.working(), run.event("warm-up", "from the tuning of another fit"):
-        if sampler.learns_from_draws:
-            first = ChainGroup(sampler, memories[:1], run.workers)
-            for window in tuning.RELEARNING_WINDOWS:
-                list(warmup.adapt(first, Window(*window)))
-            for memory in memories[1:]:
-                memory.words[sampler.tuning] = memories[0].words[sampler.tuning]
-        chains.sweeps = 0
-        sweeps = tuning.SETTLING_SWEEPS if sampler.learns_from_draws else tuning.LEAST_GIBBS_BURNIN
-        list(warmup.adapt(chains, Window(sweeps, 0)))
-    run.is_searched = run.is_warm = True
-    return True

@@ -83,10 +83,11 @@ class Dispersal:
         """Values for the shapes of curves that suit their covariates, where their priors allow
         those, and else NaN."""
         rng, values = self._rng, np.full((count, len(self.cells)), np.nan)
+        least, most = np.log(_RATES)
         for k in np.flatnonzero(np.isin(self.cells, list(shapes))):
             roles, x = shapes[int(self.cells[k])]
             x = np.nan_to_num(x, posinf=0, neginf=0)
-            span, rates = np.ptp(x) or 1.0, np.exp(rng.uniform(*np.log(_RATES), count))
+            span, rates = np.ptp(x) or 1.0, np.exp(rng.uniform(least, most, count))
             by_role = {
                 Role.PLACE: rng.choice(x, count) + rng.normal(0, span / len(x), count),
                 Role.WIDTH: span / rates,

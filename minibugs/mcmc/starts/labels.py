@@ -154,7 +154,8 @@ def find_relabellings(
                 continue
             if all(are_same(trial.swapped(checked, 0, b), heights).all() for b in range(1, count)):
                 keyed = _with_key(trial, np.array(_keys(trial.parts, is_whole)), states)
-                found += [keyed] if _has_valley(sampler, scratch, keyed, states) else []
+                if _are_rivals(sampler, keyed) and _has_valley(sampler, scratch, keyed, states):
+                    found.append(keyed)
     return found
 
 
@@ -164,6 +165,14 @@ def _with_key(symmetry: Relabelling, keys: Ints, states: Floats) -> Relabelling:
         gaps = np.diff(values, axis=2)
         separation = np.nan_to_num(gaps.mean(axis=0) / gaps.std(axis=0), posinf=0).min(axis=1)
     return replace(symmetry, key=keys[separation.argmax()], ranks=np.arange(symmetry.count))
+
+
+def _are_rivals(sampler: Sampler, symmetry: Relabelling) -> bool:
+    """Whether some node could belong to either label. Groups whose data are equal by chance are
+    symmetric too, but their names mean something."""
+    first, second = symmetry.slots.cells[symmetry.key[:2], None]
+    both = sampler.plan.full.split(first)[0].split(second)[0]
+    return any(not np.isin(first, plate.cells) for plate in both.plates)
 
 
 def _has_valley(sampler: Sampler, scratch: Memory, symmetry: Relabelling, states: Floats) -> bool:

@@ -200,22 +200,29 @@ class Search:
 
     def _far_flung(self, work: float, most_work: float) -> list[Given]:
         """Starts for the scouts that wander, where climbing has not settled the matter."""
-        target = self.compiler.target
         if self.compiler.concavity is Concavity.GIVEN_SCALES:
-            dispersal = Dispersal(
-                target, np.intersect1d(scales_of(target), self.sampler.plan.parameters), self._rng
-            )
-            return [Given(dispersal.cells, values) for values in dispersal.extremes()]
+            return self._extreme_scales()
         if self.landscape.has_peaks:
             return []
         affordable = tuning.SEARCH_WORK / (work + tuning.SCOUT_OVERHEAD)
         count = np.clip(
             affordable, tuning.LEAST_SCOUTS - min(len(self.chains), 2), tuning.MOST_SCOUTS
         )
-        dispersal = Dispersal(target, self.sampler.plan.parameters, self._rng)
+        dispersal = Dispersal(self.compiler.target, self.sampler.plan.parameters, self._rng)
         return [
             Given(dispersal.cells, x) for x in dispersal.values(int(min(count, most_work / work)))
         ]
+
+    def _extreme_scales(self) -> list[Given]:
+        target = self.compiler.target
+        scales = np.intersect1d(scales_of(target), self.sampler.plan.parameters)
+        dispersal = Dispersal(target, scales, self._rng)
+        return [Given(dispersal.cells, values) for values in dispersal.extremes()]
+
+    def states_at_extreme_scales(self) -> list[Floats]:
+        """Possible states with small scales and with large ones."""
+        scouts = map(self._scout_at, self._extreme_scales(), _SPREADS)
+        return [self.sampler.state(memory) for memory in scouts if memory]
 
     def _scout_at(self, start: Given, spread: float) -> Memory | None:
         """If a guess at the rest is impossible, its discrete part is taken from the first chain."""

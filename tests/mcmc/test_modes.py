@@ -1,0 +1,175 @@
+"""Every way of fitting finds the modes, and gives each its weight."""
+
+import numpy as np
+import pytest
+from random_models.everyday_checks import check_everyday_model
+from scipy import special, stats
+
+import minibugs
+from minibugs.jit import maths
+from minibugs.mcmc.updates import mode_jumps, nuts, tempering
+from minibugs.structure.concavity import Concavity
+
+GRID = np.linspace(-40, 40, 400_001)
+# A narrow mode at -6 and a wide one at 12, with a second parameter that follows the first.
+TWO_MODES = """model {
+    t ~ dnorm(0, 0.01)  u ~ dlogis(t, 1)  v ~ dlogis(u, 1.0E-9)
+    y ~ dnorm(max(-4 * t, 2 * t), 1)
+}"""
+TWO_MODES_LOGS = stats.norm.logpdf(GRID, 0, 10) + stats.norm.logpdf(24, np.maximum(-4 * GRID, 2 * GRID))  # fmt: skip
+SHARE_ABOVE = special.softmax(TWO_MODES_LOGS)[GRID > 0].sum()
+
+TIMES = np.linspace(0, 2000, 40)
+DECAY = """model {
+    for (i in 1:40) { y[i] ~ dnorm(a * exp(-k * t[i]) + c, pow(s, -2)) }
+    k ~ dunif(0, 1000)  a ~ dunif(0, 1000)  c ~ dnorm(0, 1.0E-6)  s ~ dunif(0, 100)
+}"""
+DECAYED = {"t": TIMES, "y": 8 * np.exp(-0.002 * TIMES) + np.random.default_rng(0).normal(2, 0.3, 40)}  # fmt: skip
+ON_THE_PLATEAU = {"k": 500, "a": 5, "c": 4, "s": 2}
+
+
+def error_of_weight(**options):
+    """In standard errors."""
+    result = minibugs.run(TWO_MODES, {"y": 24, "v": 0}, monitor="t", draws=3000, **options)
+    is_above = (result["t"] > 0) * 1.0
+    size = minibugs.diagnostics.effective_size(is_above[None])[0]
+    error = np.sqrt(SHARE_ABOVE * (1 - SHARE_ABOVE) / size)
+    return result, abs(is_above.mean() - SHARE_ABOVE) / error
+
+
+@pytest.mark.parametrize(
+    ("options", "sampler"),
+    [({}, "mode jumps"), ({"chains": 1}, "mode jumps"), ({"plan": "tempered"}, "tempering")],
+)
+def test_modes_get_their_weights(options, sampler):
+    result, error = error_of_weight(seed=1, **options)
+    assert error < 4
+    assert sampler in result.to_dict()["sampler"]
+    assert result["t"][result["t"] > 0].std() == pytest.approx(0.5, rel=0.1)
+    assert not result.problems
+
+
+@pytest.mark.parametrize(
+    ("fault", "options"),
+    [
+        ((nuts.Nuts, "log_volume", lambda self, memory: 0.0), {}),
+        ((mode_jumps, "log", lambda x: 0.3 * maths.log(x)), {}),
+        ((tempering, "log", lambda x: maths.log(x) - 8), {"plan": "tempered"}),
+    ],
+    ids=["jumps with no Jacobian", "reluctant jumps", "eager swaps"],
+)
+def test_a_wrong_move_between_modes_is_caught(fault, options, monkeypatch):
+    monkeypatch.setattr(*fault)
+    result, error = error_of_weight(seed=1, **options)
+    wide = result["t"][result["t"] > 0]
+    assert error > 4 or wide.std() != pytest.approx(0.5, rel=0.1)
+
+
+def test_tempering_gives_the_normalising_constant():
+    model = minibugs.Model("model { t ~ dnorm(0, 0.01)  y ~ dnorm(max(-4 * t, 2 * t), 1) }")
+    chains = model.start({"y": 24}, seed=1, plan="tempered")
+    chains.sample(2000, monitor="t")
+    group = chains._fitting.run.chains
+    (ladder,) = group.sampler.plan.sweep
+    exact = special.logsumexp(TWO_MODES_LOGS) + np.log(GRID[1] - GRID[0])
+    assert ladder.log_normalising_constants(group.memories).mean() == pytest.approx(exact, abs=0.1)
+
+
+def test_the_policy_reaches_tempering_where_the_modes_are_too_many_to_list():
+    """In each of five groups, a and b are both near 3 or both near -3."""
+    text = """model { for (j in 1:5) {
+        a[j] ~ dnorm(0.5, 0.25)  b[j] ~ dnorm(0, 0.25)
+        y[j] ~ dnorm(a[j] * b[j], 1)  gap[j] ~ dnorm(a[j] - b[j], 4)
+    } }"""
+    result = minibugs.run(text, {"y": np.full(5, 9), "gap": np.zeros(5)}, seed=1)
+    a, b = np.meshgrid(*[np.linspace(-6, 6, 600)] * 2)
+    logs = -((a - 0.5) ** 2 + b**2) / 8 - (9 - a * b) ** 2 / 2 - 2 * (a - b) ** 2
+    assert not result.problems
+    assert "tempering" in result.to_dict()["sampler"]
+    share = special.softmax(logs)[a > 0].sum()
+    assert (result["a"] > 0).mean(axis=(0, 1)) == pytest.approx(share, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"chains": 1}, {"inits": ON_THE_PLATEAU}, {"burnin": 1000, "draws": 1000}],
+    ids=["default", "one chain", "initial values", "fixed length"],
+)
+def test_a_narrow_mode_is_found_within_a_wide_prior(options):
+    result = minibugs.run(DECAY, DECAYED, **options)
+    assert result.summary["k"].mean == pytest.approx(0.002, rel=0.15)
+
+
+def test_each_of_many_fits_has_its_own_search():
+    t, rng = np.arange(1, 31), np.random.default_rng(0)
+    centres = [5, 25, 15, 9]
+    text = "model { c ~ dunif(0, 30)  for (i in 1:30) { y[i] ~ dnorm(9 * exp(-pow(i - c, 2) / 4), 1) } }"
+    sets = [{"y": rng.normal(9 * np.exp(-((t - c) ** 2) / 4))} for c in centres]
+    fits = minibugs.fit_many(text, sets, seed=1)
+    assert [fit.summary["c"].mean for fit in fits] == pytest.approx(centres, abs=0.6)
+
+
+def test_initial_values_choose_among_modes_of_equal_mass():
+    text = "model { t ~ dnorm(0, 0.01)  y ~ dnorm(t * t, 4) }"
+    for sign in (-1, 1):
+        result = minibugs.run(text, {"y": 25}, inits={"t": sign * 3})
+        assert result.summary["t"].mean == pytest.approx(sign * 5, abs=0.02)
+        assert any("same mass" in note for note in result.notes)
+
+
+def test_groups_with_equal_data_are_not_labels():
+    text = "model { for (j in 1:2) { t[j] ~ dnorm(0, 0.01)  y[j] ~ dnorm(t[j] * t[j], 4) } }"
+    result = minibugs.run(text, {"y": [25, 25]})
+    assert result["t"].mean(axis=(0, 1)) == pytest.approx([0, 0], abs=0.8)
+    assert not result.problems
+
+
+def test_swapped_labels_are_summarised_in_one_order():
+    text = """model {
+        for (i in 1:90) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], 1) }
+        for (k in 1:2) { m[k] ~ dnorm(0, 1.0E-4) }  w[1:2] ~ ddirch(c(1, 1))
+    }"""
+    y = np.random.default_rng(0).normal(np.repeat([0, 12], [30, 60]))
+    result = minibugs.run(text, {"y": y}, monitor=["m", "w"])
+    means = [result.summary[name].mean for name in ("m[1]", "m[2]", "w[1]")]
+    assert means == pytest.approx([y[:30].mean(), y[30:].mean(), 31 / 92], abs=0.02)
+    assert any("can be swapped" in note for note in result.notes)
+    assert not result.problems
+
+
+@pytest.mark.parametrize(
+    ("statements", "concavity"),
+    [
+        ("y[i] ~ dbern(ilogit(a + b * x[i]))", Concavity.EVERYWHERE),
+        ("y[i] ~ dpois(x[i] * exp(a + b * x[i]))", Concavity.EVERYWHERE),
+        ("e[i] ~ dnorm(a, t)  y[i] ~ dbern(phi(e[i] + b * x[i]))", Concavity.GIVEN_SCALES),
+        ("e[i] ~ dnorm(0, 1)  y[i] ~ dpois(exp(a + t * e[i] + b))", Concavity.GIVEN_SCALES),
+        ("y[i] ~ dnorm(a * exp(-t * x[i]) + b, 1)", Concavity.UNKNOWN),
+        ("y[i] ~ dnorm(a * b, 1)", Concavity.UNKNOWN),
+        ("y[i] ~ dt(a + b * x[i], 1, 3)", Concavity.UNKNOWN),
+        ("z[i] ~ dbern(0.5)  y[i] ~ dnorm(a + b * z[i], 1)", Concavity.UNKNOWN),
+    ],
+)
+def test_only_a_proof_spares_the_search(statements, concavity):
+    text = f"""model {{
+        a ~ dnorm(0, 1)  b ~ dunif(-5, 5)  t ~ dgamma(1, 1)
+        for (i in 1:4) {{ {statements}  unused[i] <- x[i] }}
+    }}"""
+    model = minibugs.Model(text, {"x": [1, 2, 4, 7], "y": [0, 1, 1, 0]})
+    assert model.problem().compiler.concavity is concavity
+
+
+ONCE_WRONG = [65, 78, 144]
+
+
+@pytest.mark.parametrize("seed", [*range(18, 30), *ONCE_WRONG])
+def test_everyday_model(seed):
+    verdict = check_everyday_model(seed)
+    assert not verdict.faults
+    assert not verdict.problems
+
+
+def test_the_checks_of_everyday_models_notice_a_missed_mode(monkeypatch):
+    monkeypatch.setattr("minibugs.mcmc.starts.search.Search.is_needed", False)
+    for seed in (154, 78):  # by quadrature, and by the truth's region
+        assert check_everyday_model(seed, draws=500, chains=1).faults
