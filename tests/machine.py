@@ -20,6 +20,7 @@ from minibugs.mcmc.updates.enumeration import Enumeration
 from minibugs.mcmc.updates.gaussian import GaussianDraw
 from minibugs.mcmc.updates.slice import RealSlice, WholeSlice
 from minibugs.mcmc.updates.unconstrained import Unconstrained
+from minibugs.structure.gaussian import is_log_normal
 
 
 def _rows(store, term, memory):
@@ -162,29 +163,30 @@ def _direct_changes(bench, update):
     planes, new, own = bench.planes(), old.copy(), np.isin(bench.cells, update.cells)
     new[own] = bench.draw()[own]
     joint = log_joint(bench.graph, bench.cells, new) - log_joint(bench.graph, bench.cells, old)
-    program = update.program if isinstance(update, GaussianDraw) else update.preparation
-    planes = bench.run(lambda frame, _: write_program(frame, program), planes)[1][
-        :PLANES, : planes.shape[1]
-    ]
+    if isinstance(update, DirectDraw):
+        after = bench.run(lambda frame, _: write_program(frame, update.preparation), planes)[1]
+        planes = after[:PLANES, : planes.shape[1]]
     densities = []
     for values in (old, new):
         set_values(planes, bench.cells, values)
         densities.append(
-            _gaussian_density(update, planes)
+            _gaussian_density(bench, update, planes)
             if isinstance(update, GaussianDraw)
             else _law_density(bench, update, planes)
         )
     return densities[1] - densities[0], joint
 
 
-def _gaussian_density(update, planes):
-    plan, x, entries = (
-        update.plan,
-        np.append(planes[0, update.cells], -1.0),
-        planes[0, update.entries],
-    )
-    column = np.repeat(np.arange(len(update.cells)), np.diff(plan.column_starts))
-    return -(entries * x[plan.row] * x[column] * np.where(plan.row == column, 0.5, 1)).sum()
+def _gaussian_density(bench, update, planes):
+    store, block = bench.plan.store, update.normals.block
+    row, column, coefficient, factor = block.entries
+    amounts = coefficient * values_at(store, [store.read(factor)], len(row), planes)[0]
+    sources = update.normals.sources
+    x = values_at(store, [store.read(sources)], len(sources), planes)[0].copy()
+    logs = is_log_normal(store, block.cells)
+    x[logs] = np.log(x[logs])
+    jacobian, x = -x[logs].sum(), np.append(x, 1.0)
+    return jacobian - (amounts * x[row] * x[column] * np.where(row == column, 0.5, 1)).sum()
 
 
 def _law_density(bench, update, planes):

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from minibugs.catalog.distribution import normal
 from minibugs.codegen.kernels import Write
 from minibugs.jit import maths, random
 from minibugs.mcmc.updates import (
@@ -15,7 +16,7 @@ from minibugs.mcmc.updates import (
 
 FAULTS = {
     "halved statistics": (direct, "Write", lambda target, x, add: Write(target, x / 2, add)),
-    "wide normal block": (gaussian, "sqrt", lambda x: 1.3 * maths.sqrt(x)),
+    "wide normal block": (gaussian, "normal", lambda: 1.3 * normal()),
     "shallow slices": (slice, "log", lambda x: 0.4 * maths.log(x)),
     "flattened weights": (enumeration, "exp", lambda x: maths.exp(x / 2)),
     "biased paths": (

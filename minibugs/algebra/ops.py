@@ -175,6 +175,8 @@ _ANY, _UNIT, _WAVE = Facts(), Facts(0.0, 1.0), Facts(-1.0, 1.0, finite=True)
 OPS.update(
     add=Op(np.add, rules.of_sum, lambda y, a, b: (1, 1)),
     neg=Op(np.negative, rules.of_negation, lambda y, a: [-1], 0),
+    # Its argument, where the whole is stationary in that, so that no derivative need pass.
+    held=Op(np.positive, lambda a: a._replace(logs=0), cost=0),
     mul=Op(np.multiply, rules.of_product, lambda y, a, b: (b, a)),
     times=Op(
         lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b),

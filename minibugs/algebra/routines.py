@@ -24,6 +24,10 @@ class Routine:
     facts: Facts = UNBOUNDED
     smooth: bool = True
     """Whether a gradient can pass, or need not because the result only selects a smooth piece."""
+    cost: Callable[[int], float] = lambda size: 4 * size**1.5
+    """Roughly the instructions for one row, given the size of the first argument."""
+    tables: Any = None
+    """What its machine code needs besides the arguments, if it is made for one use."""
 
 
 def _on_matrices(function: Callable[[Floats], Any]) -> Callable[[Floats], Floats]:
@@ -76,7 +80,12 @@ EIGENVALUES = Routine("eigenvalues", _on_matrices(np.linalg.eigvalsh), smooth=Fa
 EXPONENTIAL = Routine("exponential", _on_matrices(_exponential), smooth=False)
 ORDER = Routine("order", lambda x: np.argsort(x, axis=1, kind="stable") * 1.0, COUNT)
 """The positions, from 0, that sort a vector."""
-SEARCH = Routine("search", lambda xs, x: (xs <= x).sum(axis=1, keepdims=True) * 1.0, COUNT)
+SEARCH = Routine(
+    "search",
+    lambda xs, x: (xs <= x).sum(axis=1, keepdims=True) * 1.0,
+    COUNT,
+    cost=lambda size: 6 * math.log2(size + 1),
+)
 """How many of the ascending values are at most x."""
-CHOOSE = Routine("choose", _choose, COUNT, smooth=False)
+CHOOSE = Routine("choose", _choose, COUNT, smooth=False, cost=lambda size: 4 * size)
 """A position, from 0, chosen in proportion to the weights by a uniform variate."""

@@ -11,9 +11,9 @@ from minibugs.algebra.calculus import adjoints, split_sum
 from minibugs.algebra.expr import PLANES, Expr, as_expr, ref
 from minibugs.algebra.flow import Stage
 from minibugs.algebra.indexing import Ints, Mask, join
-from minibugs.algebra.nodes import Call, Computed, Term
+from minibugs.algebra.nodes import Call, Computed, Map, Term
 from minibugs.algebra.ops import select
-from minibugs.algebra.schedule import cells_read
+from minibugs.algebra.schedule import cells_read, only_rows
 from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import (
     Block,
@@ -65,7 +65,11 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
     moving = [
         stage for stage in flow.stages if any(active[node.targets].any() for node in stage.nodes)
     ]
-    backward = [_reversed(stage, active) for stage in reversed(moving)]
+    has_slope, backward = store.mask(_given_slopes(sums)), []
+    for stage in reversed(moving):
+        if kernels := _reversed(stage, active, has_slope):
+            backward.append(Block(kernels, int(stage.levels.max()) + 1))
+            has_slope[_given_slopes(kernels)] = True
     planes = {PLANES} | {
         write.target.plane
         for kernel in (*sums, *(kernel for block in backward for kernel in block.kernels))
@@ -87,10 +91,26 @@ def _pullback(seeded: Sequence[tuple[Expr, Expr]], active: Mask) -> list[Write]:
     ]
 
 
-def _reversed(stage: Stage[Computed], active: Mask) -> Block:
+def _given_slopes(kernels: Sequence[Kernel | CallKernel]) -> Ints:
+    """The cells to whose derivatives the kernels add."""
+    cells = []
+    for kernel in kernels:
+        if isinstance(kernel, CallKernel):
+            cells += [link.cells() for link in kernel.call.links]
+        else:
+            cells += [write.target.data for write in kernel.writes]
+    return join(cells)
+
+
+def _reversed(stage: Stage[Computed], active: Mask, has_slope: Mask) -> list[Kernel | CallKernel]:
+    """Passes on the derivatives by the stage's cells, unless none of those has any."""
     last = int(stage.levels.max())
     kernels: list[Kernel | CallKernel] = []
+    if not any(has_slope[node.targets].any() for node in stage.nodes):
+        return kernels
     for node, levels in zip(stage.nodes, stage.by_node(stage.levels), strict=True):
+        if not stage.recursive and isinstance(node, Map):
+            (node,) = only_rows(node, has_slope[node.cells])
         segment = last - levels if stage.recursive else None
         if isinstance(node, Call):
             kernels.append(CallKernel(node, segment, backward=True))
@@ -103,5 +123,6 @@ def _reversed(stage: Stage[Computed], active: Mask) -> Block:
                 w._replace(value=select(seeds[0], w.value, 0)) if len(seeds) == 1 else w
                 for w in writes
             ]
-        kernels.append(Kernel(len(node.cells), writes, segment))
-    return Block(kernels, last + 1)
+        if writes:
+            kernels.append(Kernel(len(node.cells), writes, segment))
+    return kernels

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -211,12 +210,7 @@ def cost_of_program(program: Program) -> float:
         kernel for step in program if isinstance(step, Block) for kernel in step.kernels
     ):
         if isinstance(kernel, CallKernel):
-            size, name = kernel.call.links[0].menus.shape[1], kernel.call.routine.name
-            each = (
-                6 * math.log2(size + 1)
-                if name == "search"
-                else 4 * size ** (1 if name == "choose" else 1.5)
-            )
+            each = kernel.call.routine.cost(kernel.call.links[0].menus.shape[1])
             total += len(kernel.call.targets) * (40 + each)
             continue
         for part in postorder([*kernel.exprs, *(write.target for write in kernel.writes)]):

@@ -37,6 +37,7 @@ def _share(term: Value, *terms: Value) -> Value:
 ON_NUMBERS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "neg": operator.neg,
+    "held": lambda x: x,
     "mul": operator.mul,
     "times": _times,
     "div": operator.truediv,

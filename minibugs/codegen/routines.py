@@ -4,55 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from minibugs.algebra import routines
 from minibugs.algebra.expr import PLANES
+from minibugs.codegen import sparse_normal
 from minibugs.codegen.kernels import CallKernel
+from minibugs.codegen.operands import Operand
 from minibugs.codegen.unit import Frame
 from minibugs.jit import linear_algebra as la
 from minibugs.jit.control import leave, loop, repeat
 from minibugs.jit.maths import log
-from minibugs.jit.values import INT, REAL, Array, Number, Value, Var, select
-
-
-@dataclass(frozen=True)
-class Operand:
-    """One row's array, which is reached through the numbers of its cells."""
-
-    frame: Frame
-    cells: Array
-    size: int
-
-    @property
-    def count(self) -> Value:
-        return self.frame.integer(self.size)
-
-    @property
-    def side(self) -> Value:
-        return self.frame.integer(math.isqrt(self.size))
-
-    def element(self, k: Number, plane: int = 0) -> Array:
-        return self.frame.at(self.frame.unit.address(plane, 0)) + self.cells[k]
-
-    def copied(self, plane: int = 0) -> Array:
-        copy = self.frame.scratch(self.size)
-        with loop(self.count) as k:
-            copy[k] = self.element(k, plane)[0]
-        return copy
-
-    def set(self, element: Callable[[Value], Value]) -> None:
-        with loop(self.count) as k:
-            self.element(k)[0] = element(k)
-
-    def add_to_slopes(self, element: Callable[[Value], Value]) -> None:
-        with loop(self.count) as k:
-            self.element(k, PLANES)[0] += element(k)
-
-    def work(self, kind: str = REAL) -> Array:
-        return self.frame.scratch(self.size).viewed_as(kind)
+from minibugs.jit.values import INT, REAL, Array, Value, Var, select
 
 
 def _mirrored(k: Value, n: Value) -> Value:
@@ -162,23 +127,27 @@ def _choose(result: Operand, weights: Operand, uniform: Operand) -> None:
 
 
 Writer = Callable[..., None]
-_WRITERS: dict[routines.Routine, tuple[Writer, Writer | None]] = {
-    routines.INVERSE: (_inverse, _inverse_backward),
-    routines.LOG_DETERMINANT: (_log_determinant, _log_determinant_backward),
-    routines.CHOLESKY: (_cholesky, _cholesky_backward),
-    routines.EIGENVALUES: (_eigenvalues, None),
-    routines.EXPONENTIAL: (_exponential, None),
-    routines.ORDER: (_order, None),
-    routines.SEARCH: (_search, None),
-    routines.CHOOSE: (_choose, None),
+_WRITERS: dict[str, tuple[Writer, Writer | None]] = {
+    "inverse": (_inverse, _inverse_backward),
+    "log_determinant": (_log_determinant, _log_determinant_backward),
+    "cholesky": (_cholesky, _cholesky_backward),
+    "eigenvalues": (_eigenvalues, None),
+    "exponential": (_exponential, None),
+    "order": (_order, None),
+    "search": (_search, None),
+    "choose": (_choose, None),
+    "solve_normal": (sparse_normal.solve, sparse_normal.solve_backward),
+    "standardise_normal": (sparse_normal.standardise, None),
 }
 
 
 def write_call(frame: Frame, kernel: CallKernel, first: Value, stop: Value) -> None:
     call = kernel.call
-    write = _WRITERS[call.routine][kernel.backward]
+    write = _WRITERS[call.routine.name][kernel.backward]
     if write is None:
         return
+    if call.routine.tables is not None:
+        write = partial(write, call.routine.tables)
     with loop(first, stop) as row:
         operands = []
         for menus, which in [(call.targets, None), *call.links]:

@@ -90,11 +90,18 @@ class Unit:
         self.functions: dict[object, Value] = {}
         """For writers that want to find again what they have defined."""
         self._count = 0
+        self._kept: dict[object, int] = {}
 
     def reserve(self, size: int) -> int:
         """The address of new working memory, which starts as zeros."""
         self.size += padded(size) + ALIGNMENT
         return self.size - padded(size) - ALIGNMENT
+
+    def kept(self, owner: object, size: int) -> int:
+        """Working memory that is the same whenever this owner asks."""
+        if owner not in self._kept:
+            self._kept[owner] = self.reserve(size)
+        return self._kept[owner]
 
     def address(self, plane: int, cells: Any) -> Any:
         return cells + plane * self.stride

@@ -23,7 +23,14 @@ from minibugs.catalog import conjugacy, continuous
 from minibugs.exact import marginals as m
 from minibugs.exact.solution import Solution
 from minibugs.graph.model import Plate
-from minibugs.structure.gaussian import Products, find_gaussian, gaussian_block
+from minibugs.structure.gaussian import (
+    Quadratic,
+    find_gaussian,
+    gaussian_block,
+    is_log_normal,
+    normal_unknowns,
+)
+from minibugs.structure.linear import Products, TooDense
 from minibugs.structure.target import Target
 
 MOST_UNKNOWNS = 3000
@@ -172,11 +179,16 @@ def _as_multiple(precision: Expr) -> tuple[Expr, Expr] | None:
     return (weight, read) if read.op == "ref" else None
 
 
+def _normal_part(target: Target) -> tuple[Ints, list[Quadratic]]:
+    cells = normal_unknowns(target)
+    return find_gaussian(target, cells[~is_log_normal(target.store, cells)])
+
+
 def solve_normal(solution: Solution, target: Target, labels: Ints) -> list[Joint]:
     store, unknowns = target.store, target.unknowns()
     if not len(unknowns):
         return []
-    is_normal = store.mask(find_gaussian(target)[0])[unknowns]
+    is_normal = store.mask(_normal_part(target)[0])[unknowns]
     normals, others = (
         each[np.lexsort((each, labels[each]))]
         for each in (unknowns[is_normal], unknowns[~is_normal])
@@ -255,22 +267,28 @@ def _is_scaled(plate: Plate, is_tau: Mask) -> Mask:
 def _given_unit_scale(target: Target, groups: Groups) -> Joint | None:
     """The groups whose posterior is proper, as they would be if every tau were 1."""
     store, sizes = target.store, groups.sizes
-    if not (quadratics := find_gaussian(target)[1]):
+    if not (quadratics := _normal_part(target)[1]):
         return None
-    block = gaussian_block(store, groups.cells, quadratics)
+    try:
+        block = gaussian_block(store, groups.cells, quadratics)
+    except TooDense:
+        return None
     taus = groups.cells[:0] if groups.taus is None else groups.taus
     ones = memory_with(store, taus, np.ones(len(taus)))
 
     def added_up(products: Products, places: Ints, count: int) -> Floats:
         if not len(places):
             return np.zeros(count)
-        factor = store.read(products.first) * store.read(products.second)
+        factor = store.read(products.factor)
         values = products.coefficient * values_at(store, [factor], len(places), ones)[0]
         return np.bincount(places, values, count).astype(np.float64)
 
-    entries = groups.entry(block.precision.row, block.precision.column)
-    matrices = added_up(block.precision, entries, int((sizes**2).sum()))
-    vectors = added_up(block.shift, block.shift.row, len(groups.cells))
+    lower = block.precision
+    below = lower.take(lower.row > lower.column)
+    precision = Products.joined([lower, below._replace(row=below.column, column=below.row)])
+    entries = groups.entry(precision.row, precision.column)
+    matrices = added_up(precision, entries, int((sizes**2).sum()))
+    vectors = added_up(block.shift, block.shift.column, len(groups.cells))
     log_determinants, starts = np.zeros(len(sizes)), offsets(sizes)
     for alike in split_rows(sizes):
         places = starts[alike, None] + np.arange(sizes[alike[0]])

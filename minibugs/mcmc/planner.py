@@ -31,6 +31,7 @@ from minibugs.structure.tempering import power_posterior
 
 REWRITES: list[Rule] = [
     discrete.remove_censored,
+    normal.remove_normal_block,
     discrete.remove_discrete,
     conjugate.remove_conjugate_layers,
 ]
@@ -38,7 +39,7 @@ REWRITES: list[Rule] = [
 
 _GIBBS: list[Rule] = [
     discrete.draw_linked_groups,
-    normal.draw_normal_block,
+    normal.draw_normal_blocks,
     conjugate.draw_conjugates,
 ]
 _GRADIENT: list[Rule] = [

@@ -36,6 +36,9 @@ FEW_LEFT_TO_SLICES = 4
 """Gibbs sampling wins if it leaves only so many to slices, as the scales of a linear model."""
 MANY_PARAMETERS, FEW_LATENT = 100, 50
 """With more parameters or fewer discrete unknowns, summing those out does not pay for NUTS."""
+FEW_GROUPS, DATA_FOR_AN_EFFECT = 10, 1.5
+"""With so few groups, or fewer observations for each normal effect, their variance may well be near
+0, where Gibbs sampling sticks."""
 LEADING_PARAMETERS = 40
 """How many unknowns are looked at to tell chains, or modes, apart."""
 

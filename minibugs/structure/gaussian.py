@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.calculus import depending_on, linear_form
-from minibugs.algebra.expr import Expr, as_expr, postorder, reads_in, take
-from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, Mask, group_rows, join
+from minibugs.algebra.expr import Expr, const
+from minibugs.algebra.flow import Flow
+from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, Mask, join
 from minibugs.algebra.inline import inline
-from minibugs.algebra.nodes import touching
+from minibugs.algebra.nodes import Computed, Map, touching
 from minibugs.algebra.ops import log
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind, Store
@@ -19,19 +19,10 @@ from minibugs.algebra.views import nonzero_positions
 from minibugs.catalog.continuous import FLAT, LOG_NORMAL, NORMAL
 from minibugs.catalog.multivariate import MULTINORMAL, MULTINORMAL_COVARIANCE, inverse
 from minibugs.graph.model import Plate
+from minibugs.structure.linear import LinearForms, Products, not_linear
 from minibugs.structure.target import Target
 
-_VECTORS = (MULTINORMAL, MULTINORMAL_COVARIANCE)
-
-
-class Products(NamedTuple):
-    """A sparse matrix with entries coefficient * (value of cell `first`) * (that of `second`)."""
-
-    row: Ints
-    column: Ints
-    coefficient: Floats
-    first: Ints
-    second: Ints
+NORMAL_VECTORS = (MULTINORMAL, MULTINORMAL_COVARIANCE)
 
 
 class Quadratic(NamedTuple):
@@ -45,13 +36,22 @@ class Quadratic(NamedTuple):
     weight: Floats
 
 
-@dataclass(frozen=True)
-class GaussianBlock:
-    """The log density -x'Qx / 2 + h'x of some cells x."""
+class GaussianBlock(NamedTuple):
+    """The log density -x'Qx / 2 + h'x, where x are some cells, or the logs of log-normal ones."""
 
     cells: Ints
-    precision: Products
-    shift: Products
+    entries: Products
+    """The lower triangle of Q, and below that a row with -h."""
+
+    @property
+    def precision(self) -> Products:
+        return self.entries.take(self.entries.row < len(self.cells))
+
+    @property
+    def shift(self) -> Products:
+        """The row h."""
+        last = self.entries.take(self.entries.row == len(self.cells))
+        return last._replace(coefficient=-last.coefficient)
 
 
 def quadratic_of(plate: Plate) -> Quadratic | None:
@@ -65,7 +65,7 @@ def quadratic_of(plate: Plate) -> Quadratic | None:
         residual = (x if law.distribution is NORMAL else log(x)) - law.scalar(0)
         rows = np.arange(plate.rows)
         return Quadratic(plate.rows, [(rows, residual)], rows, rows, law.scalar(1), weight)
-    if law.distribution not in _VECTORS:
+    if law.distribution not in NORMAL_VECTORS:
         return None
     matrix = law.array(1) if law.distribution is MULTINORMAL else inverse(law.array(1))
     positions, rows = np.divmod(np.arange(plate.rows * x.size), plate.rows)
@@ -77,17 +77,33 @@ def quadratic_of(plate: Plate) -> Quadratic | None:
     return Quadratic(len(rows), pieces, left, right, matrix.entries(row, entry), weight[row])
 
 
-def find_gaussian(target: Target, excluded: Ints = NO_CELLS) -> tuple[Ints, list[Quadratic]]:
-    """The largest set of normal unknowns that enter only normal means, and with fixed slopes."""
-    store = target.store
-    priors = [
-        p
-        for p in target.priors
-        if p.distribution in (NORMAL, FLAT, *_VECTORS) and not p.law.is_bounded
-    ]
-    cells = target.unknowns(priors)
-    if not len(cells := cells[~store.mask(excluded)[cells]]):
+def normal_unknowns(target: Target, excluded: Ints = NO_CELLS) -> Ints:
+    """Those with a normal, log-normal or flat prior."""
+    cells = target.unknowns(
+        plate
+        for plate in target.priors
+        if plate.distribution in (NORMAL, LOG_NORMAL, FLAT, *NORMAL_VECTORS)
+        and not (plate.law.is_bounded or plate.absorbed or plate.weight is not None)
+    )
+    return cells[~target.store.mask(excluded)[cells]]
+
+
+def is_log_normal(store: Store, cells: Ints) -> Mask:
+    """Of normal unknowns, the others have no bounds."""
+    return np.asarray(store.low[cells] >= 0)
+
+
+def find_gaussian(
+    target: Target, cells: Ints, with_descendants: bool = False
+) -> tuple[Ints, list[Quadratic]]:
+    """Those of the `normal_unknowns` that enter only normal means, and jointly in a linear way.
+
+    Of two sets that multiply each other, as scores and loadings do, the larger stays.
+    `with_descendants`, a cell stays only if all the unknowns below it do.
+    """
+    if not len(cells):
         return cells, []
+    store = target.store
     affected = target.flow.downstream(store.mask(cells))
     quadratics, other = [], [link.cells() for term in target.terms for link in term.links]
     for plate in target.plates:
@@ -100,109 +116,65 @@ def find_gaussian(target: Target, excluded: Ints = NO_CELLS) -> tuple[Ints, list
         bounds = plate.law.values[len(plate.law.parameters) :]
         other += [cells_read([quadratic.precision])]
         other += [cells_read([b]) if isinstance(b, Expr) else b.menus for b in bounds]
-        read = cells_read([residual for _, residual in quadratic.residuals])
-        other.append(read[store.kind[read] == Kind.COMPUTED])
+    residuals, flow = _residuals(quadratics), _flow_of(store, quadratics)
     member = store.mask(cells) & ~schedule(store, join(other)).upstream(store.mask(join(other)))
-    residuals = [residual for quadratic in quadratics for _, residual in quadratic.residuals]
-    while len(wrong := join(_not_linear(residual, member) for residual in residuals)):
-        member[wrong] = False
-    for plate in (plate for plate in priors if plate.shape):  # a vector has one update
-        left_out = (store.kind[plate.cells] == Kind.UNKNOWN) & ~member[plate.cells]
-        member[plate.cells[left_out.any(axis=1)]] = False
+    while member.any():
+        wrong = _in_rows_of_others(target, member, with_descendants)
+        if not len(wrong := wrong if len(wrong) else _not_linear(store, flow, residuals, member)):
+            break
+        member &= ~flow.upstream(store.mask(wrong))
     return np.flatnonzero(member), quadratics
 
 
-def _not_linear(residual: Expr, member: Mask) -> Ints:
-    """The member cells that enter the residual other than with a constant slope."""
+def _residuals(quadratics: Sequence[Quadratic]) -> list[Expr]:
+    return [residual for quadratic in quadratics for _, residual in quadratic.residuals]
 
-    def is_member(read: Expr) -> bool:
-        return bool(member[read.data].any())
 
-    if (linear := linear_form(residual, is_member)) is not None:
-        wrong = [
-            read
-            for read, slope in linear.slopes.items()
-            if read.op == "pick" or not slope.is_constant
-        ]
+def _flow_of(store: Store, quadratics: Sequence[Quadratic]) -> Flow[Computed]:
+    return schedule(store, cells_read(_residuals(quadratics)))
+
+
+def _in_rows_of_others(target: Target, member: Mask, with_ancestors: bool) -> Ints:
+    """The members that share a vector with another unknown, or that lie above one."""
+    store, priors = target.store, target.priors
+    is_other = store.of_kind(Kind.UNKNOWN) & ~member
+    rows = [(plate, np.flatnonzero(is_other[plate.cells].any(axis=1))) for plate in priors]
+    if with_ancestors:
+        read = join(link.cells(own) for plate, own in rows for link in plate.all_links)
+        named = [plate for plate in priors if (store.kind[plate.cells] != Kind.COMPUTED).all()]
+        found = Flow([*target.nodes, *named], store.size).upstream(store.mask(read))
     else:
-        active = depending_on([residual], is_member)
-        parts = (part for part in postorder([residual]) if part in active)
-        wrong = reads_in([next(part for part in parts if linear_form(part, is_member) is None)])
-    cells = join(read.data for read in wrong)
-    return cells[member[cells]]
+        shared = store.mask(join(plate.cells[own] for plate, own in rows))
+        found = target.flow.upstream(shared)
+    return np.flatnonzero(found & member)
 
 
-def _as_cells(store: Store, value: Expr, rows: int, one: int) -> tuple[Ints, Floats]:
-    """A cell and a constant factor for each row, with few distinct cells."""
-    factor = as_expr(1)
-    if value.is_constant:
-        return np.full(rows, one), value.column(rows)
-    if value.op == "neg":
-        value, factor = value.args[0], -factor
-    if value.op == "mul" and value.args[1].is_constant:
-        value, factor = value.args[0], factor * value.args[1]
-    first, group = store.group_equal_rows([value], rows)
-    cells = store.define(take([value], first)[0], len(first))[group]
-    fixed = store.kind[cells] == Kind.FIXED
-    return np.where(fixed, one, cells), factor.column(rows) * np.where(fixed, store.low[cells], 1)
+def _not_linear(store: Store, flow: Flow[Computed], residuals: list[Expr], member: Mask) -> Ints:
+    """Some members, or cells computed from them, that must go if the residuals are to be linear."""
+    moving, is_log = flow.downstream(member), member & is_log_normal(store, np.arange(store.size))
+    wrong, values = [], list(residuals)
+    for stage in flow.stages:
+        for node in stage.nodes:
+            if isinstance(node, Map) and not stage.recursive:
+                values.append(node.exprs[0])
+            else:  # each cell of a recursion would depend on all before it
+                wrong += [cells[moving[cells]] for cells in (link.cells() for link in node.links)]
+    found = [not_linear(value, moving, is_log) for value in values]
+    wrong += [cells for cells, _ in found]
+    return join(wrong) if len(join(wrong)) else join(cells for _, cells in found)
 
 
-def gaussian_block(store: Store, cells: Ints, quadratics: list[Quadratic]) -> GaussianBlock:
-    """With residuals r = Ax + b and their precision W, Q is A'WA and h is -A'Wb."""
-    from scipy.sparse import csr_array
+def gaussian_block(store: Store, cells: Ints, quadratics: Sequence[Quadratic]) -> GaussianBlock:
+    """With residuals r = Ax + b and their precision W, Q is A'WA and h is -A'Wb.
 
-    one = int(store.constant(1.0))
-    member, place = store.mask(cells), np.zeros(store.size, np.int64)
-    place[cells] = np.arange(len(cells))
-    precision, shift = [], []
+    It may raise `TooDense`.
+    """
+    forms, parts = LinearForms(store, _flow_of(store, quadratics), cells), []
     for quadratic in quadratics:
-        slopes: list[tuple[Any, Any, Any]] = [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
-        offset_cell, offset = np.full(quadratic.size, one), np.zeros(quadratic.size)
-        for rows, residual in quadratic.residuals:
-            linear = linear_form(residual, lambda read: bool(member[read.data].any()))
-            assert linear is not None
-            constant = linear.offset
-            for read, slope in linear.slopes.items():
-                column = read.column(len(rows))
-                inside = member[column]
-                slopes.append(
-                    (slope.column(len(rows))[inside], rows[inside], place[column[inside]])
-                )
-                if not inside.all():
-                    constant += slope * store.read(np.where(inside, store.constant(0.0), column))
-            offset_cell[rows], offset[rows] = _as_cells(store, constant, len(rows), one)
-        values, rows, columns = map(np.concatenate, zip(*slopes, strict=True))
-        design = csr_array((values, (rows, columns)), shape=(quadratic.size, len(cells)))
-        scale_cell, scale = _as_cells(store, quadratic.precision, len(quadratic.left), one)
-        left = design[quadratic.left].tocoo()
-        amount = left.data * (scale * quadratic.weight)[left.row]
-        first, tag = group_rows([scale_cell[left.row], left.col], left.nnz)
-        tagged = csr_array(
-            (amount, (tag, quadratic.right[left.row])), shape=(len(first), quadratic.size)
-        )
-        variable, scale_of = left.col[first], scale_cell[left.row[first]]
-        square = (tagged @ design).tocoo()
-        precision.append(
-            (
-                variable[square.row],
-                square.col,
-                square.data,
-                scale_of[square.row],
-                np.full(square.nnz, one),
-            )
-        )
-        distinct, kind = np.unique(offset_cell, return_inverse=True)
-        line = (tagged @ csr_array((-offset, (np.arange(quadratic.size), kind)))).tocoo()
-        shift.append(
-            (
-                variable[line.row],
-                np.zeros(line.nnz, int),
-                line.data,
-                scale_of[line.row],
-                distinct[line.col],
-            )
-        )
-    return GaussianBlock(
-        cells,
-        *(Products(*map(np.concatenate, zip(*parts, strict=True))) for parts in (precision, shift)),
-    )
+        design = Products.joined(forms.of(value, rows) for rows, value in quadratic.residuals)
+        left, right, weights = quadratic.left, quadratic.right, []
+        for rows, (precision,) in inline(store, [quadratic.precision], len(left)):
+            weighted = precision * const(quadratic.weight[rows])
+            weights.append(forms.sum_of(weighted, left[rows], right[rows]))
+        parts.append(forms.quadratic(design, Products.joined(weights)))
+    return GaussianBlock(cells, Products.joined(parts).summed())

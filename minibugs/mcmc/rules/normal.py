@@ -1,20 +1,39 @@
-"""Unknowns that are jointly normal given the rest."""
+"""Unknowns that are jointly normal given the rest: integrated out, or drawn together."""
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from minibugs.mcmc.plan import Draft
+from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.plan import Draft, Removed
 from minibugs.mcmc.rules.conjugate import conjugates
-from minibugs.mcmc.updates.gaussian import gaussian_draw
-from minibugs.structure.gaussian import find_gaussian, gaussian_block
+from minibugs.mcmc.updates.gaussian import GaussianDraw
+from minibugs.structure.gaussian import normal_unknowns
+from minibugs.structure.integrable import worth_integrating
+from minibugs.structure.marginal import find_normals
+from minibugs.structure.normal_solvers import group_solver, sparse_solver
 
 
-def draw_normal_block(draft: Draft) -> None:
-    cells, quadratics = find_gaussian(draft.target, draft.excluded)
-    if not len(cells):
+def remove_normal_block(draft: Draft) -> None:
+    """The centred plan keeps them, in case rounding spoils the marginal density."""
+    if draft.strategy is Strategy.CENTRED:
         return
-    if len(cells) == 1 and any(np.isin(cells, c.prior.cells).all() for c in conjugates(draft)):
-        return
-    if update := gaussian_draw(draft.store, gaussian_block(draft.store, cells, quadratics)):
-        draft.updates.append(update)
+    if found := worth_integrating(draft.target, draft.excluded):
+        (normals, solver), title = found, "normal, so integrated out"
+        draft.target = normals.integrated(solver)
+        draw = partial(GaussianDraw, normals, solver, title)
+        draft.removed.append(Removed(normals.cells, title, draw))
+
+
+def draw_normal_blocks(draft: Draft) -> None:
+    """There are several where they multiply each other, as scores and loadings do."""
+    target, store = draft.target, draft.store
+    while normals := find_normals(target, normal_unknowns(target, draft.excluded)):
+        cells, block = normals.cells, normals.block
+        if len(cells) == 1 and any(np.isin(cells, c.prior.cells).all() for c in conjugates(draft)):
+            return
+        if not (solver := group_solver(store, block) or sparse_solver(store, block)):
+            return
+        draft.updates.append(GaussianDraw(normals, solver))
