@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -11,10 +11,21 @@ import numpy as np
 
 from minibugs.data.cells import interpret
 from minibugs.data.column import column_of
-from minibugs.data.dataset import Variable, check_size
+from minibugs.data.dataset import Floats, Variable, check_size
 from minibugs.errors import DataError, Span
 
 _OTHER_SCALARS = ("Decimal", "NAType", "bool")  # by name, to import neither decimal nor pandas
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One of R's: codes from 1 into its levels, with NaN for a gap."""
+
+    codes: Floats
+    levels: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[str | None]:
+        return (self.levels[int(k) - 1] if k == k else None for k in self.codes.tolist())
 
 
 def variable_from(name: str, value: Any, span: Span | None = None) -> Variable:
@@ -62,12 +73,16 @@ def _items(name: str, items: list[Any], span: Span | None) -> Variable:
 
 
 def categories_of(series: Any) -> list[Any] | None:
+    if isinstance(series, Factor):
+        return list(series.levels)
     categories: Any = getattr(getattr(series, "dtype", None), "categories", None)
     return categories.to_list() if hasattr(categories, "to_list") else None
 
 
 def _categorical(series: Any) -> Variable | None:
-    """A pandas categorical or a polars enum, with its labels in their declared order."""
+    """A factor, a pandas categorical or a polars enum, with its labels in their declared order."""
+    if isinstance(series, Factor):
+        return Variable(series.codes, series.levels or None, is_ordered=True, is_factor=True)
     if (labels := categories_of(series)) is None:
         return None
     code_of = {label: float(code) for code, label in enumerate(labels, 1)}
