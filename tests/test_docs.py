@@ -5,6 +5,7 @@
 - `python`: runs, in one namespace for the page.
 - `bugs`: is a valid model. With a file name as its first comment, it is saved too.
 - `sh`: installs, tests or benchmarks, and is not run here. See test_install.py.
+- `r`: is run by r/test_packages.py, where there is R.
 """
 
 import re
@@ -46,7 +47,7 @@ def run_console(block, command):
 def test_samples(page, command):
     namespace = {}
     for kind, block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8")):
-        assert kind in ("console", "python", "bugs", "sh", "json", "text")
+        assert kind in ("console", "python", "bugs", "sh", "json", "text", "r")
         if kind == "console":
             run_console(block, command)
         elif kind == "python":

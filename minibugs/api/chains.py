@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from minibugs.api.result import Result
 from minibugs.graph.inputs import as_list
 from minibugs.results.state import named_arrays
 
-_EXPECTED_SWEEPS = 10_000
+EXPECTED_SWEEPS = 10_000
 """What the search and the choice of a plan count on, since they cannot know what will be asked."""
 
 
@@ -33,13 +34,7 @@ class Chains:
     Ctrl-C ends the call that is running, and the chains can go on from there.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        request: Request,
-        started: float,
-        expected_sweeps: int = _EXPECTED_SWEEPS,
-    ) -> None:
+    def __init__(self, problem: Problem, request: Request, started: float) -> None:
         from minibugs.mcmc.phases.starting import start
 
         notes, settings = list(problem.inputs.notes), request.settings
@@ -49,13 +44,12 @@ class Chains:
         self.run = run = fitting.new_run(started)
         start(run, problem.compiler.sampler(settings.strategy), inits)
         fitting.seconds["compile"] = time.perf_counter() - started
-        self._expected_sweeps = expected_sweeps
         self._get_ready(fitting)
 
     def _get_ready(self, fitting: Fitting) -> None:
         self._latest.is_superseded, self._latest = True, fitting
-        self.run.workers.interrupted = False
-        get_ready(fitting, self._expected_sweeps)
+        self.run.workers.interrupted, self.run.workers.deadline = False, math.inf
+        get_ready(fitting, EXPECTED_SWEEPS)
 
     def __len__(self) -> int:
         return len(self.run.chains)

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from minibugs.algebra.indexing import Ints, join
-from minibugs.algebra.store import Kind
-from minibugs.api.options import Request
 from minibugs.api.problem import (
     Problem,
     read_model,
@@ -25,24 +22,22 @@ from minibugs.api.recording import Recording
 from minibugs.data import Dataset, merge, read_data
 from minibugs.errors import MinibugsError, Source, UsageError
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import resolve_monitors
-from minibugs.mcmc.options import Progress, Settings
+from minibugs.mcmc.options import Progress
 from minibugs.results.files import PathLike, write_text
-from minibugs.results.state import named_arrays, r_dump
 from minibugs.results.text import Report, wrapped
 from minibugs.scripts import outputs
 from minibugs.scripts.adaptation import jags_adapts
-from minibugs.scripts.monitors import MONITOR_TYPES, Monitor
+from minibugs.scripts.generators import entropy_in
+from minibugs.scripts.monitors import MONITOR_TYPES
 from minibugs.scripts.reader import Command, read_script
-from minibugs.syntax.tree import Call, Program, Relation, Variable
+from minibugs.syntax.tree import Program
 from minibugs.text import read_source, source_from_text
 
 _ENDS_OF_A_MODEL = ("model in", "model clear", "compile")
 _PASSED_OVER = ("cd", "run", "exit")
 """The reader has obeyed these."""
-_PENALTIES = ("pD", "popt")
-_LEAST_BURNIN = 1000
-"""A script's burn-in that is shorter gives way to the usual one."""
+
+Listener = Callable[[str, str], None]
 
 
 @dataclass(repr=False)
@@ -53,7 +48,7 @@ class ScriptRun(Report):
     files: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """Reasons not to trust the draws that it wrote."""
+    """Monitors that could not be set, and reasons not to trust the draws that it wrote."""
     interrupted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,22 +63,32 @@ def run_script(
     *,
     seed: int | None = None,
     progress: Callable[[Progress], None] | None = None,
+    listener: Listener | None = None,
 ) -> ScriptRun:
-    """Runs a script, given as a path or as text of several lines, from the current folder."""
+    """Runs a script, given as a path or as text of several lines, from the current folder.
+
+    `listener(kind, text)` hears of each "log" line, "note" and "warning" as it arises.
+    """
     require_function("progress", progress)
+    require_function("listener", listener)
     if isinstance(script, str) and "\n" in script:
         script = source_from_text("script", script)
     commands = read_script(script if isinstance(script, Source) else read_source(Path(script)))
     outputs.require_outputs(commands)
-    return _Interpreter(commands, seed, progress).run()
+    return _Interpreter(commands, seed, progress, listener).run()
 
 
 class _Interpreter:
     """Each command is the method of its name."""
 
     def __init__(
-        self, commands: list[Command], seed: int | None, progress: Callable[[Progress], None] | None
+        self,
+        commands: list[Command],
+        seed: int | None,
+        progress: Callable[[Progress], None] | None,
+        listener: Listener | None,
     ) -> None:
+        self._listener = listener
         self._pending, self._progress, self._outcome = commands[::-1], progress, ScriptRun()
         self._seed, self._is_seeded = seed_or_random(seed), seed is not None
         self._starts = count()
@@ -104,9 +109,9 @@ class _Interpreter:
                 getattr(self, command.name.replace(" ", "_"))(command)
             except MinibugsError as error:
                 raise command.located(error) from None
-            outcome.interrupted = self._recording is not None and self._recording.interrupted
-        outcome.notes = list(dict.fromkeys(outcome.notes))
-        outcome.problems = list(dict.fromkeys(outcome.problems))
+            if self._recording is not None:
+                outcome.interrupted = self._recording.interrupted
+                self._tell("note", *self._recording.notes)
         return outcome
 
     @property
@@ -123,8 +128,18 @@ class _Interpreter:
         stops += _ENDS_OF_A_MODEL
         return takewhile(lambda command: command.name not in stops, reversed(self._pending))
 
+    def _tell(self, kind: str, *texts: str) -> None:
+        """A note or a warning is told once."""
+        outcome = self._outcome
+        told = {"log": outcome.log, "note": outcome.notes, "warning": outcome.problems}[kind]
+        for text in texts:
+            if kind == "log" or text not in told:
+                told.append(text)
+                if self._listener:
+                    self._listener(kind, text)
+
     def _say(self, line: str) -> None:
-        self._outcome.log.append(line)
+        self._tell("log", line)
 
     def _wrote(self, paths: list[Path]) -> None:
         self._outcome.files += paths
@@ -160,30 +175,33 @@ class _Interpreter:
         self._data = []
 
     def data_to(self, command: Command) -> None:
-        """A graph lays out only what it reads, so one is made that reads every array."""
-        names, span = sorted(self._graph.given), command.span
-        sizes = [Call("length", (Variable(name, None, span),), span) for name in names]
-        readers = [
-            Relation(Variable(f".{k}", None, span), x, False, span) for k, x in enumerate(sizes)
-        ]
-        graph = replace(
-            self._problem, program=replace(self._problem.program, relations=readers)
-        ).graph
-        cells = join(graph.names.cells[name] for name in names)
-        cells = cells[graph.store.kind[cells] == Kind.FIXED]
-        self._write(command, r_dump(named_arrays(graph, cells, graph.store.low[cells])))
+        self._write(command, outputs.dump(self._chains.data))
 
     def compile(self, command: Command) -> None:
         if self._program is None:
             raise UsageError("there is no model to compile", hint="put model in before this")
-        self._problem = Problem.load(self._program, self._data, {"dialect": "jags"}, self._seed)
-        graph, self._recording = self._problem.graph, Recording(self._problem)
+        problem = Problem.load(self._program, self._data, {"dialect": "jags"}, self._seed)
+        self._recording = Recording(problem, command.count("nchains"))
+        self._inits, self._is_adapting = [Dataset()] * command.count("nchains"), True
+        self._say(
+            f"Compiled {self._program.source.name}; unknowns: {len(self._graph.unknowns()):,}"
+        )
+        self._refused: set[tuple[str, str]] = set()
         for each in self._ahead():
             if each.name == "monitor":
-                self._cells(each)  # so that a wrong name is refused before any work
-        self._inits, self._is_adapting = [Dataset()] * command.count("nchains"), True
-        self._outcome.notes += [*self._problem.inputs.notes, *graph.notes]
-        self._say(f"Compiled {self._program.source.name}; unknowns: {len(graph.unknowns()):,}")
+                self._try_monitor(each)
+
+    def _try_monitor(self, command: Command) -> None:
+        """So that a wrong name shows before any work. As in JAGS, the script goes on without it."""
+        try:
+            require_choice("the type", _key(command)[1], MONITOR_TYPES)
+        except UsageError as error:
+            raise command.located(error) from None
+        try:
+            self._chains.new_monitor(*_key(command), first=1, thin=1)
+        except UsageError as error:
+            self._refused.add(_key(command))
+            self._tell("warning", str(command.located(error)))
 
     def parameters_in(self, command: Command) -> None:
         dataset = read_data(command.path, known=self._graph.names.cells, dialect="jags")
@@ -194,79 +212,49 @@ class _Interpreter:
             self.initialize(command)
 
     def parameters_to(self, command: Command) -> None:
-        self._write(command, r_dump(self._chains.chains.values()[command.count("chain") - 1]))
+        recording, chain = self._chains, command.count("chain") - 1
+        self._write(command, outputs.dump(recording.values()[chain], recording.generator(chain)))
 
     def initialize(self, _: Command) -> None:
         """Initial values may hold seeds, as in JAGS."""
         recording = self._chains
         if self._is_adapting and any(each.name == "adapt" for each in self._ahead()):
             self._is_adapting = jags_adapts(self._graph, "glm" in self._modules)
-        notes, burnin = self._outcome.notes, 0 if recording.monitors else self._burnin()
-        seeds = [
-            byte
-            for dataset in ([] if self._is_seeded else self._inits)
-            for name in sorted(dataset.variables.keys() & {".RNG.seed", ".RNG.state"})
-            for byte in dataset.variables[name].values.tobytes()
-        ]
-        seed = np.random.SeedSequence(seeds or self._seed, spawn_key=[next(self._starts)])
+        entropy = [] if self._is_seeded else entropy_in(self._inits)
+        seed = np.random.SeedSequence(entropy or self._seed, spawn_key=[next(self._starts)])
         ahead = (each for each in self._ahead("initialize") if each.name == "update")
-        planned = max(1, sum(int(each.argument) for each in ahead) - burnin)
-        settings = Settings(
-            len(self._inits), burnin if burnin >= _LEAST_BURNIN else None, progress=self._progress
-        )
-        request = Request(settings, int(seed.generate_state(1)[0]), "gibbs", inits=self._inits)
-        recording.start(request, burnin, planned)
-        notes += recording.chains.notes
-        source = "the seeds in the initial values" if seeds else f"seed {self._seed}"
-        chains = "1 chain" if settings.chains == 1 else f"{settings.chains} chains"
+        planned = max(1, sum(int(each.argument) for each in ahead))
+        recording.start(self._inits, int(seed.generate_state(1)[0]), self._progress, planned)
+        source = "the seeds in the initial values" if entropy else f"seed {self._seed}"
+        chains = "1 chain" if recording.chains == 1 else f"{recording.chains} chains"
         self._say(f"Initialized {chains}, with {source}")
-
-    def _burnin(self) -> int:
-        """The iterations that will be made before the next monitor."""
-        total, is_adapting = 0, self._is_adapting
-        for command in self._ahead("initialize", "monitor", "parameters in"):
-            is_adapting &= command.name != "update"
-            if command.name in ("update", "forceadapt") or (
-                command.name == "adapt" and is_adapting
-            ):
-                total += int(command.argument)
-        return total
 
     def adapt(self, command: Command) -> None:
         """As in JAGS, it does nothing after an update or a monitor, or with nothing to tune."""
-        chains = self._chains
+        self._chains.require_started()
         if self._is_adapting:
             self.forceadapt(command)
         else:
-            self._say(f"Adaptation skipped at iteration {chains.iteration:,}")
+            self._say("Adaptation skipped: the model is not in adaptive mode")
 
     def forceadapt(self, command: Command) -> None:
-        self._chains.update(int(command.argument))
-        self._say(f"Adapted to iteration {self._chains.iteration:,}")
+        self._advance("Adapting", command)
 
     def update(self, command: Command) -> None:
-        self._chains.update(int(command.argument))
+        self._advance("Updating", command)
         self._is_adapting = False
-        self._say(f"Updated to iteration {self._chains.iteration:,}")
 
-    def _cells(self, command: Command) -> Ints:
-        """In the order of JAGS, with the first subscript running fastest."""
-        graph = self._graph
-        if command.argument in _PENALTIES and command.argument not in graph.names.cells:
-            self._outcome.notes.append(f"{command.argument} is not recorded; run --dic gives DIC")
-            return join([])
-        try:
-            require_choice("the type", command.options.get("type", "trace"), MONITOR_TYPES)
-            return np.sort(resolve_monitors(graph, [command.argument]).cells)
-        except UsageError as error:
-            raise command.located(error) from None
+    def _advance(self, verb: str, command: Command) -> None:
+        chains, iterations = self._chains, int(command.argument)
+        chains.require_started()
+        self._say(f"{verb} {iterations} iterations, to {chains.iteration + iterations}")
+        chains.update(iterations)
 
     def monitor(self, command: Command) -> None:
         chains, key, self._is_adapting = self._chains, _key(command), False
-        if key not in chains.monitors and len(cells := self._cells(command)):
-            chains.monitors[key] = Monitor(
-                command.argument, cells, key[1], chains.iteration + 1, command.count("thin")
-            )
+        if key not in chains.monitors and key not in self._refused:
+            first, thin = chains.iteration + 1, command.count("thin")
+            chains.monitors[key] = chains.new_monitor(*key, first, thin)
 
     def monitor_clear(self, command: Command) -> None:
         self._chains.monitors.pop(_key(command), None)
@@ -280,20 +268,20 @@ class _Interpreter:
         ]
         if monitors:
             self._wrote(outputs.write_monitors(command, self._graph.names, monitors))
-            self._outcome.problems += self._chains.problems
+            self._tell("warning", *self._chains.problems)
         else:
-            self._outcome.notes.append(
-                f"{command.span}: nothing is recorded, so no file is written"
-            )
+            if wanted == "*":
+                self._say("There are no monitors with draws")
+            self._tell("note", f"{command.span}: nothing is recorded, so no file is written")
 
     def samplers_to(self, command: Command) -> None:
-        self._write(command, outputs.sampler_lines(self._chains.chains.run.chains.sampler.plan))
+        self._write(command, outputs.sampler_lines(self._chains.run.chains.sampler.plan))
 
     def list_modules(self, _: Command) -> None:
         self._say("No module is needed: every distribution and update is built in")
 
     def set_factory(self, _: Command) -> None:
-        self._outcome.notes.append("factories have no meaning here; minibugs chooses the updates")
+        self._tell("note", "factories have no meaning here; minibugs chooses the updates")
 
     list_factories = set_factory
 

@@ -73,6 +73,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return int(status)
 
 
+def as_jags() -> int:
+    """`minibugs script` as one word, for programs that take the path of JAGS."""
+    return main(["script", *sys.argv[1:]])
+
+
 def _execute(words: list[str]) -> int:
     try:
         if words and words[0] not in COMMANDS and not words[0].startswith("-"):

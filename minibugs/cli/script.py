@@ -11,9 +11,11 @@ import argparse
 import sys
 from pathlib import Path
 
+from minibugs import __version__
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, progress_bar, show, tell
-from minibugs.errors import Source
+from minibugs.cli.terminal import Status, progress_bar, tell
+from minibugs.errors import MinibugsError, Source, UsageError
+from minibugs.scripts import JAGS_VERSION
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +26,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    """runjags reads a version from the first line, and waits for the last, even after an error."""
+    print(f"Welcome to JAGS {JAGS_VERSION} scripts, as run by minibugs {__version__}")
+    try:
+        return _run(options)
+    except MinibugsError as error:
+        tell("error", str(error))
+        return Status.WRONG_CALL if isinstance(error, UsageError) else Status.FAULTY_INPUT
+    finally:
+        print("Deleting model")
+
+
+def _listen(kind: str, text: str) -> None:
+    if kind == "log":
+        print(text)
+    else:
+        tell(kind, text)
+
+
+def _run(options: argparse.Namespace) -> int:
     from minibugs.api.scripts import run_script
     from minibugs.text import source_from_text
 
@@ -33,10 +54,7 @@ def execute(options: argparse.Namespace) -> int:
             tell("note", "type the whole script, and then end the input (Ctrl-D) to run it")
         script = source_from_text("<stdin>", sys.stdin.buffer.read().decode(errors="replace"))
     with progress_bar() as progress:
-        outcome = run_script(script, seed=options.seed, progress=progress)
-    show(outcome, "table")
-    for problem in outcome.problems:
-        tell("warning", problem)
+        outcome = run_script(script, seed=options.seed, progress=progress, listener=_listen)
     if outcome.interrupted:
         tell("note", "interrupted; any CODA files have the draws so far")
     return Status.INTERRUPTED if outcome.interrupted else Status.DONE

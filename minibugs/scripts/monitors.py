@@ -28,6 +28,15 @@ class Monitor:
     def due(self) -> int:
         return self.first + self.count * self.thin
 
+    @property
+    def iterations(self) -> range:
+        return range(self.first, self.due, self.thin)
+
+    @property
+    def width(self) -> int:
+        """How many values it keeps of each draw of a chain."""
+        return len(self.cells) if self.type == "trace" else 0
+
     def add(self, draws: Floats) -> None:
         """Only a trace keeps the draws. The moments are merged by the formula of Chan et al."""
         before, added = self.count, draws.shape[1]
@@ -38,6 +47,11 @@ class Monitor:
             shift, share = draws.mean(axis=1) - self.mean, added / self.count
             self.mean = self.mean + shift * share
             self.squares = self.squares + added * draws.var(axis=1) + shift**2 * before * share
+
+    def trace(self) -> Floats:
+        """Of shape (chain, draw, cell)."""
+        self.blocks = [np.concatenate(self.blocks, 1)] if len(self.blocks) > 1 else self.blocks
+        return self.blocks[0]
 
     def moment(self) -> Floats:
         """The mean or the variance, of shape (chain, cell)."""

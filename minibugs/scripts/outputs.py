@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from minibugs.algebra.indexing import Floats
 from minibugs.errors import UsageError
 from minibugs.graph.model import Names
 from minibugs.mcmc.plan import Plan
 from minibugs.results.coda import coda_paths, write_coda
 from minibugs.results.explanation import titled_updates
 from minibugs.results.files import require_writable, write_text
+from minibugs.results.state import r_dump
+from minibugs.scripts.deviance import Pooled
 from minibugs.scripts.monitors import Monitor
 from minibugs.scripts.reader import Command
 
@@ -25,7 +28,12 @@ def _stem(command: Command) -> str:
 
 
 def _table_paths(command: Command) -> list[Path]:
-    return [Path(f"{_stem(command)}table{k}.txt") for k in range(1, command.chains + 1)]
+    """Number 0 is for what pools the chains."""
+    return [Path(f"{_stem(command)}table{k}.txt") for k in range(command.chains + 1)]
+
+
+def _pooled_paths(command: Command) -> list[Path]:
+    return [Path(f"{_stem(command)}{kind}0.txt") for kind in ("index", "chain")]
 
 
 def require_outputs(commands: Sequence[Command]) -> None:
@@ -36,6 +44,7 @@ def require_outputs(commands: Sequence[Command]) -> None:
         outputs = [command.path] if command.name.endswith(" to") else []
         if command.name == "coda":
             outputs = [*coda_paths(_stem(command), command.chains), *_table_paths(command)]
+            outputs += _pooled_paths(command)
         if command.name.endswith(" in") and command.path not in written:
             inputs.add(command.path)
         try:
@@ -47,24 +56,44 @@ def require_outputs(commands: Sequence[Command]) -> None:
 
 def write_monitors(command: Command, names: Names, monitors: Sequence[Monitor]) -> list[Path]:
     """Traces go to CODA files, and means and variances to a table for each chain."""
-    stem, series, moments, paths = _stem(command), [], [], []
+    stem, series, paths = _stem(command), [], []
+    tables: dict[Path, list[tuple[str, float]]] = {path: [] for path in _table_paths(command)}
+    pooled_table, *chains_tables = tables.values()
     for each in monitors:
-        elements = names.elements(each.cells)
-        if each.type == "trace":
-            draws, iterations = (
-                np.concatenate(each.blocks, 1),
-                range(each.first, each.due, each.thin),
-            )
-            series += [(name, iterations, draws[:, :, k]) for k, name in enumerate(elements)]
+        if isinstance(each, Pooled) and each.type == "trace":
+            paths += _write_pooled_trace(command, each)
+        elif isinstance(each, Pooled):
+            pooled_table += zip(each.observed.names(), each.pooled(), strict=True)
+        elif each.type == "trace":
+            draws, elements = each.trace(), names.elements(each.cells)
+            series += [(name, each.iterations, draws[:, :, k]) for k, name in enumerate(elements)]
         else:
-            moments += list(zip(elements, each.moment().T, strict=True))
+            for table, moments in zip(chains_tables, each.moment(), strict=True):
+                table += zip(names.elements(each.cells), moments, strict=True)
     if series:
         write_coda(stem, series)
         paths += coda_paths(stem, command.chains)
-    for k, path in enumerate(_table_paths(command) if moments else []):
-        write_text(path, (f"{name} {values[k]:.10g}\n" for name, values in moments))
-        paths.append(path)
+    for path, table in tables.items():
+        if table:
+            write_text(path, (f"{name} {value:.10g}\n" for name, value in table))
+            paths.append(path)
     return paths
+
+
+def _write_pooled_trace(command: Command, monitor: Pooled) -> list[Path]:
+    index, chain = paths = _pooled_paths(command)
+    draws = zip(monitor.iterations, monitor.trace().ravel(), strict=True)
+    write_text(chain, (f"{iteration}  {value:.10g}\n" for iteration, value in draws))
+    write_text(index, f"{monitor.node} 1 {monitor.count}\n")
+    return paths
+
+
+def dump(arrays: Mapping[str, Floats], generator: tuple[str, Floats] | None = None) -> str:
+    """An R dump with each array on one line, which is how runjags needs it."""
+    if generator is None:
+        return r_dump(arrays).replace(",\n    ", ", ")
+    name, state = generator
+    return f'".RNG.name" <- "{name}"\n' + dump({".RNG.state": state, **arrays})
 
 
 def sampler_lines(plan: Plan) -> list[str]:

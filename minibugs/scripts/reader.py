@@ -13,7 +13,7 @@ from minibugs.limits import MAX_CHAINS
 from minibugs.text import read_source
 
 _QUOTED = r""""[^"\n]*"|'[^'\n]*'"""
-_FILE = rf"""{_QUOTED}|[^\s,"']+"""
+_FILE = rf"""{_QUOTED}|<(?:{_QUOTED})>|[^\s,"']+"""
 _COUNT = r"[0-9]{1,15}"
 _NODE = r"[^\W\d_][\w.]*(?:\s*\[[^\[\]]*\])?"
 _MOST_COMMANDS = 100_000
@@ -130,7 +130,9 @@ def _lines(source: Source) -> Iterator[tuple[str, Span]]:
 
 
 def _unquoted(text: str) -> str:
-    return text[1:-1] if re.fullmatch(_QUOTED, text) else text
+    """JAGS passes over angle brackets, and runjags puts them round a file's name."""
+    quoted = re.fullmatch(rf"<?({_QUOTED})>?", text)
+    return quoted[1][1:-1] if quoted else text
 
 
 def _command(text: str, span: Span, folder: Path, chains: int) -> Command:

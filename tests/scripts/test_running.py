@@ -131,13 +131,13 @@ def test_the_other_commands():
         exit""")
     assert list(coda("out/CODA")) == ["mu", "deviance"]
     last, data = (read_data(f"out/{name}.R").variables for name in ("last", "data"))
-    assert last.keys() == {"b", "y", "mu", "p"}
+    assert last.keys() == {"b", "y", "mu", "p", ".RNG.name", ".RNG.state"}
     assert last["mu"].values == pytest.approx(coda("out/CODA", 2)["mu"][1, -1])
     np.testing.assert_array_equal(data["y"].values, [1, 2, 3, np.nan])
     rows = [line.split("\t") for line in Path("out/samplers.txt").read_text().splitlines()]
     assert {node for _, _, node in rows} == {"mu", "p"}
     assert os.path.abspath("out") in outcome.log and "last.R" in outcome.log[-1]
-    assert any("pD" in note for note in outcome.notes)
+    assert Path("out/CODAtable0.txt").read_text().split()[::2] == ["y[1]", "y[2]", "y[3]", "heads"]
 
 
 def test_a_data_block_simulates_and_a_monitor_may_come_before_initialize():
@@ -160,7 +160,6 @@ def test_a_script_with_no_monitor_writes_nothing():
         ("model in absent.bug\n", 1, "cannot read"),
         ("model in m.bug\ninitialize\n", 2, "not compiled"),
         ("model in m.bug\ncompile\nupdate 1\n", 3, "not initialized"),
-        (f"{START}update 1\nmonitor muu\n", 7, "did you mean mu?"),
         (f"{START}update 1\nmonitor mu, type(odd)\n", 7, "trace, mean, variance"),
         (f"{START}monitor mu\nupdate 1\ncoda *, stem(absent/x)\n", 8, "cannot write"),
         (f"{START}update 1\ndata to d.R\n", 7, "one of the inputs"),
@@ -244,3 +243,86 @@ def test_a_later_data_file_replaces_a_whole_variable():
     outcome = run_script("model in m.bug\ndata in d.R\ndata in e.R\ncompile\ndata to all.R\n")
     np.testing.assert_array_equal(read_data("all.R").variables["y"].values, [np.nan] * 3 + [4])
     assert "replaces y" in outcome.notes[0]
+
+
+def test_a_monitor_of_an_absent_node_is_only_a_warning():
+    outcome = run_script(f"{START}monitor muu\nmonitor mu\nupdate 1\ncoda *\n")
+    assert list(coda()) == ["mu"] and "did you mean mu?" in outcome.problems[0]
+
+
+def test_data_can_be_monitored_though_no_node_reads_them():
+    Path("m.bug").write_text("model { for (i in 1:heads) { x[i] ~ dnorm(0, 1) } }")
+    run_script(
+        "model in m.bug\ndata in d.R\ncompile\ninitialize\nmonitor heads\nupdate 2\ncoda *\n"
+    )
+    assert coda()["heads"][1].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ("exit\n", 0, ""),
+        (
+            'model in <"m.bug">\ndata in <"d.R">\ncompile\ninitialize\nupdate 0\n',
+            0,
+            "\nUpdating 0 ",
+        ),
+        (f"{START}monitor absent\nupdate 1\ncoda *\n", 0, "\nThere are no monitors "),
+        ("model in absent.bug\n", 1, ""),
+    ],
+)
+def test_the_log_has_what_runjags_searches_for(capsys, text, status, words):
+    Path("s.cmd").write_text(text)
+    assert main(["script", "s.cmd"]) == status
+    log = capsys.readouterr().out
+    assert log.startswith("Welcome") and log.split()[3] == "4.3.2"
+    assert words in log and log.endswith("\nDeleting model\n")
+
+
+def test_a_dump_has_one_array_to_a_line_and_seeds_the_next_run():
+    Path("m.bug").write_text("model { for (i in 1:30) { x[i] ~ dnorm(heads, 1) } }")
+    start = "model in m.bug\ndata in d.R\ncompile\n"
+    run_script(f"{start}initialize\nupdate 1\nparameters to a.R\n")
+    assert all("<-" in line for line in Path("a.R").read_text().splitlines())
+    for name in "bc":
+        run_script(f"{start}parameters in a.R\ninitialize\nupdate 1\nparameters to {name}.R\n")
+    assert Path("b.R").read_text() == Path("c.R").read_text() != Path("a.R").read_text()
+
+
+def pooled_table(monitors, iterations):
+    lines = "".join(f"monitor {node}, type(mean)\n" for node in monitors)
+    start = "model in m.bug\ndata in d.R\ncompile, nchains(3)\ninitialize\n"
+    run_script(f"{start}{lines}monitor pD\nupdate 100\nupdate {iterations}\ncoda *\n", seed=1)
+    names, values = np.loadtxt("CODAtable0.txt", str).T
+    return names.reshape(len(monitors), -1)[0].tolist(), values.astype(float).reshape(
+        len(monitors), -1
+    )
+
+
+def test_deviance_and_penalties_of_a_normal_mean():
+    """With posterior variance v, the divergence between two chains has mean v."""
+    Path("m.bug").write_text(
+        "model { for (i in 1:10) { y[i] ~ dnorm(m, 1) }  m ~ dnorm(0, 1.0E-6) }"
+    )
+    y = np.linspace(-1, 1, 10)
+    Path("d.R").write_text(f"y <- c({', '.join(map(str, y))})")
+    names, (deviance, pd, popt, waic) = pooled_table(["deviance", "pD", "popt", "WAIC"], 20_000)
+    assert names == [f"y[{i}]" for i in range(1, 11)]
+    assert deviance == pytest.approx(np.log(2 * np.pi) + y**2 + 0.1, abs=0.015)
+    assert pd == pytest.approx(0.1, abs=0.01)
+    assert popt == pytest.approx(2 / 9, abs=0.03)
+    assert waic == pytest.approx(0.1 * y**2 + 0.005, abs=0.005)
+    assert np.loadtxt("CODAchain0.txt")[:, 1].mean() == pytest.approx(pd.sum())
+
+
+def test_penalties_of_vectors_counts_and_censored_values():
+    Path("m.bug").write_text("""model {
+        v[1:2] ~ dmnorm(m[], P[,])  m[1:2] ~ dmnorm(z[], P[,])
+        k ~ dpois(r)  r ~ dgamma(2, 1)
+        t ~ dexp(s)  late ~ dinterval(t, 1)  s ~ dgamma(2, 1) }""")
+    Path("d.R").write_text(
+        "v <- c(1, 1)\nz <- c(0, 0)\nP <- structure(c(2, 1, 1, 2), dim = c(2L, 2L))\nk <- 3\nlate <- 1"
+    )
+    names, (pd,) = pooled_table(["pD"], 10_000)
+    # For a rate with a Gamma(a, b) posterior, Cov(r, log r) is 1 / b.
+    assert dict(zip(names, pd, strict=True)) == pytest.approx({"v": 1, "k": 0.5, "t": 0}, abs=0.04)
