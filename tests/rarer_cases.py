@@ -165,4 +165,10 @@ OTHERS = {
     "stoch.trend(3)": (FIELD, 2 * math.log(3) - 1.5 * (np.diff(FIELD, 2) ** 2).sum()),
 }
 
-RARER_NAMES = {call.partition("(")[0] for call in (*SCALARS, *OTHERS)}
+HAZARDS = {
+    # The statement's right side, and the hazard that it gives to H(s) <- exp(1 - 2 * s).
+    "dweibPH(0.4, H(s[i]), event[i])": lambda s: 0.4 * s**-0.6 * np.exp(1 - 2 * s),
+    "dHazard(H(s[i]), event[i])": lambda s: np.exp(1 - 2 * s),
+}
+
+RARER_NAMES = {call.partition("(")[0] for call in (*SCALARS, *OTHERS, *HAZARDS)}

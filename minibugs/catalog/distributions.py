@@ -17,6 +17,7 @@ def _rarer() -> list[Distribution]:
     from minibugs.catalog.circular import VON_MISES
     from minibugs.catalog.covariances import COVARIANCES
     from minibugs.catalog.diffusion import DIFFUSIONS
+    from minibugs.catalog.hazards import HAZARD, WEIBULL_HAZARD
     from minibugs.catalog.pareto import PARETO_FAMILY
     from minibugs.catalog.partitions import RESTAURANT
     from minibugs.catalog.reliability import RELIABILITY
@@ -31,6 +32,8 @@ def _rarer() -> list[Distribution]:
         *SCALES,
         *PARETO_FAMILY,
         *RELIABILITY,
+        WEIBULL_HAZARD,
+        HAZARD,
         STABLE,
         VON_MISES,
         *DIFFUSIONS,

@@ -10,8 +10,8 @@ from functools import cache, partial
 import numpy as np
 
 from minibugs.algebra.flow import Flow
-from minibugs.algebra.indexing import Floats, join
-from minibugs.algebra.nodes import Map
+from minibugs.algebra.indexing import Floats, Ints, join
+from minibugs.algebra.nodes import Map, touching
 from minibugs.algebra.schedule import interpret, schedule
 from minibugs.algebra.store import Kind
 from minibugs.errors import ModelError
@@ -194,6 +194,8 @@ class _Reading:
             for finish in context.postponed:
                 finish()
             _simplify(graph)
+        if context.free_variables:
+            _retire(graph, join(context.free_variables))
         if len(graph.mutual):
             self.dialect.marks.add("bugs")
         check_data(graph)
@@ -207,6 +209,16 @@ class _Reading:
         graph.sinks = [name for name, cells in graph.names.cells.items() if unread[cells].any()]
         note_unused_observations(graph, read)
         return graph
+
+
+def _retire(graph: Graph, free: Ints) -> None:
+    """Free variables have done their work, and no distribution may read them."""
+    moving = graph.flow().downstream(graph.store.mask(free))
+    for plate in graph.plates:
+        if touching(plate.links, plate.rows, moving).any():
+            words = "this depends on the variable of a formula H(...), which has no value"
+            raise ModelError(words, plate.relation.span)
+    graph.store.fix(np.flatnonzero(moving), np.nan)
 
 
 def _simplify(graph: Graph) -> None:

@@ -35,6 +35,8 @@ class Context:
     """The cells that the statements so far read."""
     postponed: list[Callable[[], None]] = field(default_factory=list)
     """Work that needs the finished plates."""
+    free_variables: list[Ints] = field(default_factory=list)
+    """The placeholders for the s of each `H(s) <- ...`."""
     distributions: Mapping[str, list[Distribution]] = field(default_factory=lambda: BY_NAME)
     """The catalog, with any that the model defines."""
     functions: Mapping[str, Callable[..., Value]] = field(default_factory=dict)

@@ -32,6 +32,7 @@ from minibugs.graph.lookup import wrong_arity
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.scope import Run
 from minibugs.graph.subscripts import Subscripts
+from minibugs.syntax.builder import FREE_VARIABLE, HAZARD_FORMULA
 from minibugs.syntax.tree import Call, Relation, Variable
 
 SpecialForm = Callable[[Subscripts, Call], Value]
@@ -204,7 +205,23 @@ def _replicate_vector(lowering: Subscripts, call: Call) -> Value:
     return lifted(operator.lt, [replicate, node]) if call.name == "p.valueM" else replicate
 
 
+def _free_variable(lowering: Subscripts, _: Call) -> Value:
+    """It has no value of its own, once its formula has been copied."""
+    store, context = lowering.store, lowering.context
+    cells = store.variables(lowering.scope.rows, Facts())
+    context.free_variables.append(cells)
+    return store.read(cells)
+
+
+def _hazard_formula(lowering: Subscripts, call: Call) -> Value:
+    from minibugs.graph.free_variables import hazard_heights
+
+    return hazard_heights(lowering, call)
+
+
 FORMS: dict[str, SpecialForm] = {
+    FREE_VARIABLE: _free_variable,
+    HAZARD_FORMULA: _hazard_formula,
     "length": _extents,
     "dim": _extents,
     "cut": _cut,

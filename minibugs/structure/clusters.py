@@ -106,16 +106,15 @@ def _is_exchangeable(target: Target, rest: Target, labels: Ints, own: Ints) -> b
 
     for _ in range(_TRIALS):
         memory = trial_state(store, target.priors, rng)
-        set_values(
-            memory, labels, rng.permutation(max(count, len(labels)))[: len(labels)] % count + 1.0
-        )
+        spread = rng.permutation(max(count, len(labels)))[: len(labels)] % count
+        set_values(memory, labels, np.asarray(spread + 1, float))
         before = density(memory)
         if not np.isfinite(before).all():
             return False  # an impossible state shows nothing
         for new in (np.append(numbers[1::-1], numbers[2:]), np.roll(numbers, 1)):
             moved = memory.copy()
             moved[:, own[new]] = memory[:, own]
-            set_values(moved, labels, np.asarray(new[memory[0, labels].astype(int) - 1] + 1, float))
+            set_values(moved, labels, np.asarray(new[spread] + 1, float))
             if not np.allclose(np.sort(density(moved)), np.sort(before), 1e-9, 1e-9):
                 return False
     return True

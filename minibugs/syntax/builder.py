@@ -29,6 +29,10 @@ SUBSCRIPTED = "["
 """That of the call which applies subscripts to its first argument."""
 WHOLE_EXTENT = ","
 """That of the call which stands for an empty one among those subscripts."""
+FREE_VARIABLE = "(free)"
+"""That of the call which defines the s of `H(s) <- ...`."""
+HAZARD_FORMULA = "(hazard)"
+"""That of the call which stands for H(s) as the argument of a distribution."""
 
 _SYNONYMS = {"|": "||", "&": "&&", "**": "^"}
 _LOOSER_THAN_COLON = {"+", "-", "*", "/", "%*%", "%%", "%/%", "<", "<=", ">", ">=", "==", "!="}
@@ -190,6 +194,8 @@ class TreeBuilder:
     def _random(self, target: Variable | Call, law: Call, span: Span, *bounds: Bounds) -> Any:
         """As in NIMBLE, logit(p) ~ d gives the distribution to a node logit_p."""
         if isinstance(target, Variable):
+            if law.name in ("dweibPH", "dHazard"):
+                law = law._replace(arguments=tuple(_with_time(x, target) for x in law.arguments))
             return Relation(target, law, True, span, bounds=bounds)
         self.program.marks.add("nimble")
         (variable,) = target.arguments
@@ -198,13 +204,16 @@ class TreeBuilder:
         random = Relation(linked, law, True, span, bounds=bounds)
         return _Linked([Relation(variable, linked, False, span, link=target), random])
 
-    def deterministic(self, target: Variable | Call, *rest: Any) -> Relation:
+    def deterministic(self, target: Variable | Call, *rest: Any) -> Any:
         value = rest[-1]
         span = self._span(target, value)
         if isinstance(target, Variable):
             return Relation(target, value, False, span)
         (variable,) = target.arguments
         assert isinstance(variable, Variable)
+        if target.name == "H":
+            free = Relation(variable, Call(FREE_VARIABLE, (), target.span), False, span)
+            return [free, Relation(_formula_of(target, variable), value, False, span)]
         return Relation(variable, value, False, span, link=target)
 
     def link(self, name: Token, variable: Variable, close: Token) -> Call:
@@ -301,6 +310,19 @@ class TreeBuilder:
         _require_rank(len(rest) - 1, span)
         slots = [slot or Call(WHOLE_EXTENT, (), span) for slot in rest[:-1]]
         return self._call(SUBSCRIPTED, [base, *slots], span)
+
+
+def _formula_of(call: Call, variable: Variable) -> Variable:
+    """The node H(s)[i], for H(s[i])."""
+    return variable._replace(name=f"{call.name}({variable.name})", span=call.span)
+
+
+def _with_time(argument: Expression, time: Variable) -> Expression:
+    match argument:
+        case Call(name="H", arguments=(Variable() as variable,)):
+            parts = _formula_of(argument, variable), variable, time
+            return argument._replace(name=HAZARD_FORMULA, arguments=parts)
+    return argument
 
 
 def _require_rank(rank: int, span: Span) -> None:

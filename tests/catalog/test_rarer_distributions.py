@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from evaluators import Bench, graph_of, log_joint
 from oracles import assert_alike, assert_follows, is_discrete, log_density
-from rarer_cases import DATA, MATRIX, OTHERS, SCALARS
-from scipy import stats
+from rarer_cases import DATA, HAZARDS, MATRIX, OTHERS, SCALARS
+from scipy import integrate, stats
 
 from minibugs.algebra.expr import const
 
@@ -63,6 +63,18 @@ def test_rounding_never_makes_a_peak_at_extreme_parameters(call):
 def test_density_of_the_others(call):
     x, expected = OTHERS[call]
     assert log_joint(graph_with(f"x ~ {call}", x=x)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("call", HAZARDS)
+def test_a_hazard_that_is_a_formula_of_time(call):
+    hazard, times = HAZARDS[call], [0.7, 6]
+    graph = graph_of(
+        f"for (i in 1:2) {{ t[i] ~ {call}\n H(s[i]) <- exp(eta[i])\n eta[i] <- 1 + b * s[i] }}"
+        "b ~ dflat()",
+        {"t": times, "event": [1, 0]},
+    )
+    expected = np.log(hazard(0.7)) - sum(integrate.quad(hazard, 0, t)[0] for t in times)
+    assert log_joint(graph, b=-2) == pytest.approx(expected, rel=1e-8)
 
 
 def test_draws_of_a_subset():
