@@ -175,21 +175,15 @@ class TreeBuilder:
         return relations
 
     def stochastic(self, target: Variable | Call, distribution: Call) -> Any:
-        if distribution.name in ("T", "I") and len(distribution.arguments) == 3:
-            inner, lower, upper = distribution.arguments
-            if isinstance(inner, Call):
-                bounds = Bounds("T", lower, upper, distribution.span)
-                return self._within(target, inner, bounds)
+        if distribution.name in ("T", "I", "C"):
+            raise ModelError("the extended grammar has a rule for this", distribution.span)
         return self._random(target, distribution, self._span(target, distribution))
 
     def bounded(self, target: Variable | Call, kind: Token, inner: Call, *rest: Any) -> Any:
         """T(distribution, lower, upper)."""
-        bounds = self.bounds(kind, *rest)
-        return self._within(target, inner, bounds._replace(kind="C" if kind == "C" else "T"))
-
-    def _within(self, target: Variable | Call, distribution: Call, bounds: Bounds) -> Any:
         self.program.marks.add("nimble")
-        return self._random(target, distribution, self._span(target, bounds), bounds)
+        bounds = self.bounds(kind, *rest)._replace(kind="C" if kind == "C" else "T")
+        return self._random(target, inner, self._span(target, bounds), bounds)
 
     def _random(self, target: Variable | Call, law: Call, span: Span, *bounds: Bounds) -> Any:
         """As in NIMBLE, logit(p) ~ d gives the distribution to a node logit_p."""

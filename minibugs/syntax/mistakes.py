@@ -66,9 +66,12 @@ class Trail:
         return self._owner(brace).type in ("_DATA", "_FUNCTION", "_DISTRIBUTION")
 
     def _misplaced_definition(self) -> ModelError | None:
-        if self._back(1) == ")" and self._owner(len(self.tokens)) in ("function", "distribution"):
-            span = self._span(self._owner(len(self.tokens)))
-            return ModelError("a definition must come before the model", span, "move it up")
+        for arrow, word, bracket in zip(
+            self.tokens, self.tokens[1:], self.tokens[2:], strict=False
+        ):
+            if word in ("function", "distribution") and arrow in ("<-", "=") and bracket == "(":
+                hint = "move it up, out of any braces"
+                return ModelError("a definition must come before the model", self._span(word), hint)
         return None
 
     def _lacks_return(self) -> bool:
@@ -166,8 +169,12 @@ class Trail:
             return _CHARACTER_HINTS['"']
         if owner.lower() in ("for", "while") and opener == "(":
             return _LOOP
+        if owner == "return":
+            return "return(...) stands once, at the end; for a choice, write ifelse(test, a, b)"
         if owner == "D" and token == ",":
             return "differential equations are not supported"
+        if owner.type == "BOUND" and self.tokens[self._open[-1] - 2] == "~":
+            return f"write the distribution and both bounds, as in {owner}(dnorm(0, 1), 0, Inf)"
         if owner.type == "BOUND":
             return f"write both slots, and leave one empty if need be, as in {owner}(0,)"
         if "~" in (previous, self._back(2)):

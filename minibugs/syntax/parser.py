@@ -28,6 +28,10 @@ _WORDS_OF_THE_HEADER = ("_MODEL", "_CONST", "_VAR", "_DATA", "_INITS")
 _NIMBLE_CODE = r"(?m)^[ \t]*+(?P<start>([\w.]++\s*+(<-|=)\s*+)?(nimble::)?nimbleCode)\s*\("
 _MODEL_BLOCK = r"(?im)^[ \t]*+(?P<start>model)\s*+\{"
 _DEFINITION = r"[\w.]++\s*+(<-|=)\s*+(function|distribution)\s*+\(\s*+[^\s)]"
+_FORMULA_IN_BRACES = (
+    r"(\bfunction\s*+\(\s*+[^\s)][^{}\n]*+\s*+)\{((?:(?!<-|\breturn\b)[^{}~;])++)\}"
+)
+"""As in function(x) { x^2 }. No grammar can tell that from a statement by its first token."""
 _NOT_A_SCRIPT = rf"""\A\s*+({_DEFINITION}|include\s*+["'])|\bmodel\s*+\{{"""
 """Text above a nimbleCode that starts with a definition is read, and so is an earlier model."""
 _builder: ContextVar[TreeBuilder] = ContextVar("builder")
@@ -59,6 +63,7 @@ def parse(source: Source) -> Program:
         with suppress(ModelError):
             return _parsed(_lark("bugs.lark"), source, text)
     text, notes = _without_script(source, text)
+    text = re.sub(_FORMULA_IN_BRACES, r"\1(\2)", text)
     program = _parsed(_lark("bugs.lark", "extensions.lark"), source, text)
     program.notes += notes
     return program
