@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/language.md from the catalog: python docs/generate.py."""
+"""Rewrites the tables of the language pages from the catalog: python docs/generate.py."""
 
 from __future__ import annotations
 
@@ -10,9 +10,15 @@ from minibugs import limits
 from minibugs.catalog.conjugacy import FAMILIES, Form
 from minibugs.catalog.distribution import Distribution
 from minibugs.catalog.distributions import BY_NAME
+from minibugs.catalog.function import Function
 from minibugs.catalog.functions import FUNCTIONS, SPECIAL_FORMS
+from minibugs.catalog.parameterisations import NAMED
+from minibugs.catalog.pareto import PARETO_FAMILY
+from minibugs.catalog.rarer_functions import RARER
+from minibugs.catalog.reliability import RELIABILITY
+from minibugs.catalog.synonyms import SYNONYMS
 
-PAGE = Path(__file__).with_name("language.md")
+PAGES = [Path(__file__).with_name(f"{name}.md") for name in ("language", "rarer", "nimble")]
 _FORMS = {
     Form.SWITCHED: "`theta` or `1 - theta`, perhaps times a 0/1 node",
     Form.SCALED: "`theta` times a weight",
@@ -39,7 +45,8 @@ def _code(items: Iterable[str]) -> str:
 
 
 def _call(names: Sequence[str], arguments: Sequence[str]) -> str:
-    return _code([f"{names[0]}({', '.join(arguments)})", *names[1:]])
+    name, dollar, part = names[0].partition("$")
+    return _code([f"{name}({', '.join(arguments)}){dollar}{part}", *names[1:]])
 
 
 def _conditions(entry: Distribution) -> str:
@@ -54,17 +61,27 @@ def _conditions(entry: Distribution) -> str:
 
 
 def _distributions(entries: Iterable[Distribution]) -> str:
-    rows = ([_call(e.names, e.signature), e.about, _conditions(e)] for e in entries)
+    rows = (
+        [_call(e.names, e.signature).replace(")[]", ")"), e.about, _conditions(e)] for e in entries
+    )
     return _table(["Distribution, and other names", "Meaning", "Conditions"], rows)
 
 
-def _functions() -> str:
-    entries = FUNCTIONS.entries
+def _functions(entries: Iterable[Function]) -> str:
     named = [entry for entry in entries if entry.names[0][0].isalpha()]
     rows = [[_call(entry.names, entry.signature), entry.about] for entry in named if entry.about]
-    circular = [name for entry in named if not entry.about for name in entry.names]
-    rows.append([_code(circular), "trigonometric and hyperbolic functions of one argument"])
+    if circular := [name for entry in named if not entry.about for name in entry.names]:
+        rows.append([_code(circular), "trigonometric and hyperbolic functions of one argument"])
     return _table(["Function, and other names", "Meaning"], rows)
+
+
+def _named_parameters() -> str:
+    rows = (
+        [f"`{name}`", "; ".join(_code(p.name for p in entry.parameters) for entry in entries)]
+        for name, entries in NAMED.items()
+        if name != "dcar_normal"
+    )
+    return _table(["Distribution", "Its parameters; other sets of them"], rows)
 
 
 def _conjugate_pairs() -> str:
@@ -80,13 +97,22 @@ def _conjugate_pairs() -> str:
 
 
 def tables() -> dict[str, str]:
-    scalars = [entry for entry in BY_NAME.entries if not entry.space.rank and not entry.function]
+    common = [entry for entry in BY_NAME.entries if entry in BY_NAME.common.get(entry.name, ())]
+    scalars = [entry for entry in common if not entry.space.rank and not entry.function]
+    apart = {*common, *RELIABILITY, *PARETO_FAMILY, *SYNONYMS}
+    rarer = [entry for entry in BY_NAME.entries if entry not in apart]
     return {
         "discrete": _distributions(entry for entry in scalars if entry.space.discrete),
         "continuous": _distributions(entry for entry in scalars if not entry.space.discrete),
-        "arrays": _distributions(entry for entry in BY_NAME.entries if entry.space.rank),
-        "observable": _distributions(entry for entry in BY_NAME.entries if entry.function),
-        "functions": _functions(),
+        "arrays": _distributions(entry for entry in common if entry.space.rank),
+        "observable": _distributions(entry for entry in common if entry.function),
+        "functions": _functions(entry for entry in FUNCTIONS.entries if entry not in RARER),
+        "lifetimes": _distributions(RELIABILITY),
+        "pareto": _distributions(PARETO_FAMILY),
+        "rarer scalars": _distributions(entry for entry in rarer if not entry.space.rank),
+        "rarer arrays": _distributions(entry for entry in rarer if entry.space.rank),
+        "rarer functions": _functions(RARER),
+        "named parameters": _named_parameters(),
         "special forms": _table(
             ["Form", "Meaning"], ([f"`{k}`", v] for k, v in SPECIAL_FORMS.items())
         ),
@@ -97,12 +123,11 @@ def tables() -> dict[str, str]:
 
 def refreshed(page: str) -> str:
     """The page with a fresh table after each marker."""
-    for name, table in tables().items():
-        before, marker, after = page.partition(f"<!-- generated: {name} -->\n")
-        assert marker, f"the page has no place for the table of {name}"
-        page = before + marker + table + re.sub(r"\A(\|.*\n)*", "", after)
-    return page
+    fresh = tables()
+    pattern = r"(<!-- generated: (.*) -->\n)(\|.*\n)*"
+    return re.sub(pattern, lambda found: found[1] + fresh[found[2]], page)
 
 
 if __name__ == "__main__":
-    PAGE.write_text(refreshed(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for path in PAGES:
+        path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")

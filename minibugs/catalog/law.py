@@ -285,7 +285,8 @@ class Law:
         if self.space is Space.WHOLE:
             low, high = self.support()
             return entry.tails is not None or high.facts.high - low.facts.low < 10_000
-        return entry.quantile is not None
+        # Bisection is slow, but worth it to integrate a censored value out.
+        return entry.quantile is not None or bool(self.censoring and entry.tails)
 
     def quantile(self, lp: Expr, lq: Expr) -> Expr:
         """The least x whose log tails reach (lp, lq), before any bounds."""

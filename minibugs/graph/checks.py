@@ -234,7 +234,8 @@ class PlateCheck:
 
     def _bad_parameter(self, position: int, wording: str, row: int) -> str:
         shown = self._described(self.law.parameters[position], row)
-        text = self._argument(position, row).span.text if self._is_as_written(row) else shown
+        argument = self._argument(position, row)
+        text = shown if argument is self._statement(row) else argument.span.text
         return (
             f"for {self._name(row)}, argument {self.plate.distribution.parameters[position].name} "
             f"of {self._statement(row).name} must be {wording}, "

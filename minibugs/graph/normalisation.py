@@ -151,6 +151,13 @@ def check_distributions(graph: Graph, definitions: Sequence[Definition]) -> None
         ]
         for plate in plates:
             _lower_every_part(plate)
+            if (
+                plate.law.censoring
+                and not plate.censored
+                and plate.relation.target.name in graph.given
+            ):
+                words = f"{definition.name} has no cdf, so the deviance leaves out censored values"
+                graph.note(plate.relation.span, words)
         if plates and not plates[0].shape and plates[0].distribution.proper:
             for trial in _trials(graph, plates):
                 _check(trial, definition)
