@@ -92,7 +92,7 @@ def _conjugate_pairs() -> str:
             for pair in family.pairs
         )
         priors = _code(prior.name for prior in family.priors)
-        rows.append([family.title, priors, ", ".join(children), _FORMS[family.form]])
+        rows.append([family.title, priors, ", ".join(dict.fromkeys(children)), _FORMS[family.form]])
     return _table(["Posterior", "Prior", "Child (argument)", "That argument may be"], rows)
 
 

@@ -11,16 +11,20 @@ from minibugs.algebra.views import Split, View
 from minibugs.catalog.derived import constants_like, restated
 from minibugs.catalog.distribution import (
     LIKE_VALUE,
-    VALUE_ALONE,
-    Distribution,
     Mismatch,
     Space,
     count,
     positive,
     probability,
-    vector,
 )
-from minibugs.catalog.spatial import CAR_NORMAL, CAR_PROPER, FIELDS, RANDOM_WALK, Field, Neighbours
+from minibugs.catalog.spatial import (
+    CAR_NORMAL,
+    CAR_PROPER,
+    CENTRED_FIELD,
+    FIELDS,
+    RANDOM_WALK,
+    UNCENTRED_FIELD,
+)
 
 
 def _fixed(name: str, value: Expr) -> int:
@@ -31,41 +35,7 @@ def _fixed(name: str, value: Expr) -> int:
     return int(value.data)
 
 
-class _MapOfRank(Neighbours):
-    """A map whose rank is stated, since its weights may be those of a higher-order field."""
-
-    rank = 0
-
-
-def _map_of_rank(adj: View, weights: View, num: View, tau: Expr, flat: Expr) -> Neighbours:
-    pairs = _MapOfRank(*FIELDS[CAR_NORMAL].neighbours(adj, weights, num, tau))
-    pairs.rank = pairs.areas - _fixed("c", flat)
-    if not 0 < pairs.rank <= pairs.areas:
-        raise Mismatch(f"c must be less than the number of areas, which is {pairs.areas}")
-    return pairs
-
-
-_FIELD = Field(_map_of_rank, 3, 2)
-_MAP = vector("adj"), vector("weights"), vector("num"), positive("tau")
-
-
-def _with_free_islands(space: Space) -> Distribution:
-    """Unlike in car.normal, an area without neighbours has a flat prior."""
-    return Distribution(
-        ("dcar_normal",),
-        (*_MAP, count("c")),
-        "",
-        _FIELD.log_density,
-        space,
-        proper=False,
-        log_concave=VALUE_ALONE,
-        shape=lambda *given: (_map_of_rank(*given).areas,),
-    )
-
-
-UNCENTRED_FIELD = _with_free_islands(Space.VECTOR)
-CENTRED_FIELD = _with_free_islands(Space.ZERO_SUM)
-FIELDS[CENTRED_FIELD] = _FIELD
+_MAP = CAR_NORMAL.parameters
 
 
 def intrinsic_field(
@@ -81,6 +51,8 @@ def intrinsic_field(
     pairs = FIELDS[CAR_NORMAL].neighbours(adj, weights, num, tau)
     pieces = pairs.areas - pairs.rank
     flat = pieces if c is None else _fixed("c", c)
+    if not 0 <= flat < pairs.areas:
+        raise Mismatch(f"c must be less than the number of areas, which is {pairs.areas}")
     is_centred = zero_mean is not None and _fixed("zero_mean", zero_mean) == 1
     if is_centred and flat == pieces and num.numbers().all():
         return CAR_NORMAL, adj, weights, num, tau

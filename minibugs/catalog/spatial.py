@@ -129,13 +129,15 @@ class Field(NamedTuple):
 FIELDS: dict[Distribution, Field] = {}
 
 
-def _intrinsic(name: str, parameters: tuple[str, ...], about: str, field: Field) -> Distribution:
+def _intrinsic(
+    name: str, parameters: tuple[str, ...], about: str, field: Field, space: Space = Space.ZERO_SUM
+) -> Distribution:
     entry = Distribution(
         (name,),
-        tuple(positive(p) if p == "tau" else vector(p) for p in parameters),
+        tuple({"tau": positive, "c": real}.get(p, vector)(p) for p in parameters),
         about,
         field.log_density,
-        Space.ZERO_SUM,
+        space,
         proper=False,
         log_concave=VALUE_ALONE,
         shape=lambda *given: (field.neighbours(*given).areas,),
@@ -162,6 +164,25 @@ RANDOM_WALK = _intrinsic(
     ("tau", "x"),
     "random walk at positions x that sums to 0",
     Field(_map_of_steps, 0, 2),
+)
+
+
+class _MapOfRank(Neighbours):
+    """A map whose rank is stated, since its weights may be those of a higher-order field."""
+
+    rank = 0
+
+
+def _map_of_rank(adj: View, weights: View, num: View, tau: Expr, flat: Expr) -> Neighbours:
+    pairs = _MapOfRank(*_map_of_areas(adj, weights, num, tau))
+    pairs.rank = pairs.areas - int(flat.data)
+    return pairs
+
+
+# What NIMBLE's dcar_normal stands for. An area without neighbours has a flat prior in them.
+CENTRED_FIELD, UNCENTRED_FIELD = (
+    _intrinsic("dcar_normal", (*_CAR, "c"), "", Field(_map_of_rank, 3, 2), space)
+    for space in (Space.ZERO_SUM, Space.VECTOR)
 )
 
 
@@ -244,4 +265,4 @@ CAR_PROPER = Distribution(
     log_concave=LOCATION,
 )
 
-SPATIAL = [*FIELDS, CAR_PROPER]
+SPATIAL = [CAR_NORMAL, CAR_L1, RANDOM_WALK, CAR_PROPER]

@@ -19,7 +19,7 @@ from minibugs.catalog.discrete import BERNOULLI, MAY_BE_FRACTIONAL, PICK
 from minibugs.catalog.distribution import INF, Space, describe_shape, squeezed
 from minibugs.catalog.functions import FUNCTIONS, LINKS
 from minibugs.catalog.law import Law
-from minibugs.catalog.spatial import FIELDS
+from minibugs.catalog.spatial import CENTRED_FIELD, FIELDS
 from minibugs.errors import ModelError
 from minibugs.graph.context import located
 from minibugs.graph.layout import Layout, Target
@@ -258,7 +258,7 @@ def _pin_structural_zeros(graph: Graph, plate: Plate) -> None:
     if law.space is Space.SIMPLEX and law.array(0).choice is None:
         alpha = law.array(0).cells()
         zero = (store.kind[alpha] == Kind.FIXED) & (store.low[alpha] == 0)
-    elif law.space is Space.ZERO_SUM and law.distribution.name != "dcar_normal":
+    elif law.space is Space.ZERO_SUM and law.distribution is not CENTRED_FIELD:
         pairs = FIELDS[law.distribution].neighbours(*law.parameters)
         zero[:] = np.bincount(np.append(pairs.first, pairs.second), minlength=pairs.areas) == 0
     given = store.kind[plate.cells] != Kind.UNKNOWN
