@@ -132,13 +132,20 @@ def _negative_binomial_log_density(x: Expr, p: Expr, r: Expr) -> Expr:
     return ways + times(r, log(p)) + times(x, log_complement(p))
 
 
+def _negative_binomial_tails(x: Expr, p: Expr, r: Expr) -> Tails:
+    is_geometric = r.equals(1)
+    return (
+        from_upper((x + 1) * log_complement(p)) if is_geometric else beta_tails(r, x + 1, logit(p))
+    )
+
+
 NEGATIVE_BINOMIAL = _discrete(
     ("dnegbin", "dnbinom"),
     (_success, non_negative("r")),
     "failures before success number r; the mean is r (1 - p) / p",
     _negative_binomial_log_density,
     draw=lambda p, r: apply("poisson", gamma_variate(r) * (1 - p) / p),
-    tails=lambda x, p, r: beta_tails(r, x + 1, logit(p)),
+    tails=_negative_binomial_tails,
     log_concave=PROBABILITY,
 )
 GAMMA_POISSON = _discrete(

@@ -15,7 +15,7 @@ from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.structure.censoring import integrate_censored
 from minibugs.structure.collapse import collapse_layers
-from minibugs.structure.counts import sum_out_with_counts
+from minibugs.structure.stand_ins import sum_out_with_stand_ins
 from minibugs.structure.target import Target, has_parents, informed, target_of
 
 _MANY_EFFECTS = 5
@@ -52,7 +52,7 @@ def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
     target = Target(store, [*rest.plates, *(replace(plate, absorbed=True) for plate in priors)])
     parameters = target.unknowns(priors)
     target, _ = integrate_censored(target, parameters, at_any_cost=True)
-    summed, _ = sum_out_with_counts(target, narrow_only=False)
+    summed = sum_out_with_stand_ins(target, narrow_only=False)
     target = summed.target if summed else target
     target, _ = collapse_layers(target, parameters)
     if len(left := np.setdiff1d(target.unknowns(), parameters)):

@@ -39,11 +39,14 @@ REWRITES: list[Rule] = [
 
 _GIBBS: list[Rule] = [
     discrete.draw_linked_groups,
+    discrete.draw_change_points,
     normal.draw_normal_blocks,
     conjugate.draw_conjugates,
 ]
 _GRADIENT: list[Rule] = [
+    discrete.draw_change_points,
     conjugate.draw_conjugates_unsuited_to_gradient,
+    discrete.slice_stepped,
     gradient.move_along_gradient,
 ]
 _SPECIAL: list[Rule] = [constraints.exchange_within_sums, partitions.draw_labels]
@@ -103,6 +106,8 @@ def make_plan(
 def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     draft.reserved = join([draft.mutual])
     partitions.reserve_labels(draft)
+    if draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
+        discrete.remove_one_hots(draft)
     constraints.solve_sums(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)

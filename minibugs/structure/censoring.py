@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from minibugs.algebra.expr import cost_of
+from minibugs.algebra.expr import HOLE, Expr, cost_of, ref
 from minibugs.algebra.indexing import NO_CELLS, Ints, join
 from minibugs.algebra.nodes import Term
+from minibugs.catalog.law import Law
 from minibugs.graph.model import Plate
 from minibugs.structure.target import Target, inlined_terms
 
 _CHEAP = 1000
 """Instructions for a tail probability. The incomplete gamma and beta functions cost more."""
+
+
+def _is_cheap(mass: Expr, law: Law) -> bool:
+    return cost_of([mass]) <= cost_of(law.scalars()) + _CHEAP
+
+
+def has_cheap_tails(law: Law) -> bool:
+    """At points that are not known. With no unknown parameter, fixed ones cost nothing."""
+    return not law.links or _is_cheap(law.tails(ref(HOLE))[0], law)
 
 
 def integrate_censored(
@@ -29,7 +39,7 @@ def integrate_censored(
         plates += plate.where(~childless)
         for part in plate.where(childless):
             mass = part.law.log_probability_of_range()
-            if at_any_cost or cost_of([mass]) <= cost_of(part.law.scalars()) + _CHEAP:
+            if at_any_cost or _is_cheap(mass, part.law):
                 terms += inlined_terms(store, Term(part.rows, mass))
                 gone.append(part)
             else:

@@ -8,45 +8,30 @@ d plus a Poisson(w) count, for a finite d with weights c[d] w^d, and nothing is 
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import NamedTuple
-
 import numpy as np
 
 from minibugs.algebra.expr import Expr, apply, const
 from minibugs.algebra.facts import COUNT
-from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, expand, join
+from minibugs.algebra.indexing import Floats, Ints, expand, join
 from minibugs.algebra.nodes import Term, links_of
 from minibugs.algebra.ops import exp, log, times
 from minibugs.algebra.views import reduce_groups
 from minibugs.catalog.discrete import BINOMIAL, POISSON
 from minibugs.graph.model import Plate
 from minibugs.structure.renaming import substituted
-from minibugs.structure.summing_out import MOST_STATES, SummedOut, sum_out
+from minibugs.structure.summing_out import MOST_STATES, Recoded
 from minibugs.structure.target import Target, inlined_terms
 
 
-class Counts(NamedTuple):
-    cells: Ints
-    draw: Expr
-    """Their value, given their finite parts and all the other unknowns."""
-
-
-def sum_out_with_counts(
-    target: Target, excluded: Ints = NO_CELLS, narrow_only: bool = True
-) -> tuple[SummedOut | None, list[Counts]]:
-    """Like `sum_out`. The counts are drawn back after the paths."""
-    finite, removed = target, []
+def recode_counts(target: Target, excluded: Ints) -> tuple[Target, list[Recoded]]:
+    """Puts the finite part of each such count in its place."""
+    recoded = []
     for prior in target.priors:
         is_plain = prior.distribution is POISSON and not prior.law.is_bounded and not prior.absorbed
-        if is_plain and prior in finite.plates and len(cells := _eligible(finite, prior, excluded)):
-            finite, counts = _made_finite(finite, cells)
-            removed.append(counts)
-    if removed:
-        summed = sum_out(finite, excluded, narrow_only)
-        if summed and np.isin(summed.target.unknowns(), target.unknowns()).all():
-            return summed, removed
-    return sum_out(target, excluded, narrow_only), []
+        if is_plain and prior in target.plates and len(cells := _eligible(target, prior, excluded)):
+            target, counts = _made_finite(target, cells)
+            recoded.append(counts)
+    return target, recoded
 
 
 def _is_sample(plate: Plate) -> bool:
@@ -104,7 +89,7 @@ def _log_coefficients(largest: Floats, owner: Ints, others: Ints) -> Floats:
     return logs
 
 
-def _made_finite(target: Target, cells: Ints) -> tuple[Target, Counts]:
+def _made_finite(target: Target, cells: Ints) -> tuple[Target, Recoded]:
     store, (inside, outside) = target.store, target.split(cells)
     (prior,) = inside.priors
     cells, count = prior.cells[:, 0], prior.rows
@@ -129,6 +114,6 @@ def _made_finite(target: Target, cells: Ints) -> tuple[Target, Counts]:
     terms = [Term(count, weight), Term(count, exp(log_rate))]
     terms += substituted(inside, cells, store.constant(largest)).all_terms()
     terms = [piece for term in terms for piece in inlined_terms(store, term)]
-    stand_in = replace(prior, cells=parts[:, None], absorbed=True)
     draw = const(largest) + d + apply("poisson", exp(log_rate))
-    return Target(store, [*outside.plates, stand_in], [*outside.terms, *terms]), Counts(cells, draw)
+    recoded = Recoded(cells, parts[:, None], lambda: draw)
+    return Target(store, outside.plates, [*outside.terms, *terms]), recoded

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, Mask, distinct, jo
 from minibugs.algebra.nodes import Map, Term, touching
 from minibugs.algebra.schedule import cells_read, only_rows, schedule
 from minibugs.algebra.store import Kind, Store
-from minibugs.algebra.views import UNROLL
+from minibugs.algebra.views import UNROLL, Value
 from minibugs.catalog.distribution import Space
 from minibugs.structure.elimination_order import generations
 from minibugs.structure.path_sums import Paths, Unsummable, sum_paths
@@ -25,9 +25,27 @@ _WIDEST, _WIDEST_IF_ALONE = 4096, 1_000_000
 """Edges in a group's layer. Beyond the first, updating it site by site costs far less."""
 
 
+class Recoded(NamedTuple):
+    """Unknowns for which finite ones stand in, until they are summed out."""
+
+    cells: Ints
+    stand_ins: Ints
+    """A line for each cell."""
+    value: Callable[[], Value] | None
+    """Builds their draw given the stand-ins and all other unknowns, unless they are their own."""
+
+
 class SummedOut(NamedTuple):
     target: Target
     paths: Paths
+    recoded: Sequence[Recoded] = ()
+    """These are drawn back after the paths, from the last to the first."""
+
+    @property
+    def cells(self) -> Ints:
+        """The unknowns that are gone."""
+        plain = np.setdiff1d(self.paths.cells, join(each.stand_ins for each in self.recoded))
+        return join([plain, *(each.cells for each in self.recoded)])
 
 
 def sum_out(

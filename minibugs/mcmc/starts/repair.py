@@ -23,7 +23,7 @@ from minibugs.mcmc.updates.backward_sampling import BackwardSampling
 from minibugs.mcmc.updates.base import write_each
 from minibugs.mcmc.updates.conditional import Conditional, Factor
 from minibugs.mcmc.updates.slice import store_natural
-from minibugs.structure.summing_out import sum_out
+from minibugs.structure.stand_ins import sum_out_with_stand_ins
 from minibugs.structure.target import Target
 
 _TRIES = 12
@@ -69,8 +69,8 @@ class Repairer:
                     Factor(_penalty(term), None) for term in target.split(cells)[0].all_terms()
                 ]
                 self.groups.append((cells, Conditional(store, factors, cells)))
-        summed = sum_out(target, join([held, graph.mutual]))
-        joint_draws = [BackwardSampling(store, summed.paths, "")] if summed else []
+        summed = sum_out_with_stand_ins(target, join([held, graph.mutual]))
+        joint_draws = [BackwardSampling(summed, "")] if summed else []
         self.store, unit = store, Unit(store.size)
         self._redraw = unit.export(lambda frame, _: write_each(frame, joint_draws))
         self._sweep = unit.export(self._write_sweep)

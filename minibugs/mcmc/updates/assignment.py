@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from minibugs.algebra.expr import Expr, ref
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.store import Store
-from minibugs.codegen.kernels import Kernel, Write, cost_of_program, running
+from minibugs.algebra.views import Value
+from minibugs.codegen.kernels import Kernel, cost_of_program, kernel_of, running
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Frame
+from minibugs.graph.forward import assignment
 from minibugs.mcmc.updates.base import Update
 
 
 class Assignment(Update):
-    def __init__(self, store: Store, cells: Ints, value: Expr, title: str) -> None:
-        self.cells, self.title = cells, title
-        self.program = running(store, [Kernel(len(cells), [Write(ref(cells), value)])])
+    def __init__(self, store: Store, cells: Ints, value: Value, title: str) -> None:
+        kernel = kernel_of(assignment(store, cells[:, None], value))
+        assert isinstance(kernel, Kernel)
+        self.cells, self.title, self.program = cells, title, running(store, [kernel])
         self.cost = cost_of_program(self.program)
 
     def write(self, frame: Frame) -> None:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import computing, cost_of_program
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Frame
 from minibugs.jit import random
 from minibugs.jit.control import loop
 from minibugs.jit.values import INT, Var, select
+from minibugs.mcmc.updates.assignment import Assignment
 from minibugs.mcmc.updates.base import Update
-from minibugs.structure.path_sums import Paths
+from minibugs.structure.summing_out import SummedOut
 
 
 class BackwardSampling(Update):
@@ -21,10 +21,18 @@ class BackwardSampling(Update):
 
     needs_no_start = True
 
-    def __init__(self, store: Store, paths: Paths, title: str) -> None:
-        self.paths, self.cells, self.title = paths, paths.cells, title
-        self.program = computing(store, paths.chance)
-        self.cost = cost_of_program(self.program) + 30 * len(self.cells)
+    def __init__(self, summed: SummedOut, title: str) -> None:
+        """Unknowns that were recoded are then drawn given their stand-ins."""
+        store, self.paths = summed.target.store, summed.paths
+        self.cells, self.title = summed.cells, title
+        self.program = computing(store, self.paths.chance)
+        self._originals = [
+            Assignment(store, cells, value(), title)
+            for cells, _, value in reversed(summed.recoded)
+            if value
+        ]
+        self.cost = cost_of_program(self.program) + 30 * len(self.paths.cells)
+        self.cost += sum(each.cost for each in self._originals)
 
     def write(self, frame: Frame) -> None:
         write_program(frame, self.program)
@@ -51,3 +59,5 @@ class BackwardSampling(Update):
                     rest.now -= select(probability > 0.0, probability, 0.0)
                 memory[cells[k]] = values[edge.now]
                 vertex.now = successor[edge.now].to(INT)
+        for each in self._originals:
+            each.write(frame)
