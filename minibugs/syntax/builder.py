@@ -128,7 +128,8 @@ class TreeBuilder:
     def _define(
         self, name: Token, parameters: Any, body: list[Relation], result: Expression | None
     ) -> None:
-        self.program.marks = self._marks_outside  # how it is written says nothing of the model
+        # Its ^ says nothing of the model's dialect, but its dnorm(x, 0, 2, log = 1) may be R's.
+        self.program.marks &= {*self._marks_outside, "nimble"}
         variables = tuple(variable for variable, _ in parameters)
         defaults = {variable.name: value for variable, value in parameters if value is not None}
         span = self._span(name, name)

@@ -24,7 +24,7 @@ def with_inclusions(program: Program, stored: Mapping[str, Source] | None = None
     A file counts once, however often it is included.
     """
     files: dict[str, Source] = {}
-    definitions = program.definitions
+    definitions, marks = program.definitions, set(program.marks)
     pending = [("", reference) for reference in program.inclusions]
     for folder, reference in pending:
         path = posixpath.normpath(posixpath.join(folder, reference.path.replace("\\", "/")))
@@ -35,8 +35,9 @@ def with_inclusions(program: Program, stored: Mapping[str, Source] | None = None
         files[path] = _beside(program, path, reference) if stored is None else stored[path]
         library = _library(files[path], reference)
         definitions += library.definitions
+        marks |= library.marks
         pending += [(posixpath.dirname(path), each) for each in library.inclusions]
-    return replace(program, definitions=definitions, included=tuple(files.items()))
+    return replace(program, definitions=definitions, marks=marks, included=tuple(files.items()))
 
 
 def _beside(program: Program, path: str, reference: FileReference) -> Source:

@@ -41,6 +41,7 @@ V, M = np.array([3, 1, 2.0]), np.array([[1, 2.0], [3, 4]])
         ("f <- function(a[,]) { for (j in 1:dim(a)[2]) { b[1:2, j] <- a[, j] * j }\n return(b) }", "f(m)", M * [1, 2]),
         ("f <- function(w) { s[1] <- w[1]\n for (i in 2:length(w)) s[i] <- s[i - 1] * 2 + w[i]\n return(s) }", "f(v)", [3, 7, 16]),
         ("f <- function(k) { if (k > 1) a <- k else a <- -k\n return(a) }", "c(f(1), f(2))", [-1, 2]),
+        ("f <- function(x) {\n  x^2 # squared\n}", "f(3)", 9),
         ("cube <- function(x) 7", "cube(2)", 7),
     ],
 )  # fmt: skip
@@ -73,6 +74,11 @@ def test_a_function_is_the_same_expression_as_its_formula():
 def test_a_definition_leaves_the_dialect_open():
     with pytest.raises(ModelError, match="two valid readings"):
         computed("f <- function(x) x^2\nmodel { y <- trunc(-f(1.2)) }")
+
+
+def test_a_density_in_the_style_of_r_is_not_guessed_at():
+    with pytest.raises(ModelError, match="two valid readings"):
+        computed("f <- function(x) dnorm(x, 0, 2, log = TRUE)\nmodel { y <- f(1) }")
 
 
 def test_posterior_prediction_deviance_and_truncation():

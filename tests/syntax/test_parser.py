@@ -58,6 +58,7 @@ def test_grouping(formula, value):
         "model { for (i in 1:3) { } for (i in 1:1) y <- i }",
         "model { if (0) { y <- 0 } if (2 > 1) y <- 1 }",
         "\ufeff# a title\rmodel {\r y <- 1\r}\r",
+        "model { x <- 2\n model <- x\n data <- 1\n y <- model - data }",
         "model { y <- 1 } }",
         "model { y <- 1 }\nResults: y = 1 (exactly) ~ as expected, 100% $",
         "model { \u03b8_1.a <- 1\n y <- \u03b8_1.a }",
