@@ -28,6 +28,7 @@ COMMANDS = {
     "query": "ask a Bayes net for a conditional probability",
     "graph": "draw a model's directed graph",
     "script": "run a JAGS batch script",
+    "install-r": "install the R package, and a stand-in for rjags",
     "examples": "copy the example models into a folder",
 }
 """Each has a module of its name in this package, with `configure(parser)` and `execute(args)`."""
@@ -54,7 +55,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, purpose in COMMANDS.items():
         own = commands.add_parser(name, help=purpose, formatter_class=layout)
         if name == chosen:
-            module = import_module(f"minibugs.cli.{name}")
+            module = import_module(f"minibugs.cli.{name.replace('-', '_')}")
             own.description, _, own.epilog = (module.__doc__ or "").partition("\n\n")
             module.configure(own)
             own.set_defaults(execute=module.execute)

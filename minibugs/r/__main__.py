@@ -1,0 +1,19 @@
+"""What the R package starts: `python -m minibugs.r FILE_TO_ANNOUNCE_IN PROCESS_OF_R`."""
+
+import os
+import sys
+from pathlib import Path
+
+from minibugs.r import lifetime
+
+announcement, parent = Path(sys.argv[1]), int(sys.argv[2])
+lifetime.detach()
+lifetime.end_with(parent)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as for the command line
+os.environ["MPLBACKEND"] = "agg"
+
+from minibugs.r.server import Server  # noqa: E402
+
+server = Server()
+server.announce(announcement)
+server.serve()

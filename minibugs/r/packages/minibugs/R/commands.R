@@ -1,0 +1,61 @@
+# One function for each command. The options are those of the Python function of the same name.
+
+run <- function(model, data = NULL, ..., seed = NULL, progress = interactive()) {
+  fit <- with_options(
+    "run", as_model(model), as_data(data),
+    options = list(..., seed = seed_or_drawn(seed), progress = progress)
+  )
+  attr(fit, "dimnames_of") <- dimnames_in(data)
+  warn_if_interrupted(fit)
+}
+
+seed_or_drawn <- function(seed) if (is.null(seed)) sample.int(.Machine$integer.max, 1) else seed
+
+warn_if_interrupted <- function(fit) {
+  if (isTRUE(fit$interrupted)) {
+    tell_problems("interrupted; the result has the draws so far")
+  }
+  fit
+}
+
+extend <- function(fit, draws = NULL) {
+  longer <- fit$extend(draws)
+  attr(longer, "dimnames_of") <- attr(fit, "dimnames_of")
+  warn_if_interrupted(longer)
+}
+
+load_fit <- function(path) invoke("load", path.expand(path))
+
+check <- function(model, data = NULL, ...) {
+  with_options("check", as_model(model), as_data(data), options = list(...))
+}
+
+mle <- function(model, data = NULL, ...) {
+  with_options("mle", as_model(model), as_data(data), options = list(...))
+}
+
+explain <- function(model, data = NULL, ...) {
+  with_options("explain", as_model(model), as_data(data), options = list(...))
+}
+
+compare <- function(model, data = NULL, ..., seed = NULL) {
+  options <- list(..., seed = seed_or_drawn(seed))
+  with_options("compare", as_model(model), as_data(data), options = options)
+}
+
+evidence <- function(..., data = NULL) {
+  given <- list(...)
+  is_option <- seq_along(given) %in% which(nzchar(names(given)))
+  options <- c(given[is_option], list(data = as_data(data)))
+  do.call(with_options, c("evidence", lapply(unname(given[!is_option]), as_model), list(options = options)))
+}
+
+learn <- function(network, data, ..., seed = NULL) {
+  options <- list(..., seed = seed_or_drawn(seed))
+  with_options("learn", as_model(network), as_data(data), options = options)
+}
+
+query <- function(network, target = NULL, given = NULL, seed = NULL) {
+  given <- if (length(given)) lapply(as.list(given), as.vector)
+  invoke("query", as_model(network), target, given, seed = seed_or_drawn(seed))
+}

@@ -1,0 +1,41 @@
+# Runs a package's documented example, and notes what each call of rjags gave it.
+# Arguments: the package, the help topic, and a CSV file for the notes.
+arguments <- commandArgs(trailingOnly = TRUE)
+found <- list()
+
+batch_means <- function(chain) {
+  batch <- ceiling(20 * seq_len(nrow(chain)) / nrow(chain))
+  rowsum(unclass(chain), batch) / as.vector(table(batch))
+}
+
+note <- function(chains) {
+  if (!coda::is.mcmc.list(chains) || coda::niter(chains) < 100) {
+    return()
+  }
+  kept <- unique(round(seq(1, coda::nvar(chains), length.out = 40)))
+  some <- lapply(chains, function(chain) chain[, kept, drop = FALSE])
+  batches <- do.call(rbind, lapply(some, batch_means))
+  found[[length(found) + 1]] <<- data.frame(
+    call = length(found) + 1,
+    layout = paste(c(length(chains), coda::nvar(chains), coda::mcpar(chains[[1]])), collapse = " "),
+    name = colnames(batches), mean = colMeans(batches),
+    sd = apply(do.call(rbind, some), 2, sd), error = apply(batches, 2, sd) / sqrt(nrow(batches))
+  )
+}
+
+invisible(loadNamespace("rjags"))
+invisible(trace("coda.samples", exit = quote(note(returnValue())), where = asNamespace("rjags"), print = FALSE))
+library(arguments[1], character.only = TRUE)
+pdf(NULL)
+set.seed(1)
+options(warn = 1)
+reg.finalizer(globalenv(), onexit = TRUE, function(...) {
+  write.csv(do.call(rbind, found), arguments[3], row.names = FALSE)
+})
+vignette <- function(...) NULL
+# The last library comes first, so that the examples of rjags are those of the real one.
+lines <- example(
+  arguments[2], arguments[1], rev(.libPaths()),
+  character.only = TRUE, give.lines = TRUE, run.dontrun = TRUE, run.donttest = TRUE
+)
+source(exprs = parse(text = lines), echo = TRUE)
