@@ -22,7 +22,8 @@ def there_and_back(value):
 
 
 @pytest.mark.parametrize(
-    "value", [None, True, 3, 0.1, 2**53, float("inf"), "é \n", b"\0\1", ["a", None], {"a": {"b": [[], {}]}}]
+    "value",
+    [None, True, 3, 0.1, 2**53, float("inf"), "é \n", b"\0\1", ["a", None], {"a": {"b": [[], {}]}}],
 )
 def test_plain_values_cross_unchanged(value):
     assert there_and_back(value) == value and type(there_and_back(value)) is type(value)
