@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -58,6 +58,17 @@ def _import_sampler() -> None:
         import_module(name)
 
 
+class _Feeder(ThreadPoolExecutor):
+    """Holds tasks until a pool has room, since loky cannot kill its workers after a `cancel`."""
+
+    def __init__(self, pool: Executor, workers: int) -> None:
+        super().__init__(2 * workers)  # a task at work and one ready, for each
+        self._pool = pool
+
+    def submit(self, task: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
+        return super().submit(lambda: self._pool.submit(task, *args, **options).result())
+
+
 @contextmanager
 def _executor_for(executor: Any, count: int) -> Iterator[Executor | None]:
     if executor is not None:
@@ -70,11 +81,13 @@ def _executor_for(executor: Any, count: int) -> Iterator[Executor | None]:
 
         workers = usable_cores() - 1  # this process works too
         pool = ProcessPoolExecutor(workers, env={"OPENBLAS_NUM_THREADS": "1"})
+        feeder = _Feeder(pool, workers)
         try:
             for _ in range(workers):  # they start up while the data sets are read
                 pool.submit(_import_sampler)
-            yield pool
+            yield feeder
         finally:
+            feeder.shutdown(wait=False, cancel_futures=True)
             pool.shutdown(kill_workers=True)
 
 

@@ -133,3 +133,14 @@ def test_fractional_counts_in_data_sets_that_share_a_graph():
         expected = np.average(m, weights=np.exp(y * m - np.exp(m) - m**2 / 2))
         assert fit.summary["m"].mean == pytest.approx(expected, abs=6 * fit.summary["m"].mcse)
     assert reports[-1].fraction == 1
+
+
+def test_ctrl_c_ends_the_workers_quietly(monkeypatch, caplog, capfd):
+    def interrupted(batch):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(many, "usable_cores", lambda: 2)
+    monkeypatch.setattr(many.Batch, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        minibugs.fit_many(MODEL, DATASETS, **SHORT)
+    assert "InvalidStateError" not in caplog.text + capfd.readouterr().err
