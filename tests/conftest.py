@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ import pytest
 from minibugs.cli import main
 
 MODELS = Path(__file__).parents[1] / "models"
+os.environ["MINIBUGS_CACHE"] = ""  # the tests leave nothing in the user's folders
 
 
 class Outcome(NamedTuple):

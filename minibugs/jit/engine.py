@@ -8,10 +8,14 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from minibugs.jit.disk_cache import cached
 from minibugs.jit.module import Module
 
+_LEVEL, _PASSES = 1, ("sroa", "simplify_cfg", "loop_rotate", "aggressive_dce", "simplify_cfg")
+"""The code is already vectorised and free of repeats, so a few quick passes are enough."""
 _lock = threading.RLock()
 
 
@@ -36,23 +40,25 @@ def new_module() -> Module:
 
 def _machine(triple: str, cpu: str = "", features: str = "") -> Any:
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu=cpu, features=features, opt=1, jit=True)
+    return target.create_target_machine(cpu=cpu, features=features, opt=_LEVEL, jit=True)
 
 
 def _optimised(text: str, machine: Any, context: Any) -> Any:
-    """The code is already vectorised and free of repeats, so a few quick passes are enough."""
     module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    passes.add_aggressive_dce_pass()
-    passes.add_simplify_cfg_pass()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
     with llvm.create_pipeline_tuning_options() as options:
         with llvm.create_pass_builder(machine, options) as builder, passes:
             passes.run(module, builder)
     return module
+
+
+def _object_code(text: str, machine: Any) -> bytes:
+    context = llvm.create_context()
+    with _optimised(text, machine, context) as module:
+        return bytes(machine.emit_object(module))
 
 
 class MachineCode:
@@ -60,8 +66,11 @@ class MachineCode:
 
     def __init__(self, text: str) -> None:
         machine = _machine(*_host())
+        key = repr((llvmlite.__version__, llvm.llvm_version_info, _host(), _LEVEL, _PASSES, text))
+        code = cached(key, lambda: _object_code(text, machine))
         self._context = llvm.create_context()
-        self._engine = llvm.create_mcjit_compiler(_optimised(text, machine, self._context), machine)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), machine)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
     def __del__(self) -> None:
@@ -89,7 +98,6 @@ def object_code(module: Module, triple: str) -> bytes:
     """Compiles for another platform, to check that the IR is portable."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine, context = _machine(triple), llvm.create_context()
-    with _optimised(module.text(), machine, context) as optimised:
-        optimised.verify()
-        return bytes(machine.emit_object(optimised))
+    with llvm.parse_assembly(module.text()) as parsed:
+        parsed.verify()
+    return _object_code(module.text(), _machine(triple))
