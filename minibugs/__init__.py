@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from minibugs.api.many import fit_many
     from minibugs.api.model import Model, run
     from minibugs.api.networks import Network, learn, query, simulate_cases
+    from minibugs.api.ranking import compare_models
     from minibugs.api.result import Result
     from minibugs.api.resuming import load, resume
     from minibugs.api.scripts import run_script
@@ -36,6 +37,7 @@ __all__ = [
     "calibrate",
     "check",
     "compare",
+    "compare_models",
     "copy_examples",
     "diagram",
     "evidence",
@@ -61,6 +63,7 @@ _HOMES = {
     "calibrate": "api.calibrating",
     "check": "api.checking",
     "compare": "api.comparing",
+    "compare_models": "api.ranking",
     "copy_examples": "api.examples",
     "diagram": "api.drawing",
     "evidence": "api.evidence",

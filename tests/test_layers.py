@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "minibugs"
 LAYERS = [
     "errors", "limits", "text", "bundled_files", "extras", "syntax", "data", "algebra", "catalog",
     "graph", "structure", "exact", "jit", "codegen", "density", "diagnostics", "mcmc", "estimate",
-    "results", "networks", "scripts", "api", "r", "cli",
+    "results", "assessment", "networks", "scripts", "api", "r", "cli",
 ]  # fmt: skip
 
 

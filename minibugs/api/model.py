@@ -53,7 +53,10 @@ class Model:
     def run(self, data: DataSource = None, **options: Unpack[RunOptions]) -> Result:
         """The posterior: exact where that is proven, and sampled elsewhere."""
         started, request = self._start_of_work(), checked(options)
-        return Result(*fit(self.problem(data, request.seed), request, started))
+        result = Result(*fit(self.problem(data, request.seed), request, started))
+        return (
+            result.refine_criteria() if request.dic and request.settings.draws is None else result
+        )
 
     fit = run
 

@@ -19,6 +19,7 @@ from minibugs.errors import UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.limits import MAX_CHAINS
 from minibugs.mcmc.options import Progress, Settings, Strategy
+from minibugs.results.criteria import UNITS, Unit
 from minibugs.results.files import PathLike, require_writable
 
 METHODS = ("auto", "exact", "gibbs", "slice")
@@ -48,6 +49,8 @@ class RunOptions(SamplingOptions, total=False):
     prob: str | Sequence[str] | None
     prior: bool
     dic: bool
+    unit: Unit
+    refits: int
     log_likelihood: bool | None
     """Whether to keep every unknown that the likelihood needs. By default, if they are few."""
     save_fit: PathLike | None
@@ -67,6 +70,8 @@ class Request:
     dic: bool = False
     log_likelihood: bool | None = None
     save_fit: PathLike | None = None
+    unit: Unit = "auto"
+    refits: int = 0
 
     @property
     def allows_exact(self) -> bool:
@@ -87,6 +92,8 @@ def checked(options: RunOptions, one_of_many: bool = False) -> Request:
     require_count("the burn-in", options.get("burnin"), 0)
     require_count("the number of draws", draws, 1)
     require_count("the thinning", options.get("thin"), 1, draws or 1e9)
+    require_choice("the unit", options.get("unit", "auto"), UNITS)
+    require_count("the number of refits", options.get("refits"), 0)
     require_function("progress", options.get("progress"))
     if max_time is not None and not (isinstance(max_time, Real) and max_time > 0):
         raise UsageError(f"the time limit must be above 0 seconds, not {max_time!r}")
@@ -113,4 +120,6 @@ def checked(options: RunOptions, one_of_many: bool = False) -> Request:
         bool(options.get("dic")),
         options.get("log_likelihood"),
         save_fit,
+        options.get("unit", "auto"),
+        options.get("refits") or 0,
     )

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import math
 import time
-import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,29 +15,28 @@ from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.store import Kind
 from minibugs.api.fit_state import Fitting
 from minibugs.api.fitting import draw_more, fit, revive
-from minibugs.api.problem import require_count
+from minibugs.api.problem import Problem, require_count
 from minibugs.errors import UsageError, did_you_mean
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import pointwise_log_likelihood, resolve_monitors
-from minibugs.limits import MAX_STORED_VALUES
-from minibugs.mcmc.options import Event, Strategy
+from minibugs.graph.monitors import observations, resolve_monitors
+from minibugs.mcmc.options import Event
 from minibugs.results import layout
 from minibugs.results.coda import write_coda
 from minibugs.results.draws import Draws
 from minibugs.results.files import PathLike, replacing, write_pieces, write_text
 from minibugs.results.fit import Fit
-from minibugs.results.information import criteria_of
 from minibugs.results.posterior import Posterior
 from minibugs.results.state import named_arrays, r_dump, state_paths
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report, html_messages
+from minibugs.syntax.tree import Program
 
 if TYPE_CHECKING:
     import pandas
 
-    from minibugs.api.derived import Derived
-    from minibugs.results.exports import CellValues
+    from minibugs.api.assessing import Assessor
+    from minibugs.results.criteria import Criteria, Unit
     from minibugs.results.plots.canvas import Picture
     from minibugs.results.plots.figures import PlotKind
 
@@ -56,12 +54,13 @@ class Result(Report):
 
     def _show(self, posterior: Posterior) -> None:
         self._posterior = posterior
-        self.__dict__.pop("criteria", None)
+        self.__dict__.pop("assessor", None)
 
     @property
     def data(self) -> Posterior:
         """All that is known so far, as plain data."""
-        if self._fitting.request.dic and self._posterior.criteria is None and self.has_draws:
+        is_due = self._fitting.request.dic and self._posterior.criteria is None and self.has_draws
+        if is_due and observations(self.graph):
             criteria = self.criteria
             self._posterior.criteria = criteria
         return self._posterior
@@ -136,6 +135,14 @@ class Result(Report):
         return self._posterior.has_draws
 
     @property
+    def problem(self) -> Problem:
+        return self._fitting.problem
+
+    @property
+    def program(self) -> Program:
+        return self.problem.program
+
+    @property
     def graph(self) -> Graph:
         return self._posterior.graph
 
@@ -180,20 +187,21 @@ class Result(Report):
         varying = np.isin(self.graph.store.kind[cells], (Kind.UNKNOWN, Kind.COMPUTED))
         if len(missing := np.unique(cells[varying & ~posterior.is_recorded(cells)])):
             try:
-                derived = self._derived(self.graph, missing, keep_unknowns=True)
-                posterior.draws = self._draws.with_more(*derived.new_draws())
+                more = self.assessor.recorded.with_unknowns(missing)
+                self._show(replace(posterior, draws=self._draws.with_more(*more)))
+                posterior = self._posterior
             except UsageError:
                 if not posterior.is_recorded(cells).any():
                     raise KeyError(f"{name} was not monitored; pass monitor=[{name!r}]") from None
         return posterior.draws_of(cells)
 
-    def _derived(self, graph: Graph, cells: Ints, keep_unknowns: bool = False) -> Derived:
-        from minibugs.api.derived import Derived
+    @cached_property
+    def assessor(self) -> Assessor:
+        """What answers the questions that need all the unknowns."""
+        from minibugs.api.assessing import Assessor
 
-        draws, compiler = self._draws, self._fitting.problem.compiler
-        return Derived(
-            compiler, Strategy(draws.plan), graph, draws, cells, self.seed, keep_unknowns
-        )
+        posterior = self.with_draws()
+        return Assessor(self._fitting, posterior)
 
     def draws_of(self, cells: Ints) -> Floats:
         """For cells of the graph, an array of shape (chain, draw, ...)."""
@@ -220,57 +228,32 @@ class Result(Report):
         self._show(draw_more(fitting, draws))
         return self
 
+    def refine_criteria(self) -> Result:
+        """Samples on until the Monte Carlo error of DIC is small, as far as that is cheap."""
+        sweeps = self.assessor.sweeps_for_criteria() if self.has_draws else 0
+        return self.extend(sweeps) if sweeps else self
+
     def save(self, path: PathLike) -> None:
         """The model, data, draws and chains, as `minibugs.load` opens them."""
         from minibugs.api.saved_fit import save_fit
 
         save_fit(path, self._fitting, self._posterior.draws)
 
-    @cached_property
-    def _likelihood(self) -> tuple[Graph, Ints, Ints]:
-        """A graph, the first cell of each observed node, and a cell with its log likelihood."""
-        graph = self.graph.copy()
-        return graph, *pointwise_log_likelihood(graph)
-
-    def _log_likelihoods(self) -> Derived:
-        graph, _, terms = self._likelihood
-        return self._derived(graph, terms)
-
-    @cached_property
+    @property
     def criteria(self) -> Record:
-        """DIC and WAIC, with their parts."""
-        return criteria_of(self._log_likelihoods().batches())
+        """LOO, WAIC and DIC, with their parts and errors."""
+        return self.information_criteria().summary
 
-    def log_likelihood(self) -> dict[str, Floats]:
-        """For each observed array, the log likelihoods of its nodes: (chain, draw, node)."""
-        names, nodes, values = (
-            self.graph.names,
-            self._likelihood[1],
-            self._log_likelihoods().values(),
-        )
-        arrays = names.array_numbers(nodes)
-        return {
-            names.array_of(int(nodes[arrays == number][0])) or "": values[:, :, arrays == number]
-            for number in np.unique(arrays)
-        }
+    def information_criteria(self, unit: Unit | None = None, refits: int | None = None) -> Criteria:
+        """The same as a report, with each unit's share. The defaults are those of the run.
 
-    def _exported_log_likelihood(self, wanted: bool | None) -> CellValues | None:
-        """With None, they are included if that is possible without thinning."""
-        from minibugs.results.exports import CellValues
+        If `refits` units or fewer have a Pareto k that is too high, each is left out in a new fit.
+        """
+        return self.assessor.criteria(unit, refits)
 
-        if wanted is False or not len(nodes := self._likelihood[1]):
-            return None
-        thin = math.ceil(self._draws.diverged.size * len(nodes) / MAX_STORED_VALUES) or 1
-        try:
-            derived = self._log_likelihoods() if wanted or thin == 1 else None
-        except UsageError:
-            if wanted:
-                raise
-            derived = None
-        if derived and thin > 1:
-            warning = f"1 draw in {thin} is exported, to bound the size of the log likelihoods"
-            warnings.warn(warning, stacklevel=3)
-        return CellValues(nodes, derived.values(thin), thin) if derived else None
+    def log_likelihood(self, unit: Unit | None = None) -> dict[str, Floats]:
+        """For each observed array, the log likelihoods of its units: (chain, draw, unit)."""
+        return self.assessor.log_likelihoods(unit)
 
     def to_pandas(self, *, summary: bool = False) -> pandas.DataFrame:
         """The draws, with a row for each chain and iteration; or else the summary."""
@@ -286,7 +269,7 @@ class Result(Report):
         """
         from minibugs.results.exports import to_arviz
 
-        return to_arviz(self.with_draws(), self._exported_log_likelihood(log_likelihood))
+        return to_arviz(self.with_draws(), self.assessor.exported_log_likelihood(log_likelihood))
 
     def plot(
         self,
@@ -311,7 +294,7 @@ class Result(Report):
         """As NetCDF if the name ends in .nc, and as CSV if in .csv."""
         from minibugs.results.exports import write_draws
 
-        write_draws(self.with_draws(), path, self._exported_log_likelihood(log_likelihood))
+        write_draws(self.with_draws(), path, self.assessor.exported_log_likelihood(log_likelihood))
 
     def write_coda(self, stem: PathLike) -> None:
         cells = np.sort(self.cells)

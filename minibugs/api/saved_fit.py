@@ -74,7 +74,7 @@ def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: b
     strategy = "auto" if request.method == "slice" else str(settings.strategy or "auto")
     options = {
         name: getattr(request, name)
-        for name in ("seed", "method", "monitor", "prob", "dic", "log_likelihood")
+        for name in ("seed", "method", "monitor", "prob", "dic", "unit", "refits", "log_likelihood")
     }
     options |= {name: getattr(settings, name) for name in ("chains", "burnin", "draws", "thin")}
     manifest: dict[str, Any] = {

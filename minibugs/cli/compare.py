@@ -1,6 +1,8 @@
-"""Sets the exact, Gibbs and slice posteriors side by side, and says if they agree.
+"""Ranks several models by LOO, WAIC and DIC. Given one, checks that its samplers agree.
 
 examples:
+  minibugs compare full.bug null.bug --data sites.csv
+  minibugs compare full.npz null.npz
   minibugs compare pin.bug --data pin.dat
   minibugs compare pin.bug --plot pin.png
 """
@@ -10,11 +12,13 @@ from __future__ import annotations
 import argparse
 
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, progress_bar, showing, tell
+from minibugs.cli.terminal import Status, progress_bar, show, showing, tell
+from minibugs.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    shared.add_model(parser)
+    shared.add_model(parser, count="+")
+    shared.add_unit(parser, refits=10)
     shared.add_monitor(parser)
     shared.add_sampling(parser)
     shared.add_format(parser, ("table", "json", "csv"))
@@ -22,9 +26,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from minibugs.api.comparing import compare
+    is_one = len(options.model) == 1
+    for name in shared.given(options, *(("unit", "refits") if is_one else ("plot", "inits"))):
+        raise UsageError(f"--{name} is for {'several models' if is_one else 'one model'}")
+    return _samplers(options) if is_one else _models(options)
 
-    model = shared.model_of(options)
+
+def _models(options: argparse.Namespace) -> int:
+    from minibugs.api.ranking import compare_models
+
+    chosen = shared.given(options, *shared.SAMPLING, "monitor", "unit", "refits")
+    with progress_bar() as progress:
+        fits = dict(zip(map(str, options.model), shared.models_or_fits(options), strict=True))
+        result = compare_models(fits, **chosen, progress=progress)
+    show(result, options.format)
+    for problem in (*result.problems, *result.warnings):
+        tell("warning", problem)
+    return Status.NOT_TRUSTED if result.problems and options.draws is None else Status.DONE
+
+
+def _samplers(options: argparse.Namespace) -> int:
+    from minibugs.api.comparing import compare
+    from minibugs.api.model import Model
+
+    (model,) = shared.models_or_fits(options)
+    if not isinstance(model, Model):
+        hint = f"for its criteria, write: minibugs summary {options.model[0]} --loo"
+        raise UsageError("a saved fit needs another to be compared with", hint=hint)
     shared.require_outputs(options, model)
     with progress_bar() as progress:
         result = compare(

@@ -19,7 +19,7 @@ COMMANDS = {
     "resume": "go on with a saved fit",
     "check": "validate a model and its data, without sampling",
     "explain": "show the working, and how each unknown is updated",
-    "compare": "hold the exact, Gibbs and slice posteriors side by side",
+    "compare": "rank models by their predictions, or check one model's samplers",
     "mle": "find maximum likelihood estimates",
     "evidence": "give marginal likelihoods and the Bayes factor",
     "simulate": "draw data sets from a model or a network",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from minibugs.api.model import Model
+    from minibugs.api.result import Result
 
 
 def levels_of(text: str) -> tuple[str, list[str]]:
@@ -20,7 +21,11 @@ def levels_of(text: str) -> tuple[str, list[str]]:
 
 def add_model(parser: argparse.ArgumentParser, count: str | None = None) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", type=Path, nargs=count, help="a BUGS or JAGS model file"
+        "model",
+        metavar="MODEL",
+        type=Path,
+        nargs=count,
+        help="a BUGS or JAGS model file" + (", or a saved fit" if count else ""),
     )
     group = parser.add_argument_group("data")
     group.add_argument(
@@ -91,6 +96,34 @@ def add_monitor(parser: argparse._ActionsContainer) -> None:
     )
 
 
+def add_criteria(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--dic", "--waic", "--loo", action="store_true", help="add LOO, WAIC and DIC"
+    )
+    add_unit(parser, refits=0)
+
+
+def add_unit(parser: argparse._ActionsContainer, refits: int) -> None:
+    parser.add_argument(
+        "--unit",
+        choices=["auto", "group", "conditional"],
+        help="what LOO and WAIC predict: by default an observation, or a small group that shares a "
+        "latent state; a group of any size; or an observation given all latent states",
+    )
+    parser.add_argument(
+        "--refits",
+        metavar="N",
+        type=int,
+        help=f"make LOO exact by refitting, if N units or fewer need it (default: {refits})",
+    )
+
+
+def criteria_options(options: argparse.Namespace) -> dict[str, Any]:
+    """To ask how the criteria are found is to ask for them."""
+    chosen = given(options, "unit", "refits")
+    return {**chosen, "dic": True} if chosen or options.dic else {}
+
+
 def add_format(
     parser: argparse._ActionsContainer, forms: Sequence[str] = ("table", "json")
 ) -> None:
@@ -114,6 +147,13 @@ def model_of(options: argparse.Namespace, path: Path | None = None) -> Model:
 
     reading = given(options, "dialect", "array_order")
     return Model(path or options.model, options.data, levels=dict(options.levels or ()), **reading)
+
+
+def models_or_fits(options: argparse.Namespace) -> list[Model | Result]:
+    from minibugs.api.resuming import load
+    from minibugs.results.fit_file import is_fit_file
+
+    return [load(path) if is_fit_file(path) else model_of(options, path) for path in options.model]
 
 
 def require_outputs(options: argparse.Namespace, model: Model, outputs: Sequence[Any] = ()) -> None:

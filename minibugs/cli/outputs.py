@@ -66,7 +66,7 @@ def paths(options: argparse.Namespace, chains: int) -> list[Any]:
 
 def finish(result: Result, options: argparse.Namespace) -> int:
     with showing(result, options.format):
-        for problem in result.problems:
+        for problem in result.data.warnings:
             tell("warning", problem)
         if result.has_draws:
             _write(result, options)

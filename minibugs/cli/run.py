@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--prob", metavar="STATEMENT", action="append", help='its probability, as in "p[1] > p[2]"'
     )
     question.add_argument("--prior", action="store_true", help="ignore the observations")
-    question.add_argument("--dic", "--waic", action="store_true", help="add DIC and WAIC")
+    shared.add_criteria(question)
     question.add_argument(
         "--method", choices=["auto", "exact", "gibbs", "slice"], help="default: auto"
     )
@@ -37,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from minibugs.api.options import checked
 
-    names = "monitor", "prob", "prior", "dic", "method", "plan", "save_fit"
-    chosen = shared.given(options, *shared.SAMPLING, *names)
+    names = "monitor", "prob", "prior", "method", "plan", "save_fit"
+    chosen = shared.given(options, *shared.SAMPLING, *names) | shared.criteria_options(options)
     paths = outputs.paths(options, checked(chosen).settings.chains)  # type: ignore[arg-type]
     model = shared.model_of(options)
     shared.require_outputs(options, model, paths)

@@ -131,8 +131,8 @@ def statement(graph: Graph, text: str) -> Expr:
     return value
 
 
-def _observations(graph: Graph) -> list[Plate]:
-    """The plates that the data bear on directly. A censored value counts by its range."""
+def observations(graph: Graph) -> list[Plate]:
+    """The plates that the data bear on directly."""
     return [
         plate
         for plate in graph.plates
@@ -142,27 +142,24 @@ def _observations(graph: Graph) -> list[Plate]:
     ]
 
 
-def pointwise_log_likelihood(graph: Graph) -> tuple[Ints, Ints]:
-    """For each observation, its node's first cell and a cell that holds its log likelihood."""
-    nodes, terms = [], []
-    for plate in _observations(graph):
-        value = plate.law.log_probability_of_range() if plate.censored else plate.log_density()
-        for rows, (piece,) in inline(graph.store, [plate.weighted(value)], plate.rows):
-            nodes.append(plate.cells[rows, 0])
-            terms.append(graph.store.define(piece, len(rows)))
-    order = np.argsort(join(nodes), kind="stable")
-    return join(nodes)[order], join(terms)[order]
+_observations = observations
+
+
+def log_likelihood_of(plate: Plate) -> Expr:
+    """A censored value counts by its range."""
+    value = plate.law.log_probability_of_range() if plate.censored else plate.log_density()
+    return plate.weighted(value)
 
 
 def add_deviance(graph: Graph) -> Ints:
     """The node `deviance`, unless the model has one of its own by that name."""
+    store = graph.store
     if DEVIANCE not in graph.names.cells:
-        cell = graph.store.allocate(1)
-        graph.store.assign(cell, deviance_of(graph))
-        graph.names.add(DEVIANCE, cell, ())
+        terms = join(
+            store.define(piece, len(rows))
+            for plate in observations(graph)
+            for rows, (piece,) in inline(store, [log_likelihood_of(plate)], plate.rows)
+        )
+        total = store.read(reduce_groups(store, "add", terms, np.array([len(terms)])))
+        store.assign(graph.names.add(DEVIANCE, store.allocate(1), ()).ravel(), -2 * total)
     return graph.names.cells[DEVIANCE].ravel()
-
-
-def deviance_of(graph: Graph) -> Expr:
-    terms = pointwise_log_likelihood(graph)[1]
-    return -2 * graph.store.read(reduce_groups(graph.store, "add", terms, np.array([len(terms)])))

@@ -50,8 +50,14 @@ class Draws:
         return " + ".join(self.samplers) or "independent draws"
 
     def with_more(self, cells: Ints, values: Floats) -> Draws:
-        both = np.concatenate([self.values, values], axis=2)
-        return replace(self, cells=np.append(self.cells, cells), values=both)
+        """Those that it has already stay as they are."""
+        is_new = ~np.isin(cells, self.cells)
+        both = np.concatenate([self.values, values[:, :, is_new]], axis=2)
+        return replace(self, cells=np.append(self.cells, cells[is_new]), values=both)
+
+    def every(self, step: int) -> Draws:
+        values, diverged = self.values[:, ::step], self.diverged[:, ::step]
+        return replace(self, values=values, diverged=diverged, thin=self.thin * step)
 
     def description(self) -> Record:
         return Record(

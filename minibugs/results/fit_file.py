@@ -21,6 +21,11 @@ from minibugs.results.files import PathLike, replacing
 FORMAT, VERSION = "minibugs fit", 1
 
 
+def is_fit_file(path: PathLike) -> bool:
+    """Rather than the text of a model."""
+    return zipfile.is_zipfile(path)
+
+
 def write_fit_file(
     path: PathLike, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:

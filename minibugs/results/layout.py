@@ -84,12 +84,3 @@ def probability_lines(probabilities: Mapping[str, Record]) -> list[str]:
         + ("(exact)" if row.method == EXACT else f"({row.sampler}, MCSE {figure(row.mcse, 2)})")
         for text, row in probabilities.items()
     ]
-
-
-def criteria_lines(found: Record) -> list[str]:
-    return [
-        f"DIC {figure(found.DIC, 5)}: mean deviance {figure(found.mean_deviance, 5)}, "
-        f"pD {figure(found.pD)} (pD is {found.pD_method})",
-        f"WAIC {figure(found.WAIC, 5)}: standard error {figure(found.WAIC_se, 3)}, "
-        f"p_WAIC {figure(found.p_WAIC)}",
-    ]

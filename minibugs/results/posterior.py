@@ -13,6 +13,7 @@ from minibugs.algebra.store import Kind
 from minibugs.exact.answers import ClosedForms
 from minibugs.graph.model import Graph
 from minibugs.results import layout
+from minibugs.results.criteria import criteria_lines
 from minibugs.results.draws import Draws
 from minibugs.results.summary import (
     EXACT,
@@ -53,6 +54,11 @@ class Posterior(Report):
     def problems(self) -> list[str]:
         """Reasons not to trust the draws."""
         return [] if self.draws is None else list(self.draws.problems)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those, and reasons not to trust any criteria."""
+        return [*self.problems, *(self.criteria.warnings if self.criteria else ())]
 
     @property
     def interrupted(self) -> bool:
@@ -170,7 +176,7 @@ class Posterior(Report):
         sections = [
             [*joint, *layout.state_lines(self.summary, self.codings)],
             layout.probability_lines(self.probabilities),
-            layout.criteria_lines(self.criteria) if self.criteria else [],
+            criteria_lines(self.criteria) if self.criteria else [],
             self._footer(),
         ]
         return ["\n".join(lines) for lines in sections if lines]

@@ -48,7 +48,13 @@ def test_the_log_likelihood_is_that_of_the_observed_data(arviz, clinics):
     treated = [68, 31, 89, 46, 49, 51, 57, 55, 51, 89]
     recovered = data["observed_data"]["recovered"].values
     expected = stats.binom.logpmf(recovered, treated, expit(clinics["effect"]))
-    np.testing.assert_allclose(data["log_likelihood"]["recovered"], expected, rtol=1e-9)
+    np.testing.assert_allclose(clinics.log_likelihood("conditional")["recovered"], expected)
+    np.testing.assert_array_equal(
+        data["log_likelihood"]["recovered"], clinics.log_likelihood()["recovered"]
+    )
+    assert -2 * arviz.loo(data)["elpd_loo" if arviz.__version__ < "1" else "elpd"] == pytest.approx(
+        clinics.criteria.LOO, abs=0.05
+    )
 
 
 def test_matrices_gaps_and_a_node_named_draw(arviz):
@@ -69,7 +75,7 @@ def test_a_model_without_data_has_only_a_posterior(arviz):
 
 
 def test_huge_log_likelihoods_are_left_out_or_thinned(arviz, clinics, monkeypatch):
-    monkeypatch.setattr("minibugs.api.result.MAX_STORED_VALUES", 4000)
+    monkeypatch.setattr("minibugs.api.assessing.MAX_STORED_VALUES", 4000)
     assert "log_likelihood" not in clinics.to_arviz()
     with pytest.warns(UserWarning, match="1 draw in 3"):
         data = clinics.to_arviz(log_likelihood=True)

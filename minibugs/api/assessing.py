@@ -1,0 +1,157 @@
+"""Joins a fit to what `assessment` can find from its draws, and keeps what has been found."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from minibugs.algebra.indexing import Floats, Ints, split_rows
+from minibugs.api.fit_state import Fitting
+from minibugs.api.fitting import fit
+from minibugs.api.problem import Problem, require_choice, require_count
+from minibugs.assessment.criteria import criteria_of, without_observations
+from minibugs.assessment.deviance import Deviance
+from minibugs.assessment.sample import Sample
+from minibugs.assessment.units import Units, arrays_of
+from minibugs.errors import ModelError, UsageError
+from minibugs.graph.model import Graph
+from minibugs.graph.monitors import observations
+from minibugs.limits import MAX_STORED_VALUES
+from minibugs.results.criteria import UNITS, Criteria, Unit
+from minibugs.results.exports import CellValues
+from minibugs.results.posterior import Posterior
+
+_DIC_ERROR, _DIC_ERROR_OF_PENALTY = 0.5, 0.01
+"""The goal for the Monte Carlo error of DIC: so many points, or this share of a large pD."""
+_REFINING_WORK, _MOST_LENGTHENING = 3e10, 3
+"""For that goal the draws may take ten seconds of one core, or this many times their first work."""
+
+
+class Assessor:
+    def __init__(self, fitting: Fitting, posterior: Posterior) -> None:
+        assert posterior.draws is not None
+        if not posterior.has_draws:
+            raise UsageError("the run ended before any draw", hint="resume it, or run it again")
+        self.fitting, self.problem, self.posterior = fitting, fitting.problem, posterior
+        self.recorded = Sample(
+            posterior.graph, self.problem.compiler, posterior.draws, posterior.seed
+        )
+        self._units: dict[tuple[str, bytes], Units] = {}
+        self._criteria: dict[tuple[Units, int], Criteria] = {}
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The recorded draws or, if the run kept too few of its unknowns, those of another run."""
+        if self.recorded.is_complete:
+            return self.recorded
+        warnings.warn(
+            "the run did not keep its many unknowns, so it is repeated; "
+            "log_likelihood=True or --dic keeps them",
+            stacklevel=2,
+        )
+        return self._sampled(self.problem).on(self.posterior.graph)
+
+    def _sampled(self, problem: Problem) -> Sample:
+        request = replace(self.fitting.request, inits=None, save_fit=None, log_likelihood=True)
+        settings = replace(request.settings, progress=None)
+        method = "auto" if request.method == "exact" else request.method
+        request = replace(request, settings=settings, method=method)
+        posterior = fit(problem, request, time.perf_counter(), with_draws=True)[1]
+        assert posterior.draws is not None
+        if posterior.interrupted:
+            raise KeyboardInterrupt
+        return Sample(posterior.graph, problem.compiler, posterior.draws, request.seed)
+
+    def _refit(self, nodes: Ints) -> Sample:
+        problem = replace(self.problem)
+        problem.graph = without_observations(self.problem.graph, nodes)
+        return self._sampled(problem)
+
+    def _ungiven(self, arrays: Collection[str]) -> Graph | None:
+        values = self.problem.inputs.evidence.values
+        try:
+            gaps = {name: x * np.nan if name in arrays else x for name, x in values.items()}
+            return self.problem.with_evidence(values=gaps).graph
+        except ModelError:
+            return None
+
+    def units(self, unit: Unit | None = None, given: Ints | None = None) -> Units:
+        require_choice("the unit", unit, (None, *UNITS))
+        unit = unit or self.fitting.request.unit
+        if (key := (unit, b"" if given is None else given.tobytes())) not in self._units:
+            self._units[key] = Units(self.sample, unit, self._ungiven, given)
+        return self._units[key]
+
+    @cached_property
+    def deviance(self) -> Deviance:
+        return Deviance(self.sample)
+
+    @property
+    def has_observations(self) -> bool:
+        return bool(observations(self.posterior.graph))
+
+    def criteria(
+        self, unit: Unit | None, refits: int | None, given: Ints | None = None
+    ) -> Criteria:
+        require_count("the number of refits", refits, 0)
+        if not self.has_observations:
+            raise UsageError("the model has no observations, and so no LOO, WAIC or DIC")
+        key = self.units(unit, given), self.fitting.request.refits if refits is None else refits
+        if key not in self._criteria:
+            self._criteria[key] = criteria_of(
+                self.sample, key[0], self.deviance, self._refit, key[1]
+            )
+        return self._criteria[key]
+
+    def sweeps_for_criteria(self) -> int:
+        """How many more of each chain make the error of DIC small, as far as they are cheap."""
+        run, draws = self.fitting.run, self.recorded.draws
+        if run is None or draws.problems or draws.interrupted or not self.has_observations:
+            return 0
+        found, trace = self.deviance.totals, run.reported.trace
+        assert trace is not None
+        goal = max(_DIC_ERROR, _DIC_ERROR_OF_PENALTY * (found.pD or 0))
+        if (shortfall := ((found.DIC_mcse or 0) / goal) ** 2) <= 1:
+            return 0
+        seconds_left = run.settings.time_limit - sum(self.fitting.seconds.values())
+        growth = min(
+            1.2 * shortfall,
+            max(
+                _REFINING_WORK / (trace.work + self.deviance.cost * self.recorded.size),
+                _MOST_LENGTHENING,
+            ),
+            1 + seconds_left / (2 * self.fitting.seconds["sample"]),
+        )
+        return math.ceil(len(draws) * (growth - 1)) * draws.thin if growth > 1 else 0
+
+    def log_likelihoods(self, unit: Unit | None) -> dict[str, Floats]:
+        if not self.has_observations:
+            return {}
+        units, names = self.units(unit), self.posterior.graph.names
+        values, places = units.values(self.sample), split_rows(names.array_numbers(units.firsts))
+        arrays = zip(arrays_of(names, units.firsts), places, strict=True)
+        return {name: values[:, :, own] for name, own in arrays}
+
+    def exported_log_likelihood(self, wanted: bool | None) -> CellValues | None:
+        """With None, they are included if that is possible without thinning."""
+        if wanted is False or not self.has_observations:
+            return None
+        if not self.recorded.is_complete:
+            if wanted:
+                raise UsageError(
+                    "not all the unknowns were kept", hint="run with log_likelihood=True"
+                )
+            return None
+        units = self.units()
+        if (thin := math.ceil(self.sample.size * units.count / MAX_STORED_VALUES)) > 1:
+            if not wanted:
+                return None
+            warning = f"1 draw in {thin} is exported, to bound the size of the log likelihoods"
+            warnings.warn(warning, stacklevel=3)
+        return CellValues(units.firsts, units.values(self.sample.every(thin)), thin)

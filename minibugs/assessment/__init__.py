@@ -1,0 +1,1 @@
+"""What is asked of a fit after its run: predictions, checks, criteria and the evidence."""

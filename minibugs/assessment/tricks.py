@@ -1,0 +1,24 @@
+"""Observations that only stand in for a formula, as in the zeros and ones tricks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from minibugs.catalog.discrete import BERNOULLI, POISSON
+from minibugs.graph.model import Graph, Plate
+
+_DUMMIES = {POISSON: ("zero", 0), BERNOULLI: ("one", 1)}
+
+
+def is_trick(graph: Graph, plate: Plate) -> bool:
+    """Whether its array is all zeros or all ones, and is named so or has an argument that no real
+    observation would: one that may be out of range, or that is only ever true or false."""
+    name = graph.names.array_of(int(plate.cells[0, 0]))
+    if name is None or not plate.observed or plate.distribution not in _DUMMIES:
+        return False
+    word, dummy = _DUMMIES[plate.distribution]
+    cells, facts = graph.names.cells[name], plate.law.scalar(0).facts
+    if not np.all(graph.store.low[cells[graph.store.kind[cells] > 0]] == dummy):
+        return False
+    is_out_of_range = facts.low < 0 or (plate.distribution is BERNOULLI and facts.high > 1)
+    return name.lower().startswith(word) or is_out_of_range or facts.is_truth
