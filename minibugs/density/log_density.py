@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from minibugs.codegen.unit import Frame, Header, Memory, Table, Unit
 from minibugs.density.transforms import Transforms
 from minibugs.graph.model import Graph, Plate
 from minibugs.jit.values import Value
-from minibugs.structure.coordinates import unconstrain
+from minibugs.structure.coordinates import Chart, unconstrain
 from minibugs.structure.target import Target
 
 
@@ -58,11 +58,12 @@ class LogDensity:
         *,
         relative: bool = False,
         jacobian: bool = True,
+        charting: Callable[[Target, Sequence[Plate], bool, bool], Chart] = unconstrain,
     ) -> None:
-        """The options are those of `structure.coordinates.unconstrain`."""
+        """The options are those of `structure.coordinates.unconstrain`, or its substitute."""
         self.store = store = target.store
         inside, outside = target.split(target.unknowns(priors))
-        self.chart = unconstrain(inside, priors, relative, jacobian)
+        self.chart = charting(inside, priors, relative, jacobian)
         self.transforms = Transforms(self.chart)
         self.cells, self.coordinates = self.chart.cells, self.chart.coordinates
         self.slots = Slots.of(store, self.cells)

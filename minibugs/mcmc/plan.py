@@ -39,6 +39,8 @@ class Draft:
     target: Target
     mutual: Ints
     """Pairs of unknowns that are each other's parents."""
+    large_counts: Ints = field(default_factory=lambda: NO_CELLS)
+    """Discrete unknowns that may move along the gradient, if no rewrite removes them."""
     reserved: Ints = field(default_factory=lambda: NO_CELLS)
     """Cells under a constraint that only single-site and special updates understand."""
     removed: list[Removed] = field(default_factory=list)
@@ -51,6 +53,10 @@ class Draft:
     """Unknowns that have only one possible value."""
     rivals: list[Strategy] = field(default_factory=list)
     """Plans that may well mix better."""
+
+    def __post_init__(self) -> None:
+        self.stated = self.target
+        """The target before any rewrite."""
 
     @property
     def store(self) -> Store:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.indexing import join
+from minibugs.algebra.indexing import NO_CELLS, join
 from minibugs.algebra.schedule import schedule
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.mcmc.first_plan import suggested_strategy
@@ -26,6 +26,7 @@ from minibugs.mcmc.updates.below_cut import BelowCut
 from minibugs.mcmc.updates.direct import DirectDraw
 from minibugs.mcmc.updates.mode_jumps import ModeJumps
 from minibugs.mcmc.updates.tempering import Tempering
+from minibugs.structure.relaxation import large_counts
 from minibugs.structure.target import Target, informed, target_of
 from minibugs.structure.tempering import power_posterior
 
@@ -45,6 +46,7 @@ _GIBBS: list[Rule] = [
 ]
 _GRADIENT: list[Rule] = [
     discrete.draw_change_points,
+    gradient.move_counts_along_gradient,
     conjugate.draw_conjugates_unsuited_to_gradient,
     discrete.slice_stepped,
     gradient.move_along_gradient,
@@ -80,11 +82,13 @@ def make_plan(
     `target` is the graph's `sampled_target`, if that is at hand.
     """
     full = target.on(target.store.copy()) if target else sampled_target(graph)
-    strategy = strategy or suggested_strategy(full)
+    counts = NO_CELLS if with_jumps else large_counts(full)
+    are_counts_tied = len(counts) and len(full.unknowns()) > 1
+    strategy = strategy or (Strategy.GRADIENT if are_counts_tied else suggested_strategy(full))
     all_cuts = [plate.on(full.store) for plate in graph.plates if plate.distribution is CUT]
     is_read = informed(graph.copy()) if all_cuts else graph.store.mask()
     cuts = [part for plate in all_cuts for part in plate.where(is_read[plate.cells[:, 0]])]
-    stages = [Draft(strategy, part, graph.mutual) for part in _between_cuts(full, cuts)]
+    stages = [Draft(strategy, part, graph.mutual, counts) for part in _between_cuts(full, cuts)]
     for draft in stages:
         _apply_rules(draft, has_cuts=bool(all_cuts))
 

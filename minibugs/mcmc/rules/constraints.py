@@ -27,12 +27,14 @@ def solve_sums(draft: Draft) -> None:
     store, title, solved = draft.store, "the total less the other terms", []
     for sums in fixed_sums(draft.target):
         if _are_shares(store, sums):
+            draft.reserved = join([draft.reserved, sums.lines])
             draft.exchanged.append((sums.lines, None))
             continue
         solved.append(each := echelon_of(store, sums))
-        if len(each.free) and store.facts(sums.lines).whole:
-            draft.exchanged.append((sums.lines[:, each.free], short_moves(each)))
-    draft.reserved = join([draft.reserved, *(lines for lines, _ in draft.exchanged)])
+        if store.facts(sums.lines).whole:
+            draft.reserved = join([draft.reserved, lines := sums.lines[:, each.free]])
+            if len(moves := short_moves(each)) > 1:
+                draft.exchanged.append((lines, moves))
     if solved:
         draft.target, nodes = without_pivots(draft.target, solved)
         for node in nodes:

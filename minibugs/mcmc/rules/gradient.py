@@ -5,34 +5,80 @@ from __future__ import annotations
 import numpy as np
 
 from minibugs.algebra.indexing import join
+from minibugs.catalog.distribution import Space
 from minibugs.density.log_density import LogDensity
+from minibugs.graph.model import Plate
 from minibugs.mcmc import tuning
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft
-from minibugs.mcmc.rules.single_site import slices
+from minibugs.mcmc.rules.single_site import sliced_sites, slices
 from minibugs.mcmc.updates.base import Update
+from minibugs.mcmc.updates.conditional import conditional_of
 from minibugs.mcmc.updates.nuts import Nuts
+from minibugs.mcmc.updates.surrogate import SurrogateTransition
 from minibugs.mcmc.updates.unconstrained import Unconstrained
-from minibugs.structure.smoothness import in_step_functions, without_gradient
+from minibugs.structure.jumps import under_jumps
+from minibugs.structure.relaxation import Relaxation
+from minibugs.structure.smoothness import (
+    in_constraints,
+    in_roundings,
+    in_step_functions,
+    without_gradient,
+)
 
 _WITH_SLICES = (Strategy.CAREFUL, Strategy.TEMPERED)
 
 
-def move_along_gradient(draft: Draft) -> None:
-    target, strategy = draft.target, draft.strategy
-    unsuited, stepped = [draft.reserved, without_gradient(target)], in_step_functions(target)
-    if strategy is Strategy.GUARDED:
-        unsuited.append(stepped)
-    priors = [plate for plate in draft.unassigned(join(unsuited)) if not plate.law.space.discrete]
-    if not priors:
+def _suited_to_gradient(draft: Draft, may_round: bool = False) -> list[Plate]:
+    """The continuous unknowns with no update yet, unless the density jumps as they move."""
+    target, unsuited = draft.target, [draft.reserved, without_gradient(draft.target)]
+    continuous = [plate for plate in draft.unassigned() if not plate.law.space.discrete]
+    stepped = np.intersect1d(in_step_functions(draft.stated), target.unknowns(continuous))
+    if len(stepped) and draft.strategy is Strategy.GUARDED:
+        unsuited.append(np.intersect1d(stepped, in_step_functions(target)))
+    elif len(stepped):
+        unsuited.append(under_jumps(target, stepped, may_round))
+    return [plate for plate in draft.unassigned(join(unsuited)) if not plate.law.space.discrete]
+
+
+def move_counts_along_gradient(draft: Draft) -> None:
+    """The careful plan does without this, in case the smooth density misleads."""
+    target, is_count = (
+        draft.target,
+        draft.store.mask(np.setdiff1d(draft.large_counts, draft.mutual)),
+    )
+    counts = [part for plate in target.priors for part in plate.where(is_count[plate.cells[:, 0]])]
+    if not counts or draft.strategy is Strategy.CAREFUL:
         return
-    if strategy is Strategy.GRADIENT and np.isin(target.unknowns(priors), stepped).any():
-        draft.rivals.append(Strategy.GUARDED)
+    priors = [p for p in _suited_to_gradient(draft, True) if p.law.space is not Space.MATRIX]
+    rounded = np.intersect1d(in_roundings(target), target.unknowns(priors))
+    relaxation = Relaxation(target, counts, rounded)
+    relative = draft.strategy is not Strategy.CENTRED
+    density = draft.density = LogDensity(
+        relaxation.target, [*priors, *counts], relative=relative, charting=relaxation.chart
+    )
+    density.has_boundaries = True
+    smooth, alone = (
+        Unconstrained(density, [Nuts(density)]),
+        conditional_of(target, relaxation.cells),
+    )
+    draft.updates.append(SurrogateTransition(smooth, relaxation, alone))
+    # Slices reach any values at which only the rounded number is possible.
+    if sliced := [plate for plate in priors if np.isin(plate.cells, rounded).any()]:
+        draft.updates.append(sliced_sites(target, sliced, draft.mutual))
+
+
+def move_along_gradient(draft: Draft) -> None:
+    """A constraint cuts trajectories short if it binds, so its unknowns also get slices."""
+    if draft.density or not (priors := _suited_to_gradient(draft)):
+        return
+    target, strategy = draft.target, draft.strategy
     density = draft.density = LogDensity(target, priors, relative=strategy is not Strategy.CENTRED)
     parts: list[Update] = []
     if len(density.coordinates):
         is_careful = strategy is Strategy.CAREFUL
         parts.append(Nuts(density, tuning.CAREFUL_ACCEPTANCE if is_careful else tuning.ACCEPTANCE))
-    if strategy in _WITH_SLICES:
-        parts += slices(density.chart, draft.mutual)
+    constrained = np.intersect1d(in_constraints(draft.stated), density.cells)
+    density.has_boundaries |= bool(len(constrained))
+    parts += slices(density.chart, draft.mutual, None if strategy in _WITH_SLICES else constrained)
     draft.updates.append(Unconstrained(density, parts))

@@ -48,6 +48,11 @@ def _scalar_guess(law: Law, spread: Expr) -> Expr:
     if low.equals(-INF) and high.equals(INF):
         middle = law.bounded_quantile(as_expr(0.5))
         return middle + t * minimum(law.bounded_quantile(as_expr(0.84)) - middle, 1)
+    if law.is_bounded and law.parameters and law.distribution.parameters[0].is_location:
+        # A truncation that leaves the centre well inside only keeps the sign right.
+        centre, is_free = law.scalar(0), law.support()[0].equals(-INF)
+        is_inside = (centre - low > _NEAR) & (high - centre > _NEAR) & is_free
+        moderate = select(is_inside, centre + minimum(maximum(t, -1), 1), moderate)
     below, above = law.tails(moderate)
     central = law.bounded_quantile(ilogit(minimum(maximum(t, -6), 6)))
     return select((below > _PLAUSIBLE) & (above > _PLAUSIBLE), moderate, central)

@@ -111,15 +111,24 @@ class SliceUpdate(Update):
 
         self._density = unit.define(density)
 
+    def at(self, frame: Frame, element: Value, x: Value) -> Value:
+        """Places the element, and gives the log density there."""
+        frame.at(self._point)[0] = x
+        return frame.call(self._density, element)
+
     def write(self, frame: Frame) -> None:
         write_program(frame, self.conditional.setup)
-        point, widths, rate = frame.at(self._point), frame.at(self._widths), frame.at(self._rate)
         with loop(frame.integer(self.count)) as element:
-            point[0] = start = self.begin(frame, element)
-            _slice(*frame.pointers, frame.generator, self._density, element, point, widths[element])
-            ideal = maximum(3 * abs(point[0] - start), max(self.least_width, 1e-300))
-            widths[element] += rate[0] * (ideal - widths[element])
+            self.move(frame, element)
+        rate = frame.at(self._rate)
         rate[0] = rate[0] / (1 + rate[0] / 4)
+
+    def move(self, frame: Frame, element: Value) -> None:
+        point, widths = frame.at(self._point), frame.at(self._widths)
+        point[0] = start = self.begin(frame, element)
+        _slice(*frame.pointers, frame.generator, self._density, element, point, widths[element])
+        ideal = maximum(3 * abs(point[0] - start), max(self.least_width, 1e-300))
+        widths[element] += frame.at(self._rate)[0] * (ideal - widths[element])
 
     def start(self, memory: Memory) -> None:
         memory.words[self.widths] = max(1.0, self.least_width)
