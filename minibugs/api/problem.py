@@ -15,6 +15,7 @@ from minibugs.errors import ModelError, Source, UsageError, did_you_mean
 from minibugs.graph.build import build_graph
 from minibugs.graph.initial_values import Given, given_values
 from minibugs.graph.inputs import Inputs, as_list, beside, data_dialect, gather
+from minibugs.graph.labels import Labels
 from minibugs.graph.model import Graph
 from minibugs.syntax import parse
 from minibugs.syntax.tree import Program
@@ -105,9 +106,7 @@ class Problem:
     reading: Reading
     seed: int = 0
     """For a data block that draws random numbers."""
-    _answers: dict[tuple[tuple[str, ...], tuple[str, ...], bool], ClosedForms] = field(
-        default_factory=dict, init=False
-    )
+    _answers: dict[tuple[object, ...], ClosedForms] = field(default_factory=dict, init=False)
 
     @staticmethod
     def load(
@@ -143,8 +142,10 @@ class Problem:
         from minibugs.exact.answers import ClosedForms, closed_forms
         from minibugs.graph.query import ask
 
-        if (key := (monitor, prob, exactly)) not in self._answers:
-            query = ask(self.graph, monitor, prob)
+        codings = self.inputs.codings  # which many fits on one graph change
+        if (key := (monitor, prob, exactly, repr(codings))) not in self._answers:
+            labels = Labels.of([*self.program.relations, *self.program.data_relations], codings)
+            query = ask(self.graph, monitor, prob, labels)
             self._answers[key] = closed_forms(query) if exactly else ClosedForms(query)
         return self._answers[key]
 

@@ -84,6 +84,7 @@ def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: b
             for path, source in problem.program.included
         },
         "data": {"names": list(evidence.values), "seed": problem.seed, **facts},
+        "unused": list(problem.inputs.unused),
         "reading": problem.reading,
         "codings": problem.inputs.codings,
         "options": {**options, "plan": strategy},
@@ -94,6 +95,7 @@ def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: b
     arrays: dict[str, np.ndarray] = {
         f"data/{k}": values for k, values in enumerate(evidence.values.values())
     }
+    arrays |= {f"unused/{k}": x for k, x in enumerate(problem.inputs.unused.values())}
     if draws is not None:
         manifest["draws"] = {name: getattr(draws, name) for name in _FACTS_OF_DRAWS}
         manifest["draws"] |= {
@@ -136,7 +138,8 @@ def open_fit(path: PathLike) -> tuple[Fitting, Draws | None, bool]:
             name: arrays[f"data/{k}"].astype(float) for k, name in enumerate(facts.pop("names"))
         }
         seed = facts.pop("seed")
-        inputs = Inputs(Evidence(values, **facts), manifest["codings"])
+        unused = {name: arrays[f"unused/{k}"] for k, name in enumerate(manifest.get("unused", ()))}
+        inputs = Inputs(Evidence(values, **facts), manifest["codings"], unused=unused)
         included = {
             path: source_from_text(file["name"], file["text"])
             for path, file in manifest.get("included", {}).items()

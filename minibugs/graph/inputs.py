@@ -32,6 +32,8 @@ class Inputs:
     codings: dict[str, dict[str, int]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    unused: dict[str, Floats] = field(default_factory=dict)
+    """Columns of numbers that the model does not read, and that a plot may have on its axis."""
 
 
 def as_list(sources: Any) -> list[Any]:
@@ -90,7 +92,12 @@ def gather(
         for name in levels
         if dataset.variables[name].labels is None
     ]
-    return Inputs(replace(evidence, values=values), codings, notes, reader.files)
+    unused = {
+        name: variable.values
+        for name, variable in dataset.variables.items()
+        if name not in values and variable.values.ndim == 1 and not variable.labels
+    }
+    return Inputs(replace(evidence, values=values), codings, notes, reader.files, unused)
 
 
 class _Reader:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,17 +14,20 @@ from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.inline import inline
 from minibugs.algebra.store import Kind
-from minibugs.algebra.views import reduce_groups
+from minibugs.algebra.views import Value, View, reduce_groups
 from minibugs.errors import ModelError, UsageError, did_you_mean
 from minibugs.graph.context import Context
 from minibugs.graph.dialect import Dialect
+from minibugs.graph.labels import Labels
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.scope import Scope
 from minibugs.syntax import parse_expression
-from minibugs.syntax.tree import Call, Variable
+from minibugs.syntax.tree import Call, Expression, Variable, walk
 
 DEVIANCE = "deviance"
+NO_LABELS = Labels()
+_NAMED = re.compile(r"([^\W\d][\w.]*) ?(?:<-|=(?!=)) ?(.+)")
 _SORTING = ("sort", "ranked")
 HUGE = 100
 """With no monitors given, a latent array with more unknowns than this is left out."""
@@ -80,25 +86,74 @@ def _only_sorted(graph: Graph) -> dict[str, set[str]]:
     return {name: results for name, results in sorted_into.items() if name not in read_otherwise}
 
 
-def resolve_monitors(graph: Graph, texts: Sequence[str]) -> Monitors:
+def resolve_monitors(graph: Graph, texts: Sequence[str], labels: Labels = NO_LABELS) -> Monitors:
+    """Each text lists nodes or expressions. The graph gains an array for each expression."""
     if not texts:
         return default_monitors(graph)
-    chosen = []
-    for text in texts:
-        listed = parse_expression(f"c({text})", "monitor", shown=text)
-        assert isinstance(listed, Call)
-        for variable in listed.arguments:
-            if not isinstance(variable, Variable):
-                raise UsageError(
-                    f"cannot monitor {variable.span.text}",
-                    hint="give a node, as in theta or theta[1:3]",
-                )
-            chosen.append(_monitored(graph, variable))
-    cells = join(chosen)
+    cells = join(resolve(graph, part, labels) for text in texts for part in _listed(text))
     return Monitors(cells[np.sort(np.unique(cells, return_index=True)[1])])
 
 
-def _monitored(graph: Graph, variable: Variable) -> Ints:
+def _listed(text: str) -> list[str]:
+    """Splits at the commas that are not within brackets."""
+    parts, depth = [""], 0
+    for token in re.findall(r'"[^"]*"|(?s:.)', text):
+        depth += (token in "([") - (token in ")]")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
+
+
+def resolve(graph: Graph, text: str, labels: Labels = NO_LABELS) -> Ints:
+    """The cells of a node, of an expression, or of `name = expression`."""
+    text, arrays = " ".join(text.split()), graph.names.cells
+    if text in arrays and not re.fullmatch(r"[\w.]+", text):  # an expression that is there already
+        return arrays[text].ravel()
+    name, formula = match.groups() if (match := _NAMED.fullmatch(text)) else (None, text)
+    if name in arrays:
+        hint = f"write == to compare {name}, or give the expression another name"
+        raise UsageError(f"cannot monitor {text}: {name} is a node already", hint=hint)
+    expression = parse_expression(labels.numbered(formula, arrays), "monitor", shown=text)
+    node = expression if name is None and isinstance(expression, Variable) else None
+    if node and (cells := _monitored(graph, node)) is not None:
+        return cells
+    with blaming(f"cannot monitor {text}: "):
+        value = lowered(graph, expression)
+    shape = value.shape if isinstance(value, View) else ()
+    if isinstance(value, View):
+        is_call = isinstance(expression, Call) and expression.name[0].isalpha()
+        name = name or (text if is_call else f"({text})")
+        value = value.entries(np.zeros(value.size, np.int64), np.arange(value.size))
+    if (name := name or text) not in arrays:
+        cells = graph.names.add(name, graph.store.allocate(math.prod(shape)), shape).ravel()
+        graph.store.assign(cells, value)
+    return arrays[name].ravel()
+
+
+@contextmanager
+def blaming(words: str) -> Iterator[None]:
+    """A fault in what the user asks is no fault of the model."""
+    try:
+        yield
+    except ModelError as error:
+        raise UsageError(words + error.message, hint=error.hint) from None
+
+
+@np.errstate(all="ignore")
+def lowered(graph: Graph, expression: Expression) -> Value:
+    if any(isinstance(part, Variable) and part.name == DEVIANCE for part in walk(expression)):
+        add_deviance(graph)
+    lowering = _lowering(graph)
+    value = lowering.value(expression)
+    for finish in lowering.context.postponed:
+        finish()
+    return value
+
+
+def _monitored(graph: Graph, variable: Variable) -> Ints | None:
+    """None if a subscript is random."""
     if variable.name == DEVIANCE:
         add_deviance(graph)
     if variable.name not in graph.names.cells:
@@ -107,23 +162,21 @@ def _monitored(graph: Graph, variable: Variable) -> Ints:
             or f"it has {', '.join(list(graph.names.cells)[:12])}"
         )
         raise UsageError(f"cannot monitor {variable.name}: the model has no such node", hint=hint)
-    try:
+    with blaming(f"cannot monitor {variable.span.text}: "):
         selection = _lowering(graph).selection(variable)
-    except ModelError as error:
-        raise UsageError(f"cannot monitor {variable.span.text}: {error.message}") from None
     cells = selection.menus.ravel()
-    if selection.choice is not None or not graph.store.kind[cells].any():
+    if selection.choice is not None:
+        return None
+    if not graph.store.kind[cells].any():
         raise UsageError(f"cannot monitor {variable.span.text}: it names no defined element")
     return np.compress(graph.store.kind[cells] != Kind.UNDEFINED, cells)
 
 
-def statement(graph: Graph, text: str) -> Expr:
+def statement(graph: Graph, text: str, labels: Labels = NO_LABELS) -> Expr:
     """The truth of a statement such as `0.3 < theta < 0.4`."""
-    expression = parse_expression(text, "statement")
-    try:
+    expression = parse_expression(labels.numbered(text, graph.names.cells), "statement", text)
+    with blaming(f"in the statement {text!r}, "):
         ((_, (value,)),) = inline(graph.store, [_lowering(graph).scalar(expression, "it")], 1)
-    except ModelError as error:
-        raise UsageError(f"in the statement {text!r}, {error.message}", hint=error.hint) from None
     if not (value.facts.is_truth):
         raise UsageError(
             f"{text!r} is not true or false", hint='write a comparison, as in "theta > 0.5"'

@@ -9,8 +9,9 @@ import numpy as np
 
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
+from minibugs.graph.labels import Labels
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import Monitors, resolve_monitors, statement
+from minibugs.graph.monitors import NO_LABELS, Monitors, resolve_monitors, statement
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,19 +22,23 @@ class Query:
     statements: dict[str, int]
     """The cell that holds the truth of each."""
     truths: dict[str, Expr]
+    labels: Labels = NO_LABELS
 
     @property
     def cells(self) -> Ints:
         return join([self.monitors.cells, np.array(list(self.statements.values()), int)])
 
 
-def ask(graph: Graph, monitor: Sequence[str], prob: Sequence[str]) -> Query:
+def ask(
+    graph: Graph, monitor: Sequence[str], prob: Sequence[str], labels: Labels = NO_LABELS
+) -> Query:
     """With no monitors, the default ones. The graph stays as it is."""
     own = graph.copy()
-    monitors, truths = resolve_monitors(own, monitor), {text: statement(own, text) for text in prob}
+    monitors = resolve_monitors(own, monitor, labels)
+    truths = {text: statement(own, text, labels) for text in prob}
     statements = {}
     for text, truth in truths.items():
         cell = own.names.add(f'"{text}"', own.store.allocate(1), ()).ravel()
         own.store.assign(cell, truth)
         statements[text] = int(cell[0])
-    return Query(own, monitors, statements, truths)
+    return Query(own, monitors, statements, truths, labels)
