@@ -22,7 +22,8 @@ def accumulate(store: Store, op: str, lines: Ints, lengths: Ints) -> Ints:
     """Cells whose element [k, n] is the reduction of the first n of line k, up to its length."""
     function, neutral = RUNNING[op]
     totals = np.full((len(lines), lines.shape[1] + 1), store.constant(neutral), np.int32)
-    position, line = np.nonzero(np.arange(lines.shape[1])[:, None] < lengths)
+    totals[:, 1], position = lines[:, 0], np.arange(lines.shape[1])[:, None]
+    position, line = np.nonzero((position > 0) & (position < lengths))
     cells = totals[line, position + 1] = store.variables(len(line), Facts())
     with np.errstate(all="ignore"):
         fixed = np.where(store.kind[lines] == Kind.FIXED, store.low[lines], np.nan)

@@ -10,7 +10,7 @@ import numpy as np
 
 from minibugs.algebra import routines
 from minibugs.algebra.expr import PLANES
-from minibugs.codegen import sparse_normal
+from minibugs.codegen import chains, sparse_normal
 from minibugs.codegen.kernels import CallKernel
 from minibugs.codegen.operands import Operand
 from minibugs.codegen.unit import Frame
@@ -136,6 +136,8 @@ _WRITERS: dict[str, tuple[Writer, Writer | None]] = {
     "order": (_order, None),
     "search": (_search, None),
     "choose": (_choose, None),
+    "sum_chains": (chains.total, chains.total_backward),
+    "draw_chains": (chains.draw, None),
     "solve_normal": (sparse_normal.solve, sparse_normal.solve_backward),
     "standardise_normal": (sparse_normal.standardise, None),
 }

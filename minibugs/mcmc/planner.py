@@ -33,6 +33,7 @@ from minibugs.structure.tempering import power_posterior
 REWRITES: list[Rule] = [
     discrete.remove_censored,
     normal.remove_normal_block,
+    discrete.remove_chains,
     discrete.remove_discrete,
     conjugate.remove_conjugate_layers,
 ]

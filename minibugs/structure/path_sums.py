@@ -31,6 +31,9 @@ from minibugs.algebra.views import reduce_groups
 from minibugs.graph.simplify import fold_constants
 from minibugs.structure.trellis import Entries, Trellis, latent_reads
 
+_LITTLE_PADDING = 2000
+"""Terms that cost a run less than compiling another loop would."""
+
 
 @dataclass(frozen=True)
 class Paths:
@@ -184,7 +187,9 @@ def _weights(
 
 
 def _size_classes(lengths: Ints) -> Ints:
-    """Runs of like length share a loop."""
+    """Runs of like length share a loop, and so do all runs if little padding makes them equal."""
+    if (lengths.max(initial=0) - lengths).sum() <= _LITTLE_PADDING:
+        return np.zeros_like(lengths)
     return np.asarray(np.ceil(np.log2(np.maximum(lengths, 0.5))).astype(int))
 
 

@@ -11,12 +11,15 @@ from minibugs.algebra.indexing import join
 from minibugs.catalog.discrete import SUM
 from minibugs.catalog.distribution import Space
 from minibugs.density.transforms import Transforms
+from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft, Removed
 from minibugs.mcmc.rules.single_site import slices
+from minibugs.mcmc.updates.assignment import Assignment
 from minibugs.mcmc.updates.backward_sampling import BackwardSampling
 from minibugs.mcmc.updates.direct import DirectDraw
 from minibugs.mcmc.updates.unconstrained import Unconstrained
 from minibugs.structure.censoring import integrate_censored
+from minibugs.structure.chains import SummedChains, sum_out_chains
 from minibugs.structure.comparisons import only_in_steps
 from minibugs.structure.coordinates import unconstrain
 from minibugs.structure.stand_ins import is_one_hot, sum_out_with_stand_ins
@@ -40,6 +43,18 @@ def remove_discrete(draft: Draft) -> None:
         draft.removed.append(Removed(summed.cells, title, partial(BackwardSampling, summed, title)))
 
 
+def remove_chains(draft: Draft) -> None:
+    """The plans that mend divergences sample counts, which may have outgrown their tables."""
+    with_counts = draft.strategy is Strategy.GRADIENT
+    if summed := sum_out_chains(draft.target, draft.excluded, with_counts):
+        draft.target, title = summed.target, "summed out by the forward algorithm"
+        draft.removed.append(Removed(summed.cells, title, partial(_chain_draw, summed, title)))
+
+
+def _chain_draw(summed: SummedChains, title: str) -> Assignment:
+    return Assignment(summed.target.store, summed.cells, summed.value(), title)
+
+
 def remove_one_hots(draft: Draft) -> None:
     """Comes before the sums are solved, which would hide that they are categories."""
     plates = draft.target.plates
@@ -49,6 +64,8 @@ def remove_one_hots(draft: Draft) -> None:
 
 
 def draw_linked_groups(draft: Draft) -> None:
+    if chains := sum_out_chains(draft.target, draft.excluded, with_counts=False):
+        draft.updates.append(_chain_draw(chains, "joint draw of each chain of states"))
     if summed := sum_out_with_stand_ins(draft.target, draft.excluded):
         draft.forced.append(summed.paths.forced)
         draft.updates.append(BackwardSampling(summed, "joint draw of each linked group"))

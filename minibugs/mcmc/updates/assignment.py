@@ -13,6 +13,8 @@ from minibugs.mcmc.updates.base import Update
 
 
 class Assignment(Update):
+    needs_no_start = True
+
     def __init__(self, store: Store, cells: Ints, value: Value, title: str) -> None:
         kernel = kernel_of(assignment(store, cells[:, None], value))
         assert isinstance(kernel, Kernel)
