@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from minibugs import limits
-from minibugs.catalog.conjugacy import FAMILIES, Form
+from minibugs.catalog.conjugacy import FAMILIES
 from minibugs.catalog.distribution import Distribution
 from minibugs.catalog.distributions import BY_NAME
 from minibugs.catalog.function import Function
@@ -20,10 +20,9 @@ from minibugs.catalog.synonyms import SYNONYMS
 
 PAGES = [Path(__file__).with_name(f"{name}.md") for name in ("language", "rarer", "nimble")]
 _FORMS = {
-    Form.SWITCHED: "`theta` or `1 - theta`, perhaps times a 0/1 node",
-    Form.SCALED: "`theta` times a weight",
-    Form.LINEAR: "`a + b * theta`",
-    Form.WHOLE: "the whole array",
+    "Beta": "`theta` or `1 - theta`, perhaps times a 0/1 node",
+    "Gamma": "`theta` times a weight",
+    "Normal": "`a + b * theta`",
 }
 _LIMITS = {
     "Brackets, calls, operators and loops inside one another": limits.MAX_DEPTH,
@@ -92,7 +91,8 @@ def _conjugate_pairs() -> str:
             for pair in family.pairs
         )
         priors = _code(prior.name for prior in family.priors)
-        rows.append([family.title, priors, ", ".join(dict.fromkeys(children)), _FORMS[family.form]])
+        form = _FORMS.get(family.title, "the whole array")
+        rows.append([family.title, priors, ", ".join(dict.fromkeys(children)), form])
     return _table(["Posterior", "Prior", "Child (argument)", "That argument may be"], rows)
 
 

@@ -121,15 +121,18 @@ def round_trip(bench):
 def conditional_changes(bench):
     """For each update that has a conditional: its title, and its change and the joint's in one move."""
     for stage in bench.plan.stages:
-        for outer in stage.updates:
-            target = (
-                outer.transforms.chart.target if isinstance(outer, Unconstrained) else stage.target
-            )
-            for update in outer.walk():
-                if isinstance(update, Enumeration | RealSlice | WholeSlice):
-                    yield update.title, *_single_site_changes(bench, update, target)
-                elif isinstance(update, DirectDraw | GaussianDraw) and not bench.plan.removed:
-                    yield update.title, *_direct_changes(bench, update)
+        for update in stage.updates:
+            yield from _changes(bench, update, stage.target, [])
+
+
+def _changes(bench, update, target, sums):
+    if isinstance(update, Enumeration | RealSlice | WholeSlice):
+        yield update.title, *_single_site_changes(bench, update, target)
+    elif isinstance(update, DirectDraw | GaussianDraw) and not bench.plan.removed:
+        yield update.title, *_direct_changes(bench, update, sums)
+    target = update.transforms.chart.target if isinstance(update, Unconstrained) else target
+    for part in update.parts:
+        yield from _changes(bench, part, target, getattr(update, "sums", []))
 
 
 def _single_site_changes(bench, update, target):
@@ -157,14 +160,15 @@ def _single_site_changes(bench, update, target):
     return own[1] - own[0], np.nan_to_num(joint, nan=-np.inf, neginf=-np.inf)
 
 
-def _direct_changes(bench, update):
+def _direct_changes(bench, update, sums):
     """The log density of the law that is drawn from, at two values of the update's cells."""
     old = bench.draw()
     planes, new, own = bench.planes(), old.copy(), np.isin(bench.cells, update.cells)
     new[own] = bench.draw()[own]
     joint = log_joint(bench.graph, bench.cells, new) - log_joint(bench.graph, bench.cells, old)
     if isinstance(update, DirectDraw):
-        after = bench.run(lambda frame, _: write_program(frame, update.preparation), planes)[1]
+        program = sums + update.preparation
+        after = bench.run(lambda frame, _: write_program(frame, program), planes)[1]
         planes = after[:PLANES, : planes.shape[1]]
     densities = []
     for values in (old, new):

@@ -113,11 +113,13 @@ def linear_form(root: Expr, is_variable: IsVariable) -> Linear | None:
             forms[part] = Linear(zero, {part: as_expr(1)}) if direct else None
         else:
             args = [form for arg in part.args if (form := forms[arg]) is not None]
-            forms[part] = _linear_step(part.op, args) if len(args) == len(part.args) else None
+            forms[part] = linear_step(part.op, args) if len(args) == len(part.args) else None
     return forms[root]
 
 
-def _linear_step(op: str, args: list[Linear]) -> Linear | None:
+def linear_step(op: str, args: list[Linear]) -> Linear | None:
+    """The operation's result on linear functions, if that is linear too."""
+
     def merged(a: Linear, b: Linear, how: Callable[[Expr, Expr], Expr]) -> Linear:
         zero = as_expr(0)
         keys = {**a.slopes, **b.slopes}
@@ -131,7 +133,7 @@ def _linear_step(op: str, args: list[Linear]) -> Linear | None:
     if op == "select" and not args[0].slopes:
         return merged(args[1], args[2], lambda x, y: select(args[0].offset, x, y))
     if op in ("mul", "times") and not args[0].slopes:
-        args.reverse()
+        args = args[::-1]
     if op in ("mul", "times", "div") and not args[1].slopes:
         return args[0].transformed(lambda x: apply(op, x, args[1].offset))
     return None

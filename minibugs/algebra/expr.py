@@ -259,6 +259,8 @@ def apply(name: str, *operands: Operand) -> Expr:
     if name in REWRITES and (simpler := REWRITES[name](*args)) is not None:
         return simpler
     facts = op.facts(*(arg.facts for arg in args))
+    if name == "mul" and args[0] is args[1]:
+        facts = facts._replace(low=max(facts.low, 0.0))
     if facts.low == facts.high and facts.whole:
         return _number(facts.low)
     return _intern((name, args), Expr(name, args, facts))

@@ -50,7 +50,7 @@ def _add(a: Expr, b: Expr) -> Expr | None:
         return b
     if not b.is_constant:
         opposite = (a.op == "neg" and a.args[0] is b) or (b.op == "neg" and b.args[0] is a)
-        return as_expr(0) if opposite and a.facts.finite else None
+        return as_expr(0) if opposite and a.facts.finite else _one_of_two(a, b)
     if b.equals(1) and a.op == "neg":
         p = a.args[0]
         if p.op in _SYMMETRIC_LINKS:
@@ -64,6 +64,18 @@ def _add(a: Expr, b: Expr) -> Expr | None:
     if a.op == "add" and a.args[1].is_constant and a.args[1].facts.whole and b.facts.whole:
         return a.args[0] + (a.args[1] + b)
     return None
+
+
+def _one_of_two(a: Expr, b: Expr) -> Expr | None:
+    """y f(u) + (1 - y) f(v) needs f only once, as in a Bernoulli term that is written out."""
+    if not all(x.op in ("mul", "times") and x.args[1].is_constant for x in (a, b)):
+        return None
+    (f, first), (g, second) = a.args, b.args
+    if f.op != g.op or f.op not in ("softplus", "log_phi", "log"):
+        return None
+    if not (first.varies and second.varies) or ((first.data != 0) & (second.data != 0)).any():
+        return None
+    return times(apply(f.op, select(first, f.args[0], g.args[0])), first + second)
 
 
 @_rewrites("neg")
@@ -196,6 +208,10 @@ def _log_one_plus(x: Expr) -> Expr | None:
         return softplus(x.args[0])
     if x.op == "neg" and (p := x.args[0]).is_read and p.facts.logs > 1:
         return p.in_plane(Plane.LOG_COMPLEMENT, Facts(high=0.0, finite=p.facts.high < 1))
+    if x.op == "neg" and x.args[0].op in (*_SYMMETRIC_LINKS, "exp"):
+        return log(x + 1)  # which knows their complements
+    if x.op == "expm1":
+        return x.args[0]
     return None
 
 
@@ -224,6 +240,8 @@ def _select(test: Expr, a: Expr, b: Expr) -> Expr | None:
 
 @_rewrites("eq")
 def _equal(a: Expr, b: Expr) -> Expr | None:
+    if a is b and a.facts.finite:
+        return as_expr(1)
     negated_twice = (
         b.equals(0) and a.op == "eq" and a.args[1].equals(0) and a.args[0].facts.is_truth
     )

@@ -53,6 +53,7 @@ from minibugs.catalog.gammas import (
     log_choose,
     log_factorial,
     log_rising,
+    log_rising_of_sum,
 )
 from minibugs.catalog.tails import (
     Tails,
@@ -237,7 +238,7 @@ BETA_BINOMIAL = _discrete(
     (positive("a"), positive("b"), count("n")),
     "binomial whose probability is dbeta(a, b)",
     lambda x, a, b, n: (
-        log_choose(n, x) + log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n)
+        log_choose(n, x) + log_rising(a, x) + log_rising(b, n - x) - log_rising_of_sum(a, b, n)
     ),
     support=lambda a, b, n: (0, n),
     draw=lambda a, b, n: apply("binomial", beta_variate(a, b), n),

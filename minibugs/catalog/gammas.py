@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from minibugs.algebra.expr import Expr, Operand, apply, as_expr
-from minibugs.algebra.ops import exp, ilogit, lgamma, log, log1p, select, times
+from minibugs.algebra.ops import exp, ilogit, lgamma, log, log1p, log_sum_exp, select, times
 
-_HUGE = 1e7
+_TINY, _HUGE = 1e-300, 1e7
 
 
 def log_factorial(n: Operand) -> Expr:
@@ -22,17 +22,30 @@ def log_beta(a: Operand, b: Operand) -> Expr:
     return lgamma(a) + lgamma(b) - lgamma(a + b)
 
 
-def log_rising(r: Expr, n: Operand) -> Expr:
-    """lgamma(r + n) - lgamma(r), also for the huge r at which that difference is all rounding.
+def log_rising(r: Expr, n: Operand, log_r: Expr | None = None) -> Expr:
+    """lgamma(r + n) - lgamma(r), also for the huge r at which that difference is all rounding,
+    and for the tiny r of which only the log is left.
 
-    A vague prior takes r there when the data show no overdispersion.
+    Vague priors take r to both ends: where the data show no overdispersion, and where all are 0.
     """
-    plain = lgamma(r + n) - lgamma(r)
+    n, log_r = as_expr(n), log(r) if log_r is None else log_r
+    if n.facts.is_truth:
+        return times(n, log_r)
+    if r.facts.low >= _TINY or r.facts.whole:
+        plain = lgamma(r + n) - lgamma(r)
+    else:
+        plain = select(n, lgamma(r + n) - (lgamma(r + 1) - log_r), 0)
     if r.facts.high <= _HUGE:
         return plain
-    t = as_expr(n) * (1 / r)
-    stirling = times(n, log(r)) + n * t * (1 / 2 - t * (1 / 6 - t * (1 / 12))) - t * (1 / 2 - t / 4)
+    t = n * (1 / r)
+    stirling = times(n, log_r) + n * t * (1 / 2 - t * (1 / 6 - t * (1 / 12))) - t * (1 / 2 - t / 4)
     return select((r > _HUGE) & (t < 1e-3), stirling, plain)
+
+
+def log_rising_of_sum(a: Expr, b: Expr, n: Operand) -> Expr:
+    """For r = a + b, where both may be tiny."""
+    total = a + b
+    return log_rising(total, n, None if total.facts.low >= _TINY else log_sum_exp(log(a), log(b)))
 
 
 def t_log_kernel(square: Expr, k: Expr, dimension: int = 1) -> Expr:

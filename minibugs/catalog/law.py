@@ -11,6 +11,7 @@ import numpy as np
 
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr, as_expr, const, take
+from minibugs.algebra.in_logs import in_logs
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.nodes import Link, links_of
 from minibugs.algebra.ops import (
@@ -202,7 +203,7 @@ class Law:
             density -= self._summed()
         if self.truncation and entry.proper:
             density -= self.log_mass(*self.truncation)
-        return density
+        return in_logs(density)
 
     def require_summable(self) -> None:
         """Refuses a discrete law that has no formula for its tails, and too many values to add."""

@@ -113,17 +113,11 @@ class Field(NamedTuple):
     tau: int
     power: int
 
-    def exponents(self, x: View, *parameters: Expr | View) -> tuple[float, Expr]:
-        """What multiplies log(tau) and -tau in the log density."""
-        pairs = self.neighbours(*parameters)
-        roughness = pairs.roughness(x, lambda step: abs(step) if self.power == 1 else step * step)
-        return pairs.rank / self.power, roughness / self.power
-
     def log_density(self, x: View, *parameters: Expr | View) -> Expr:
-        tau = parameters[self.tau]
+        tau, pairs = parameters[self.tau], self.neighbours(*parameters)
         assert isinstance(tau, Expr)
-        shape, rate = self.exponents(x, *parameters)
-        return shape * log(tau) - tau * rate
+        roughness = pairs.roughness(x, lambda step: abs(step) if self.power == 1 else step * step)
+        return pairs.rank / self.power * log(tau) - tau * (roughness / self.power)
 
 
 FIELDS: dict[Distribution, Field] = {}

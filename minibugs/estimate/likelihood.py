@@ -52,6 +52,7 @@ def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
     target = Target(store, [*rest.plates, *(replace(plate, absorbed=True) for plate in priors)])
     parameters = target.unknowns(priors)
     target, _ = integrate_censored(target, parameters, at_any_cost=True)
+    target, _ = collapse_layers(target, parameters, before_summing=True)
     summed = sum_out_with_stand_ins(target, narrow_only=False)
     target = summed.target if summed else target
     target, _ = collapse_layers(target, parameters)

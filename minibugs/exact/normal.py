@@ -15,7 +15,7 @@ from minibugs.algebra.calculus import linear_form
 from minibugs.algebra.expr import Expr, as_expr
 from minibugs.algebra.indexing import Floats, Ints, Mask, expand, join, offsets, split_rows
 from minibugs.algebra.nodes import links_of, touching
-from minibugs.algebra.ops import special
+from minibugs.algebra.ops import log, special
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import View
@@ -322,9 +322,9 @@ def _with_scales(target: Target, joint: Joint) -> Joint:
     shape, rate = -groups.sizes / 2, np.zeros(count)
     for plate in target.plates:
         if plate.distribution in _SCALED:
-            pair = next(p for p in conjugacy.GAMMA.pairs if p.child is plate.distribution)
-            half, square = pair.adds(plate.value(), *plate.law.parameters)
-            amounts = [plate.weighted(half), plate.weighted(square * plate.law.scalar(1))]
+            x, (mean, precision) = store.read(plate.cells[:, 0]), plate.law.scalars()
+            residual = (x if plate.distribution is continuous.NORMAL else log(x)) - mean
+            amounts = [plate.weighted(0.5), plate.weighted(0.5 * precision * residual**2)]
             adds = values_at(store, amounts, plate.rows, memory)
         else:
             adds = list(_gamma_prior(plate) or ())

@@ -33,6 +33,7 @@ from minibugs.structure.tempering import power_posterior
 REWRITES: list[Rule] = [
     discrete.remove_censored,
     normal.remove_normal_block,
+    conjugate.remove_layers_beside_discrete,
     discrete.remove_chains,
     discrete.remove_discrete,
     conjugate.remove_conjugate_layers,
@@ -83,6 +84,8 @@ def make_plan(
     `target` is the graph's `sampled_target`, if that is at hand.
     """
     full = target.on(target.store.copy()) if target else sampled_target(graph)
+    if strategy is None and conjugate.has_stick_breaking_mixture(full):
+        strategy = Strategy.CONJUGATE
     counts = NO_CELLS if with_jumps else large_counts(full)
     are_counts_tied = len(counts) and len(full.unknowns()) > 1
     strategy = strategy or (Strategy.GRADIENT if are_counts_tied else suggested_strategy(full))

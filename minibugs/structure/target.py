@@ -51,10 +51,14 @@ class Target:
         cells = join(plate.cells for plate in (self.priors if plates is None else plates))
         return np.compress(self.store.kind[cells] == Kind.UNKNOWN, cells)
 
+    def read_by_nodes(self) -> Mask:
+        return self.store.mask(join(link.cells() for node in self.nodes for link in node.links))
+
     def read_indirectly(self) -> Mask:
         """The cells that are read other than by the law of a plate."""
-        readers: list[Computed | Term] = [*self.nodes, *self.terms]
-        return self.store.mask(join(link.cells() for reader in readers for link in reader.links))
+        read = self.read_by_nodes()
+        read[join(link.cells() for term in self.terms for link in term.links)] = True
+        return read
 
     def on(self, store: Store) -> Target:
         return Target(store, [plate.on(store) for plate in self.plates], self.terms)

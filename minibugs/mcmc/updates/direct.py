@@ -21,7 +21,7 @@ from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Frame
 from minibugs.graph.forward import assignment
 from minibugs.mcmc.updates.base import Update
-from minibugs.structure.conjugate import Conjugate
+from minibugs.structure.conjugate import Conjugate, Totals
 
 
 class DirectDraw(Update):
@@ -39,16 +39,15 @@ class DirectDraw(Update):
         write_program(frame, self.program)
 
 
-def conjugate_draw(found: Conjugate) -> DirectDraw:
+def summing_children(found: Conjugate) -> tuple[Program, Totals]:
     """One pass over the children sums their contributions, for all the plate's rows at once."""
-    store, cells, place = found.store, found.prior.cells, found.places()
+    store, cells, place = found.store, found.owners, found.places()
     varying = [contribution for contribution in found.contributions if not contribution.is_fixed]
     totals: list[Ints | None] = [None] * len(found.family.statistics)
     for k in {contribution.hyperparameter for contribution in varying}:
         signed = any(c.amount.facts.low < 0 for c in varying if c.hyperparameter == k)
-        totals[k] = store.variables(cells.size, REAL if signed else REAL._replace(low=0.0)).reshape(
-            cells.shape
-        )
+        facts = REAL if signed else REAL._replace(low=0.0)
+        totals[k] = store.variables(cells.size, facts).reshape(cells.shape)
     writes: dict[tuple[int, object], list[Write]] = {}
     for k, rows, owner, amount in varying:
         slots = np.append(np.asarray(totals[k]), np.int64(SINK))[place[owner.data]]
@@ -57,8 +56,14 @@ def conjugate_draw(found: Conjugate) -> DirectDraw:
         )
         writes.setdefault((rows, owner), []).append(Write(target, amount, add=True))
     kernels = [Kernel(rows, group) for (rows, _), group in writes.items()]
-    first: Program = []
-    if kernels:
-        used = np.sort(join(total for total in totals if total is not None))
-        first = [Clear(0, used), *running(store, kernels)]
-    return DirectDraw(cells, found.posterior(totals), f"conjugate {found.family.title} draw", first)
+    if not kernels:
+        return [], totals
+    used = np.sort(join(total for total in totals if total is not None))
+    return [Clear(0, used), *running(store, kernels)], totals
+
+
+def conjugate_draw(found: Conjugate, totals: Totals | None = None) -> DirectDraw:
+    """It sums the children's contributions itself, unless it is given their totals."""
+    first, totals = summing_children(found) if totals is None else ([], totals)
+    title = f"conjugate {found.family.title} draw"
+    return DirectDraw(found.prior.cells, found.posterior(totals), title, first)

@@ -1,0 +1,239 @@
+"""Conjugacy in any spelling, layers that are integrated out, and stick-breaking mixtures."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from geweke import LIMIT, Geweke
+from machine import Bench, conditional_changes, log_joint
+from scipy import special, stats
+
+import minibugs
+from minibugs.catalog.conjugacy import FAMILIES
+from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.planner import make_plan
+from minibugs.mcmc.updates import label_swaps
+from minibugs.structure.sticks import Sticks
+
+LAYER = "conjugate layer, integrated out"
+
+
+def model_of(statements, data=None):
+    return minibugs.Model(f"model {{\n{statements}\n}}", data)
+
+
+def titles_of(statements, data, strategy=None):
+    """For each array of unknowns, the titles of its updates."""
+    graph = model_of(statements, data).problem().graph
+    plan, titles = make_plan(graph, strategy), {}
+    for each in (*plan.removed, *(update for update in plan.updates() if not update.parts)):
+        for name in set(map(graph.names.array_of, each.cells.ravel())):
+            titles.setdefault(name, set()).add(each.title)
+    return titles
+
+
+def assert_close(row, mean):
+    assert abs(row.mean - mean) < 5 * row.mcse
+
+
+# Conjugacy from the form of the density
+
+OTHERS = "m ~ dlogis(0, 1)  s ~ dlnorm(0, 4)  z ~ dbern(0.6)"
+PRIORS = {"Beta": "dbeta(2, 3)", "Gamma": "dgamma(3, 2)", "Normal": "dnorm(1, 2)"}
+SPELLINGS = [
+    ("Gamma", "dpois(exp(m + log(t[i])))"),
+    ("Gamma", "dpois(s * t[i] / 3 * max(z, y[i] > 0))"),
+    ("Gamma", "dpois(z * t[1] + (1 - z) * s * t[2])"),
+    ("Gamma", "dpois(ifelse(m > i - 2, t[1], t[2]))"),
+    ("Gamma", "dnorm(m, 1 / (s * s * (1 / t[i])))"),
+    ("Gamma", "dnorm(m, pow(s / sqrt(t[i]), -2))"),
+    ("Gamma", "dexp(s * t[i]) T(-1, )"),
+    ("Gamma", "dloglik(y[i] * log(s * t[i]) - t[i])"),
+    ("Beta", "dbin(z * t[1] + (1 - z) * (1 - t[2]), 4)"),
+    ("Beta", "dnegbin(1 - t[i], 1 + s)"),
+    ("Beta", "dloglik(log(pow(t[i], y[i]) * pow(1 - t[i], s)))"),
+    ("Normal", "dnorm((m - t[i]) / s, 2)"),
+    ("Normal", "dloglik(-s * pow(y[i] - t[i], 2) + t[i])"),
+]  # fmt: skip
+NEAR_MISSES = [
+    ("Gamma", "dpois(t[i] + s)"),
+    ("Gamma", "dpois(t[1] * t[2])"),
+    ("Gamma", "dpois(pow(t[i], s))"),
+    ("Gamma", "dpois(t[i]) T(, 9)"),
+    ("Gamma", "dnorm(m, 1 / t[i])"),
+    ("Gamma", "dhyper(4, 5, 3, t[i])"),
+    ("Gamma", "dunif(-1, 3 + t[i])"),
+    ("Beta", "dbin(t[i] * ilogit(m), 4)"),
+    ("Beta", "dbin(1 - t[i] / 2, 4)"),
+    ("Normal", "dnorm(sqrt(t[i] * t[i]), 2)"),
+    ("Normal", "dnorm(t[1] + t[2], 2)"),
+]
+
+
+def pair_of(family, law):
+    return f"{OTHERS}  for (i in 1:2) {{ t[i] ~ {PRIORS[family]}  y[i] ~ {law} }}"
+
+
+@pytest.mark.parametrize(("family", "law"), SPELLINGS)
+def test_a_conditional_that_is_read_off_the_density_follows_the_joint(family, law):
+    graph = model_of(pair_of(family, law), {"y": [0, 3]}).problem().graph
+    changes = {
+        title: rest
+        for title, *rest in conditional_changes(Bench(graph, Strategy.CONJUGATE, burnin=5))
+    }
+    own, joint = changes.get(f"conjugate {family} draw") or changes["joint normal draw"]
+    assert own == pytest.approx(joint, rel=1e-7, abs=1e-7)
+
+
+@pytest.mark.parametrize(("family", "law"), NEAR_MISSES)
+def test_what_is_nearly_conjugate_is_left_alone(family, law):
+    for strategy in (Strategy.CONJUGATE, Strategy.GRADIENT):
+        titles = titles_of(pair_of(family, law), {"y": [0, 3]}, strategy)["t"]
+        assert not any("conjugate" in title for title in titles)
+
+
+@pytest.mark.parametrize(
+    ("family", "pair"),
+    [(f, p) for f in FAMILIES for p in f.pairs if f.sufficient and not p.child.space.rank],
+    ids=lambda x: getattr(x, "title", None) or x.child.name,
+)
+def test_the_listed_pairs_are_found(family, pair):
+    arguments = ["t" if k == pair.position else "1" for k in range(len(pair.child.parameters))]
+    model = model_of(
+        f"t ~ {PRIORS[family.title]}  y ~ {pair.child.name}({', '.join(arguments)})", {"y": 1}
+    )
+    assert minibugs.run(model, method="exact").summary["t"].posterior.startswith(family.title)
+
+
+def test_a_child_that_two_unknowns_share_informs_both():
+    result = minibugs.run(
+        model_of("p ~ dbeta(1, 1)  q ~ dnorm(0, 1)  y ~ dbern(p * phi(q))", {"y": 1}), seed=1
+    )
+    assert_close(result.summary["p"], 2 / 3)
+    assert_close(result.summary["q"], np.pi**-0.5)
+
+
+# Layers
+
+INDICATORS = """r ~ dgamma(6, 2)
+    for (i in 1:2) { c[i] ~ dbeta(r, 1)  z[i] ~ dbern(c[i])  g[i] ~ dgamma(r, r)
+                     y[i] ~ dpois(z[i] * exp(i + log(g[i]))) }"""
+TABLE = """a ~ dgamma(4, 2)
+    for (i in 1:2) { p[i, 1:3] ~ ddirch(c(a, 1, 2 * a))  y[i, 1:3] ~ dmulti(p[i, ], 5) }"""
+
+
+def test_layers_beside_indicators_keep_the_joint_distribution():
+    assert Geweke(model_of(INDICATORS), None).worst_score() < LIMIT
+    titles = titles_of(INDICATORS, {"y": [0, 2]})
+    assert titles == {"r": {"NUTS"}, "c": {LAYER}, "g": {LAYER}, "z": {"summed out"}}
+
+
+def test_a_layer_that_would_link_indicators_is_kept():
+    statements = """r ~ dgamma(6, 2)
+        for (j in 1:2) { g[j] ~ dgamma(r, r)  for (i in 1:3) { z[i, j] ~ dbern(0.5)  y[i, j] ~ dpois(z[i, j] * g[j]) } }"""
+    titles = titles_of(statements, {"y": np.zeros((3, 2))}, Strategy.GRADIENT)
+    assert (titles["z"], titles["g"]) == ({"summed out"}, {"NUTS"})
+
+
+def test_a_dirichlet_layer_gives_the_known_posterior():
+    y, a = np.array([[4, 0, 1], [0, 2, 3]]), np.linspace(0.001, 15, 3000)
+    alpha = np.column_stack([a, np.ones_like(a), 2 * a])
+    weights = stats.gamma(4, scale=0.5).pdf(a) * stats.dirichlet_multinomial(alpha[:, None], 5).pmf(
+        y
+    ).prod(axis=1)
+    assert titles_of(TABLE, {"y": y})["p"] == {LAYER}
+    result = minibugs.run(model_of(TABLE, {"y": y}), seed=1)
+    assert_close(result.summary["a"], np.average(a, weights=weights))
+    assert_close(result.summary["p[1,1]"], np.average((a + 4) / (3 * a + 6), weights=weights))
+
+
+# Sticks
+
+STICKS = {
+    "product": "w[1] <- v[1]  for (k in 2:4) { w[k] <- v[k] * prod(1 - v[1:(k - 1)]) }  v[4] <- 1",
+    "remainder": "w[1] <- v[1]  for (k in 2:3) { w[k] <- v[k] * (1 - sum(w[1:(k - 1)])) }  w[4] <- 1 - sum(w[1:3])",
+    "ratio": "w[1] <- v[1]  for (k in 2:4) { w[k] <- v[k] * (1 - v[k - 1]) * w[k - 1] / v[k - 1] }  v[4] <- 1",
+    "recursion": "left[1] <- 5  for (k in 1:3) { w[k] <- v[k] * left[k]  left[k + 1] <- left[k] - w[k] }  w[4] <- left[4]",
+    "logs": "w[1] <- v[1]  for (k in 2:4) { log(w[k]) <- log(v[k]) + sum(log(1 - v[1:(k - 1)])) }  v[4] <- 1",
+}
+NOT_STICKS = {
+    "a floor": "w[1] <- max(v[1], 1.0E-6)  for (k in 2:4) { w[k] <- v[k] * prod(1 - v[1:(k - 1)]) }  v[4] <- 1",
+    "a small constant": STICKS["product"].replace("w[1] <- v[1]", "w[1] <- v[1] + 1.0E-9"),
+    "another unknown": STICKS["product"].replace("w[1] <- v[1]", "w[1] <- v[1] * a"),
+    "a second child": STICKS["product"] + "  z[4] ~ dpois(w[2])",
+    "only the last factor": "w[1] <- v[1]  for (k in 2:4) { w[k] <- v[k] * (1 - v[k - 1]) }  v[4] <- 1",
+}
+FRACTIONS = "a ~ dgamma(0.5, 0.5)  for (k in 1:3) { v[k] ~ dbeta(1, a) }  for (i in 1:3) { z[i] ~ dcat(w[]) }\n"
+
+
+@pytest.mark.parametrize("name", [*STICKS, *NOT_STICKS])
+def test_sticks_are_known_by_their_values(name):
+    titles = titles_of(
+        FRACTIONS + (STICKS | NOT_STICKS)[name], {"z": [1, 1, 3, 1][: 3 + ("child" in name)]}
+    )
+    assert (titles["v"] == {LAYER}) == (name in STICKS)
+
+
+def test_a_small_concentration_has_the_known_posterior():
+    logs = np.linspace(-40, 4, 4000)
+    a = np.exp(logs)
+    weights = stats.gamma(0.5, scale=2).pdf(a) * a * a * special.beta(4, a)
+    result = minibugs.run(
+        model_of(FRACTIONS + STICKS["remainder"], {"z": [1, 1, 1]}), monitor=["a", "v"], seed=1
+    )
+    assert_close(result.summary["a"], np.average(a, weights=weights))
+    assert_close(result.summary["v[2]"], np.average(1 / (1 + a), weights=weights))
+
+
+MIXTURE = """a ~ dgamma(4, 2)  for (k in 1:2) { v[k] ~ dbeta(k, a) }
+    w[1] <- v[1]  w[2] <- v[2] * (1 - v[1])  w[3] <- 1 - w[1] - w[2]
+    for (k in 1:3) { m[k] ~ dnorm(k, 0.3) }
+    for (i in 1:3) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], 4) }"""
+NORMALISED = """a ~ dgamma(4, 2)  b ~ dlnorm(0, 4)
+    w[1] <- v[1]  for (k in 2:3) { w[k] <- v[k] * prod(1 - v[1:(k - 1)]) }
+    for (k in 1:3) { v[k] ~ dbeta(1, a)  m[k] ~ dgamma(b, 0.2) }
+    for (i in 1:3) { z[i] ~ dcat(w[] / sum(w[]))  y[i] ~ dpois(m[z[i]]) }"""
+
+
+@pytest.mark.parametrize("statements", [MIXTURE, NORMALISED], ids=["unequal priors", "normalised"])
+def test_a_stick_breaking_mixture_keeps_the_joint_distribution(statements):
+    test = Geweke(model_of(statements), None)
+    assert test.worst_score() < LIMIT
+    assert {"label swaps", "conjugate Beta draw"} <= test.titles
+
+
+@pytest.mark.parametrize(
+    ("fault", "statements"),
+    [
+        ((label_swaps, "_log_beta", lambda a, b: 0 * a), NORMALISED),
+        ((label_swaps.Total, "write", lambda *_: label_swaps.Var(0.0).now), MIXTURE),
+        ((Sticks, "overshoot_draw", lambda sticks, _: sticks.hyperparameters[0] + 9), NORMALISED),
+    ],
+    ids=["every swap", "no correction", "fixed overshoots"],
+)
+def test_a_wrong_step_of_a_mixture_is_caught(fault, statements, monkeypatch):
+    monkeypatch.setattr(*fault)
+    monkeypatch.setattr("geweke.CHAINS", 800)
+    assert Geweke(model_of(statements), None).worst_score() > LIMIT
+
+
+# The ones and zeros tricks
+
+
+@pytest.mark.parametrize("trick", ["one ~ dbern(L / 10)", "zero ~ dpois(10 - log(L))"])
+def test_a_mixture_that_is_written_out_does_not_underflow(trick):
+    statements = f"m ~ dflat()  L <- 0.3 * dnorm(0, m, 1) + 0.7 * exp(-m * m / 8) / sqrt(8 * {np.pi})  {trick}"
+    graph = model_of(statements, {trick[:4].strip(): int("one" in trick)}).problem().graph
+    near, far = (log_joint(graph, graph.unknowns(), np.array([m])) for m in (1, 500))
+    parts = stats.norm(0, [1, 2]).logpdf([[1], [500]])
+    assert far - near == pytest.approx(np.diff(special.logsumexp(parts, axis=1, b=[0.3, 0.7]))[0])
+
+
+@pytest.mark.parametrize(
+    ("trick", "m"), list(product(["one ~ dbern(L)", "zero ~ dpois(-log(L))"], [-1, 1]))
+)
+def test_a_trick_keeps_its_constraint(trick, m):
+    statements = f"m ~ dflat()  L <- (exp(m) + exp(3 * m)) / 2  {trick}"
+    graph = model_of(statements, {trick[:4].strip(): int("one" in trick)}).problem().graph
+    wanted = np.log((np.exp(m) + np.exp(3 * m)) / 2) if m < 0 else -np.inf
+    assert log_joint(graph, graph.unknowns(), np.array([m])) == pytest.approx(wanted)
