@@ -8,7 +8,7 @@ batch_means <- function(chain) {
   rowsum(unclass(chain), batch) / as.vector(table(batch))
 }
 
-note <- function(chains) {
+note <- function(chains, model) {
   if (!coda::is.mcmc.list(chains) || coda::niter(chains) < 100) {
     return()
   }
@@ -16,7 +16,7 @@ note <- function(chains) {
   some <- lapply(chains, function(chain) chain[, kept, drop = FALSE])
   batches <- do.call(rbind, lapply(some, batch_means))
   found[[length(found) + 1]] <<- data.frame(
-    call = length(found) + 1,
+    call = length(found) + 1, data = signif(sum(unlist(model$data()), na.rm = TRUE), 8),
     layout = paste(c(length(chains), coda::nvar(chains), coda::mcpar(chains[[1]])), collapse = " "),
     name = colnames(batches), mean = colMeans(batches),
     sd = apply(do.call(rbind, some), 2, sd), error = apply(batches, 2, sd) / sqrt(nrow(batches))
@@ -24,7 +24,7 @@ note <- function(chains) {
 }
 
 invisible(loadNamespace("rjags"))
-invisible(trace("coda.samples", exit = quote(note(returnValue())), where = asNamespace("rjags"), print = FALSE))
+invisible(trace("coda.samples", exit = quote(note(returnValue(), model)), where = asNamespace("rjags"), print = FALSE))
 library(arguments[1], character.only = TRUE)
 pdf(NULL)
 set.seed(1)

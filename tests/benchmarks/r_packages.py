@@ -4,7 +4,8 @@
 
 The packages and the real rjags must be where R finds them. Results for JAGS are kept in FOLDER and
 used again. Times are CPU seconds of all the processes. `gap` is the largest difference of a posterior
-mean beyond four Monte Carlo errors, in posterior sds, over up to 40 elements of each call.
+mean beyond four Monte Carlo errors, in posterior sds, over up to 40 elements of each call that had
+the same data on both sides.
 """
 
 import csv
@@ -66,7 +67,8 @@ def agreement(theirs, ours):
     """Whether the calls gave the same shapes, names and iterations, and the largest gap."""
     pairs, gaps = list(zip(theirs, ours, strict=False)), [(0.0, "")]
     for a, b in pairs:
-        if a["name"] == b["name"] and "NA" not in (a["sd"], b["sd"]) and float(a["sd"]) > 1e-12:
+        is_comparable = (a["name"], a["data"]) == (b["name"], b["data"])
+        if is_comparable and "NA" not in (a["sd"], b["sd"]) and float(a["sd"]) > 1e-12:
             error = math.hypot(float(a["error"]), float(b["error"]))
             gap = (abs(float(a["mean"]) - float(b["mean"])) - 4 * error) / float(a["sd"])
             gaps.append((gap, f"{a['name']} in call {a['call']}"))
