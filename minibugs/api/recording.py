@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -29,6 +30,7 @@ from minibugs.mcmc.estimands import estimands_of
 from minibugs.mcmc.options import Progress, Settings
 from minibugs.mcmc.phases.starting import start
 from minibugs.mcmc.run import Run
+from minibugs.mcmc.trace import Trace
 from minibugs.results.state import named_arrays
 from minibugs.scripts import generators
 from minibugs.scripts.deviance import POOLED, Observations, Penalty, Pooled
@@ -204,24 +206,25 @@ class Recording:
         if run.attempt.estimands is not estimands or not (trace := run.attempt.trace):
             return np.zeros((self.chains, 0, len(cells)))
         if len(trace) >= max(self._longest, _FEWEST_JUDGED_DRAWS):
-            self._longest, self.problems = len(trace), self._judged()
+            self._longest, self.problems = len(trace), self._judged(trace)
         if (varies := store.kind[cells] != Kind.FIXED).all():
             return trace.draws
         draws = np.tile(store.low[cells], (self.chains, len(trace), 1))
         draws[:, :, varies] = trace.draws
         return draws
 
-    def _judged(self) -> list[str]:
-        attempt, graph = replace(self.run.attempt), self.graph
-        trace = attempt.trace
-        assert trace is not None
+    def _judged(self, trace: Trace) -> list[str]:
+        graph, attempt, trace = self.graph, replace(self.run.attempt), copy.copy(trace)
+        stride = math.ceil(trace.diverged.size * _FEWEST_JUDGED / _JUDGED_VALUES)
+        trace.table, trace.thin = trace.table[:, ::stride], trace.thin * stride
         named = graph.store.mask(join(graph.names.cells.values()))[trace.cells]
         most = np.clip(_JUDGED_VALUES // trace.diverged.size, _FEWEST_JUDGED, _MOST_JUDGED)
         correlations = autocorrelations(trace.draws)
         ranked = np.lexsort((-correlations, correlations == 0))  # constants come last
-        worst = np.sort(trace.cells[ranked[named[ranked]][:most]])
+        if not len(worst := np.sort(trace.cells[ranked[named[ranked]][:most]])):
+            return []
         attempt.record(trace, estimands_of(graph, trace.cells, worst))
-        return attempt.problems(is_fixed=True) if len(worst) else []
+        return attempt.problems(is_fixed=True)
 
     def forget_monitors(self) -> None:
         """The next stretch is judged afresh."""

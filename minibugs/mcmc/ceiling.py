@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from minibugs.algebra.indexing import Floats, Ints, join, split_rows
 from minibugs.graph.model import Graph
 from minibugs.mcmc import policy, tuning
 from minibugs.mcmc.estimands import Estimands, plain_estimands
+from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.phases import drawing, warming
 from minibugs.mcmc.run import Run
 
@@ -31,8 +33,14 @@ MEASURED_ESS, MEASURED_ESS_OF_A_CHAIN = 200, 50
 together have brought its error down to about a third."""
 SHARE_FOR_MEASURING = 0.1
 """Of a thinned run, if the burn-in was too short to measure anything. It may be spent in vain."""
-MOST_MEASURED_UNKNOWNS, MOST_MEASURED_DRAWS = 400, 1000
-"""They bound the cost of the diagnostics. The check of the kept draws looks at all it is given."""
+MOST_MEASURED_UNKNOWNS, MOST_MEASURED_VALUES = 400, 400_000
+"""Of a chain, to bound what diagnostics cost. The check of the kept draws looks at all it is given."""
+COSTLY_WORK, CHEAPER = 6e9, 0.5
+"""Two seconds. For more, Gibbs sampling is tried, if it would take no more than that share."""
+AMPLE_ESS = 10 * tuning.ESS_GOAL
+"""Nothing is gained by more, however many draws are asked for."""
+MOST_TRIED = 20_000
+"""Sweeps of that trial. They can measure a correlation time of 400."""
 
 
 def autocorrelations(draws: Floats) -> Floats:
@@ -64,6 +72,20 @@ def measured_gap(seen: policy.Assessment, chains: int) -> int | None:
     return math.ceil(lag_to_forget((time - 1) / (time + 1)))
 
 
+def is_good_enough(
+    cheap: policy.Assessment, present: policy.Assessment, chains: int, asked: int
+) -> bool:
+    """Whether a plan with cheaper sweeps should make the sweeps that are asked for.
+
+    It should if it gives ample effective draws, or if the present plan is too slow to measure and
+    pays more for each.
+    """
+    if measured_gap(cheap, chains) and cheap.ess * asked / cheap.sweeps >= AMPLE_ESS:
+        return True
+    is_sound = cheap.ess >= tuning.MEASURED_ESS and not (cheap.is_frozen or cheap.is_undecided)
+    return is_sound and not measured_gap(present, chains) and cheap.price < CHEAPER * present.price
+
+
 class Ceiling:
     """Moves the warmed-up chains of a run by the iterations that are asked for, or by fewer."""
 
@@ -71,6 +93,7 @@ class Ceiling:
         self._run = run
         self.gap: int | None = None if run.chains.sampler.plan.sweep else 1
         """Sweeps that leave two draws practically independent, once that is measured."""
+        self._has_tried_gibbs = self._has_chosen_gibbs = False
 
     def discard(self, iterations: int) -> Iterator[None]:
         """Stands for so many iterations that nothing records."""
@@ -88,6 +111,10 @@ class Ceiling:
         run = self._run
         if thin > 1 and self._is_worth_measuring(draws * thin):
             yield from self._measure(int(SHARE_FOR_MEASURING * draws * thin))
+        if self._may_try_gibbs(sweeps := draws * self._spacing(draws, thin)):
+            with self._keeping_one_attempt():
+                yield from self._pilot(self._first_pilot())
+                yield from self._try_gibbs(sweeps, draws * thin)
         while True:
             spacing = self._spacing(draws, thin)
             run.record(estimands, spacing)
@@ -118,18 +145,17 @@ class Ceiling:
         Chains that prove slow are helped as in a run to convergence, by other plans or a longer
         warm-up, where there is room for those.
         """
-        run, made = self._run, 0
-        sweeps = max(tuning.PILOT_SWEEPS, 2 * MEASURED_ESS // len(run.chains))
+        run, made, sweeps = self._run, 0, self._first_pilot()
         if most < sweeps:
             return 0
-        run.record(_carried_unknowns(run), 1)
-        try:
+        with self._keeping_one_attempt():
             while (sweeps := min(sweeps, most - made)) >= tuning.FIRST_LOOK:
                 yield from self._pilot(sweeps)
                 made += sweeps
                 if run.workers.must_stop:
                     break
                 has_room = most - made >= tuning.RETUNING * tuning.USUAL_BURNIN
+                has_room &= not self._has_chosen_gibbs
                 history = warming.history_of(run, may_switch=has_room)
                 action = policy.next_action(replace(history, may_retune=has_room))
                 run.current = action.attempt
@@ -143,25 +169,71 @@ class Ceiling:
                     made, sweeps = made + run.chains.sweeps, tuning.PILOT_SWEEPS
                 elif isinstance(action, policy.Extend) and self.gap is None:
                     sweeps = max(seen.sweeps, tuning.PILOT_SWEEPS)
-                    if action.forget_first_half and run.attempt.trace:
+                    if self._may_try_gibbs(min(sweeps, most - made)):
+                        yield from self._try_gibbs(most - made, most - made)
+                    elif action.forget_first_half and run.attempt.trace:
                         run.attempt.trace.forget(seen.sweeps // 2)
                 else:
                     break
+        return made
+
+    def _first_pilot(self) -> int:
+        return max(tuning.PILOT_SWEEPS, 2 * MEASURED_ESS // len(self._run.chains))
+
+    @contextmanager
+    def _keeping_one_attempt(self) -> Iterator[None]:
+        """Within it, pilots record the unknowns, and other plans may be tried."""
+        run = self._run
+        run.record(_carried_unknowns(run), 1)
+        try:
+            yield
         finally:
             # An attempt with no draws was cut short in its warm-up.
-            kept = run.attempt if run.attempt.trace else run.attempts[0]
+            run.attempts, run.current = [run.attempt if run.attempt.trace else run.attempts[0]], 0
+
+    def _may_try_gibbs(self, sweeps: int) -> bool:
+        """A sweep by NUTS can cost fifty of JAGS's. But only its plan may cross between modes."""
+        run, plan = self._run, self._run.chains.sampler.plan
+        if self._has_tried_gibbs or self._work(sweeps) < COSTLY_WORK or not plan.densities:
+            return False
+        has_modes = run.attempt.has_jumps or run.attempt.has_unreached_modes
+        is_chosen = run.settings.strategy is not None or plan.strategy is Strategy.TEMPERED
+        return not (has_modes or is_chosen)
+
+    def _try_gibbs(self, sweeps: int, asked: int) -> Iterator[None]:
+        """In place of so many sweeps of the present attempt, which has made a pilot."""
+        run, before, work = self._run, self._run.current, self._work(sweeps)
+        if run.workers.must_stop:
+            return
+        self._has_tried_gibbs, present = True, run.attempt.assessment()
+        try:
+            yield from warming.switch(run, policy.Switch(before, Strategy.CONJUGATE))
+            if self._work(sweeps) < CHEAPER * work and not run.workers.must_stop:
+                affordable = int(min(SHARE_FOR_MEASURING * work / self._work(1), asked, MOST_TRIED))
+                yield from self._pilot(max(affordable, self._first_pilot()))
+            # A discrete unknown that has stuck in some chain may be one that NUTS sums out.
+            if (trace := run.attempt.trace) and trace.has_moved.all():
+                cheap = run.attempt.assessment()
+                gap = measured_gap(cheap, len(run.chains))
+                is_cheaper = self._work(min(asked, sweeps * (gap or asked))) < CHEAPER * work
+                if is_cheaper and is_good_enough(cheap, present, len(run.chains), asked):
+                    self._has_chosen_gibbs, self.gap = True, gap
+        finally:
+            kept = run.attempt if self._has_chosen_gibbs else run.attempts[before]
             run.attempts, run.current = [kept], 0
-        return made
 
     def _pilot(self, sweeps: int) -> Iterator[None]:
         run = self._run
         if run.attempt.trace is None:
             estimands = _carried_unknowns(run)
             run.attempt.record(run.new_trace(estimands, thin=1), estimands)
-        assert run.attempt.trace is not None
+        trace = run.attempt.trace
+        assert trace is not None
         with run.event("pilot"):
             run.workers.begin("burn-in", run.chains.memories, sweeps)
-            yield from run.attempt.trace.extend(sweeps, MOST_MEASURED_DRAWS)
+            yield from trace.extend(
+                sweeps, max(tuning.FEWEST_DRAWS, MOST_MEASURED_VALUES / len(trace.cells))
+            )
 
 
 def _change(run: Run, action: policy.Switch | policy.Regroup) -> Iterator[None]:

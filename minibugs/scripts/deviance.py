@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from minibugs.algebra.expr import ZERO, Expr, Facts
+from minibugs.algebra.expr import ZERO, Facts
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.inline import inline
@@ -21,17 +21,12 @@ from minibugs.algebra.store import Kind
 from minibugs.codegen.slots import places_of
 from minibugs.errors import UsageError
 from minibugs.graph.model import Graph, Plate
-from minibugs.graph.monitors import _observations as observations
+from minibugs.graph.monitors import log_likelihood_of, observations
 from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.scripts.monitors import Monitor
 
 POOLED = {("deviance", "mean"), ("WAIC", "mean"), ("pD", "mean"), ("pD", "trace"), ("popt", "mean")}
 """Their names and types."""
-
-
-def log_likelihood_of(plate: Plate) -> Expr:
-    value = plate.law.log_probability_of_range() if plate.censored else plate.log_density()
-    return plate.weighted(value)
 
 
 class Observations:

@@ -86,3 +86,39 @@ def test_chains_that_disagree_count_as_dependent():
     draws[1, :, 1] += 10
     draws[:, :, 2] = 0.1
     assert ceiling.autocorrelations(draws) == pytest.approx([0, 0.96, 0], abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("cheap", "present_ess", "asked", "is_taken"),
+    [
+        ({"ess": 500}, 1000, 10**5, True),
+        ({"ess": 500}, 1000, 10**4, False),
+        ({"ess": 30}, 5, 10**4, True),
+        ({"ess": 10}, 5, 10**4, False),
+        ({"ess": 30, "is_frozen": True}, 5, 10**4, False),
+        ({"ess": 30}, 1000, 10**9, False),
+    ],
+)
+def test_cheaper_sweeps_are_taken_only_if_the_answer_loses_nothing(
+    cheap, present_ess, asked, is_taken
+):
+    present = Assessment(Strategy.GRADIENT, 500, 1000, 10.0, 1.0, ess=present_ess)
+    cheap = Assessment(Strategy.CONJUGATE, 500, 1000, 1.0, 1.0, **cheap)
+    assert ceiling.is_good_enough(cheap, present, 2, asked) is is_taken
+
+
+def test_very_many_draws_are_made_by_gibbs_sampling(monkeypatch):
+    monkeypatch.setattr(ceiling, "COSTLY_WORK", 1e6)
+    model = """model { for (i in 1:4) { y[i] ~ dnorm(m, a) }  m ~ dnorm(0, 1.0E-8)  a ~ dgamma(2, 1) }"""
+    problem = Model(model).problem({"y": [-1, 0, 1, 2]})
+    gradient, sampler = problem.compiler.sampler(Strategy.CAREFUL), problem.compiler.sampler
+    problem.compiler.sampler = lambda strategy, **more: (
+        sampler(strategy, **more) if strategy else gradient
+    )
+    monkeypatch.setattr("minibugs.mcmc.phases.warming._alternatives", lambda _: [])
+    recording = Recording(problem, chains=2)
+    recording.start([Dataset()] * 2, seed=1, progress=None)
+    recording.monitors["a", "trace"] = monitor = recording.new_monitor("a", "trace", 1, 1)
+    recording.update(50_000)
+    assert recording.run.attempt.strategy is Strategy.CONJUGATE
+    assert monitor.trace().mean() == pytest.approx(1, abs=0.01)  # Gamma(3.5, 3.5)
