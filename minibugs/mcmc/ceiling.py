@@ -34,7 +34,7 @@ together have brought its error down to about a third."""
 SHARE_FOR_MEASURING = 0.1
 """Of a thinned run, if the burn-in was too short to measure anything. It may be spent in vain."""
 MOST_MEASURED_UNKNOWNS, MOST_MEASURED_VALUES = 400, 400_000
-"""Of a chain, to bound what diagnostics cost. The check of the kept draws looks at all it is given."""
+"""Of a chain, to bound what diagnostics cost. The check of the kept draws looks at them all."""
 COSTLY_WORK, CHEAPER = 6e9, 0.5
 """Two seconds. For more, Gibbs sampling is tried, if it would take no more than that share."""
 AMPLE_ESS = 10 * tuning.ESS_GOAL
