@@ -15,6 +15,9 @@ from minibugs.algebra.facts import COUNT
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.routines import Routine
 
+GRAIN = 8
+"""Widths and bounds are multiples of this, or else of half of it, to suit vector lanes."""
+
 
 @dataclass(frozen=True, eq=False)
 class Chains:
@@ -31,8 +34,13 @@ class Chains:
     matrix: Ints
     """For each step, which of them it has. A chain's first step has no use for its matrix."""
     width: int
-    first_bound: int
-    """If below `width`, the states are counts, and a sum starts with so many of them."""
+    first_bounds: Ints
+    """For each chain, how many states its sum starts with."""
+
+    @property
+    def are_counts(self) -> bool:
+        """Whether the states go on beyond the tables."""
+        return bool(self.first_bounds.max() < self.width)
 
     def total(self) -> Routine:
         """Gives the log of the weight of all paths."""
@@ -43,8 +51,9 @@ class Chains:
         return Routine("draw_chains", self._draw, COUNT, False, self._cost, self)
 
     def _cost(self, _: int) -> float:
-        entries = self.first_bound**2
-        return float(len(self.vector) * (60 + entries / 2) + (self.matrix.max() + 1) * 20 * entries)
+        entries = self.first_bounds**2
+        tables = (self.matrix.max() + 1) * 20 * entries.max()
+        return float(np.diff(self.starts) @ (60 + entries / 2) + tables)
 
     def _moves(self, parts: tuple[Floats, ...], step: int) -> Floats:
         """The log weights of moves, by the old state, the new one, and its first part."""

@@ -11,10 +11,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from minibugs.algebra.chains import Chains
+from minibugs.algebra.chains import GRAIN, Chains
 from minibugs.algebra.expr import PLANES
 from minibugs.codegen.operands import Operand
 from minibugs.codegen.unit import Header
@@ -52,12 +53,12 @@ def _mixed(weights: Array, rows: Array, stride: Number, count: Number, width: in
 @function
 def _chosen(a: Array, b: Array, stride: Value, count: Value, uniform: Value) -> Value:
     """A position k, in proportion to a[k] b[k stride]."""
-    total, partial, position = Var(0.0), Var(0.0), Var(0.0)
+    total, so_far, position = Var(0.0), Var(0.0), Var(0.0)
     with loop(count) as k:
         total.now += a[k] * b[k * stride]
     with loop(count - 1) as k:
-        partial.now += a[k] * b[k * stride]
-        position.now += (partial.now < uniform * total.now).to(REAL)
+        so_far.now += a[k] * b[k * stride]
+        position.now += (so_far.now < uniform * total.now).to(REAL)
     return position.now
 
 
@@ -70,7 +71,7 @@ class _Passes:
     def __init__(self, chains: Chains, vectors: Operand, parts: Sequence[Operand]) -> None:
         self.chains, self.frame, self.vectors, self.parts = chains, vectors.frame, vectors, parts
         width, steps = chains.width, len(chains.vector)
-        self.lanes = min(lanes(), math.gcd(width, chains.first_bound))
+        self.lanes = min(lanes(), width, GRAIN)
         self.width = self._size(width)
         self.stride = 2 * self.width
         self.starts, self.vector, self.matrix = map(
@@ -82,6 +83,8 @@ class _Passes:
         self.move, self.transposed, self.move_slope = (self._kept(k, room) + width for k in "mtd")
         self.part = [self._kept(k, room) + width for k in "ab"] if parts[1:] else [self.move]
         self.forward, self.scale = self._kept("forward", steps * width), self._kept("scale", steps)
+        self.backward = self._kept("backward", steps * width)
+        self.own_bound = self._kept("own bound", len(chains.starts)).viewed_as(INT)
         self.last_bound = self._kept("bound", 1).viewed_as(INT)
 
     def _kept(self, name: str, size: int) -> Array:
@@ -91,12 +94,8 @@ class _Passes:
         """Loops over one vector's worth are unrolled."""
         return value(number) if self.chains.width <= lanes() else self.frame.integer(number)
 
-    @property
-    def _adapts(self) -> bool:
-        return self.chains.first_bound < self.chains.width
-
     def _bound(self) -> Value:
-        return self.last_bound[0] if self._adapts else self.width
+        return self.last_bound[0] if self.chains.are_counts else self.width
 
     def _row(self, table: Array, matrix: Value, i: Number = 0) -> Array:
         return table + (matrix * self.width + i) * self.stride
@@ -163,53 +162,75 @@ class _Passes:
             step(t, lambda j: _mixed(before, move + j, self.stride, bound, self.lanes))
 
     def _smooth(self, first: Value, stop: Value, bound: Value) -> Value:
-        """Adds up the derivatives by the tables. Gives the most mass that a highest state has."""
-        backward, onward = (self.frame.scratch(self.chains.width) for _ in range(2))
-        self._set(backward, bound, lambda _: value(1.0))
-        highest = Var(0.0)
+        """A step's `forward` times its `backward` is its distribution, given all the data.
+
+        Gives whether the highest states have no mass.
+        """
+        onward, is_enough = self.frame.scratch(self.chains.width), Var(1)
+        self._set(self.backward + (stop - 1) * self.width, bound, lambda _: self.scale[stop - 1])
         with loop(stop - 1, first - 1, -1) as t:
-            at, forward = self.vector[t] * self.width, self.forward + t * self.width
-            if self._adapts:
-                mass = forward[bound - 1] * self.scale[t] * backward[bound - 1]
-                highest.now = select(mass <= highest.now, highest.now, minimum(mass, 1.0))
-            with loop(0, bound, self.lanes) as j:
-                future, slope = (
-                    backward.load(j, self.lanes) * self.scale[t],
-                    self.emission_slope + at,
-                )
-                slope[j] = slope.load(j, self.lanes) + forward.load(j, self.lanes) * future
-                onward[j] = self.emission.load(at + j, self.lanes) * future
+            forward, backward = self.forward + t * self.width, self.backward + t * self.width
+            if self.chains.are_counts:
+                is_enough.now &= (forward[bound - 1] * backward[bound - 1] < NEGLIGIBLE).to(INT)
             leave(t.equals(first))
-            m, before = self.matrix[t], self.forward + (t - 1) * self.width
-            back = self._row(self.transposed, m)
+            self._set(onward, bound, partial(self._onward, t))
+            back, scale = self._row(self.transposed, self.matrix[t]), self.scale[t - 1]
             self._set(
-                backward, bound, lambda j: _mixed(onward, back + j, self.stride, bound, self.lanes)
+                self.backward + (t - 1) * self.width,
+                bound,
+                lambda j: scale * _mixed(onward, back + j, self.stride, bound, self.lanes),
             )
-            slopes = self._row(self.move_slope, m)
-            with loop(0, bound, self.lanes) as j:
-                scaled = onward.load(j, self.lanes) * self.scale[t - 1]
+        return is_enough.now.equals(1)
+
+    def _onward(self, t: Value, j: Value) -> Value:
+        emission = self.emission.load(self.vector[t] * self.width + j, self.lanes)
+        return emission * self.backward.load(t * self.width + j, self.lanes)
+
+    def _add_slopes(self, first: Value, stop: Value, bound: Value) -> None:
+        """By the logs of the vectors, and by the matrices themselves."""
+        with loop(first, stop) as t, loop(0, bound, self.lanes) as j:
+            at, slope = t * self.width + j, self.emission_slope + self.vector[t] * self.width
+            mass = self.forward.load(at, self.lanes) * self.backward.load(at, self.lanes)
+            slope[j] = slope.load(j, self.lanes) + mass
+            with when(t > first):
+                before, onward = self.forward + (t - 1) * self.width, self._onward(t, j)
+                onward *= self.scale[t - 1]
                 with loop(0, bound, _SUMS) as i:
                     for k in range(_SUMS):
-                        row = slopes + (i + k) * self.stride
-                        row[j] = row.load(j, self.lanes) + before[i + k] * scaled
-        return highest.now
+                        row = self._row(self.move_slope, self.matrix[t], i + k)
+                        row[j] = row.load(j, self.lanes) + before[i + k] * onward
+
+    def _sum_chains(self, bound: Value) -> Value:
+        """Each up to a bound of its own. Stops, and says so, if one needs larger tables."""
+        frame, margin, is_enough = self.frame, Var(0), Var(1)
+        least = frame.integers(self.chains.first_bounds)
+        with loop(frame.integer(len(self.chains.starts) - 1)) as chain:
+            first, stop, is_done = self.starts[chain], self.starts[chain + 1], Var(0)
+            with repeat():
+                own = minimum(least[chain] + margin.now, bound) if self.chains.are_counts else bound
+                self.own_bound[chain] = own
+                self._filter(first, stop, own)
+                is_done.now = self._smooth(first, stop, own).to(INT)
+                leave(is_done.now.equals(1) | (own >= bound))
+                margin.now += GRAIN
+            self._add_slopes(
+                first, stop, self.own_bound[chain] if self.chains.are_counts else bound
+            )
+            is_enough.now &= is_done.now
+            leave(is_enough.now.equals(0) & (bound < self.width))
+        return is_enough.now.equals(1)
 
     def total(self) -> Value:
-        frame, steps = self.frame, len(self.chains.vector)
-        total, is_enough = Var(0.0), Var(1)
-        self.last_bound[0] = frame.integer(self.chains.first_bound)
+        frame, steps, total = self.frame, len(self.chains.vector), Var(0.0)
+        self.last_bound[0] = frame.integer(self.chains.first_bounds.max())
         with repeat():
             bound = self._bound()
-            total.now, is_enough.now = self._prepare(bound), 1
-            with loop(frame.integer(len(self.chains.starts) - 1)) as chain:
-                first, stop = self.starts[chain], self.starts[chain + 1]
-                self._filter(first, stop, bound)
-                is_enough.now &= (self._smooth(first, stop, bound) < NEGLIGIBLE).to(INT)
-                leave(is_enough.now.equals(0) & (bound < self.width))
-            leave(is_enough.now.equals(1) | (bound >= self.width))
-            self.last_bound[0] = minimum(bound + ((bound + 16) >> 5 << 3), self.width)
-        with when(is_enough.now.equals(0)):
-            frame.memory[Header.DIVERGED] = maximum(frame.memory[Header.DIVERGED], 1.0)
+            total.now = self._prepare(bound)
+            leave(self._sum_chains(bound))
+            with when(bound >= self.width):
+                frame.memory[Header.DIVERGED] = maximum(frame.memory[Header.DIVERGED], 1.0)
+            leave(bound >= self.width)
+            self.last_bound[0] = minimum(bound + (bound / (4 * GRAIN) + 1) * GRAIN, self.width)
         fill(self.scale + frame.integer(steps), 1.0, value(lanes()))
         with loop(0, frame.integer(steps), lanes()) as t:
             total.now -= log(self.scale.load(t, lanes())).sum()
@@ -241,10 +262,10 @@ class _Passes:
                 add(logs.cells + (m * self.width + i) * self.width, work)
 
     def draw(self, result: Operand, uniforms: Operand) -> None:
-        bound, one = self._bound(), self.frame.numbers([1.0])
+        one = self.frame.numbers([1.0])
         with loop(self.frame.integer(len(self.chains.starts) - 1)) as chain:
             first, last = self.starts[chain], self.starts[chain + 1] - 1
-            u = uniforms.element(2 * last)[0]
+            bound, u = self.own_bound[chain], uniforms.element(2 * last)[0]
             state = Var(_chosen(self.forward + last * self.width, one, 0, bound, u).to(INT))
             with loop(last, first - 1, -1) as t:
                 m, new = self.matrix[t], state.now

@@ -12,16 +12,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from minibugs.algebra.chains import Chains
-from minibugs.algebra.expr import Expr, const, postorder
+from minibugs.algebra.chains import GRAIN, Chains
+from minibugs.algebra.expr import Expr, const
+from minibugs.algebra.fingerprints import fingerprints
 from minibugs.algebra.indexing import (
     Floats,
+    Hashes,
     Ints,
+    Mask,
     expand,
     group_hashes,
     group_rows,
-    hashed,
     join,
     matches,
     split_rows,
@@ -36,7 +39,7 @@ from minibugs.structure.path_sums import Unsummable, cells_at
 from minibugs.structure.target import Target
 from minibugs.structure.trellis import latent_reads
 
-_ENTRIES_FOR_EACH_STEP = 1000
+_ENTRIES_FOR_EACH_STEP = 3000
 """Of the matrices of counts. With more to fill at each evaluation, sampling them is quicker."""
 _MOST_FINITE_ENTRIES = 20_000_000
 
@@ -56,9 +59,8 @@ class _Rows(NamedTuple):
     is_before: Sequence[bool]
     """For each read, whether it is of the step before."""
     step: Ints
-    first: Ints
-    same: Ints
-    """One row of each that differ in more than their step, and each row's place among those."""
+    formula: Hashes
+    """Equal for rows that differ only in their step."""
 
 
 def sum_out_chains(target: Target, excluded: Ints, with_counts: bool) -> SummedChains | None:
@@ -74,32 +76,24 @@ def sum_out_chains(target: Target, excluded: Ints, with_counts: bool) -> SummedC
 def _summed(target: Target, steps: Steps) -> SummedChains:
     store, count = target.store, int(steps.starts[-1])
     roles = [Role.STATE, Role.FIRST_PART, *([Role.SECOND_PART] if steps.has_sums else [])]
-    rows = _sorted_rows(store, steps)
-    vector, matrix = _kinds(rows, roles[:1], count), _kinds(rows, roles[1:], count)
-    matrix[steps.starts[:-1]] = np.delete(matrix, steps.starts[:-1])[0]
-    matrix = group_rows([matrix], count)[1]
-    low, states, width, first_bound = _sizes(store, steps, matrix.max() + 1)
-    tables = [
-        _tables(
-            store, rows[role], role, vector if role is Role.STATE else matrix, steps, low, states
-        )
-        for role in roles
-    ]
-    if (
-        first_bound == width
-        and (store.low[tables[1]][store.kind[tables[1]] == Kind.FIXED] == -np.inf).any()
-    ):
-        raise Unsummable  # a state that underflows might never be entered again
-    never = store.constant(-np.inf)
-    links = [
-        Link(
-            np.pad(
-                t, [(0, 0), *[(0, width - states)] * (t.ndim - 1)], constant_values=never
-            ).reshape(1, -1)
-        )
-        for t in tables
-    ]
-    chains = Chains(steps.starts, vector, matrix, width, first_bound)
+    rows, later = _sorted_rows(store, steps), np.delete(np.arange(count), steps.starts[:-1])
+    vector_steps, vector = _kinds(rows[Role.STATE], np.arange(count), count)
+    matrix_steps, matrix = _kinds([each for role in roles[1:] for each in rows[role]], later, count)
+    low, states = store.low[steps.cells[0]], _number_of_states(store, steps, len(matrix_steps))
+    values = low + np.arange(states)
+    vectors = _tables(store, rows[Role.STATE], vector_steps, [values])
+    parts = [_tables(store, rows[role], matrix_steps, [values, values]) for role in roles[1:]]
+
+    width = GRAIN // 2 if 2 * states <= GRAIN else int(_rounded_up(states))
+    first_bounds = np.full(len(steps.starts) - 1, width)
+    if steps.largest_seen is not None:
+        least = _is_ruled_out(store, vectors).argmin(axis=1)[vector]
+        first_bounds = _first_bound(np.maximum.reduceat(least, steps.starts[:-1]))
+        first_bounds = np.minimum(first_bounds, width - GRAIN)
+    elif _is_ruled_out(store, parts[0]).any():
+        raise Unsummable  # a state whose chance underflows might never be entered again
+    links = [_padded(store, table, width) for table in (vectors, *parts)]
+    chains = Chains(steps.starts, vector, matrix, width, first_bounds)
     total = Term(1, store.read(store.call(chains.total(), links, 1, 1)[0]))
 
     def value() -> Expr:
@@ -113,21 +107,37 @@ def _summed(target: Target, steps: Steps) -> SummedChains:
     return SummedChains(replace(steps.rest, terms=[*steps.rest.terms, total]), steps.cells, value)
 
 
-def _sizes(store: Store, steps: Steps, matrices: int) -> tuple[float, int, int, int]:
-    """The least state, their number, that padded for vectors, and the number to sum at first."""
+def _rounded_up(states: ArrayLike) -> Ints:
+    return np.asarray(np.ceil(np.divide(states, GRAIN)) * GRAIN, np.int64)
+
+
+def _first_bound(largest: ArrayLike) -> Ints:
+    """One that seldom has to be raised by much, for counts that are known to be so large."""
+    return _rounded_up(np.multiply(largest, 1.5) + 16)
+
+
+def _number_of_states(store: Store, steps: Steps, matrices: int) -> int:
     if steps.largest_seen is None:
         states = int(store.states(steps.cells[:1])[0])
-        width = 4 if states <= 4 else -(-states // 8) * 8
-        if matrices * width**2 > _MOST_FINITE_ENTRIES:
+        if matrices * max(states, GRAIN // 2) ** 2 > _MOST_FINITE_ENTRIES:
             raise Unsummable
-        return float(store.low[steps.cells[0]]), states, width, width
-    entries = _ENTRIES_FOR_EACH_STEP * steps.starts[-1]
-    # Room for a chance of detection down to about a sixth, and for the tail beyond that.
-    room = min(6 * steps.largest_seen + 48, np.sqrt(entries / matrices / (1 + steps.has_sums)))
-    width, first_bound = int(room // 8 * 8), int(1.5 * steps.largest_seen // 8 * 8 + 16)
-    if width < 1.5 * first_bound:
+        return states
+    affordable = np.sqrt(
+        _ENTRIES_FOR_EACH_STEP * steps.starts[-1] / matrices / (1 + steps.has_sums)
+    )
+    if affordable < 1.5 * _first_bound(steps.largest_seen):
         raise Unsummable
-    return 0.0, width, width, first_bound
+    # Room for a chance of detection down to about a sixth, and for the tail beyond that.
+    return int(_rounded_up(min(6 * steps.largest_seen + 48, affordable)))
+
+
+def _is_ruled_out(store: Store, table: Ints) -> Mask:
+    return np.asarray((store.kind[table] == Kind.FIXED) & (store.low[table] == -np.inf))
+
+
+def _padded(store: Store, table: Ints, width: int) -> Link:
+    padding = [(0, 0), *((0, width - states) for states in table.shape[1:])]
+    return Link(np.pad(table, padding, constant_values=store.constant(-np.inf)).reshape(1, -1))
 
 
 def _sorted_rows(store: Store, steps: Steps) -> dict[Role, list[_Rows]]:
@@ -145,40 +155,33 @@ def _sorted_rows(store: Store, steps: Steps) -> dict[Role, list[_Rows]]:
             example, step = np.array([read.data.flat[0] for read in reads]), latest[places, 0]
             is_before = steps.step[example] < step[0]
             role = Role(max(*steps.role[example], Role.FIRST_PART * is_before.any()))
-            leaves = [p for p in postorder([term.value]) if p.data.ndim == 1 and p not in reads]
-            keys = [p.data if p.is_constant else store.canonical(p.data) for p in leaves]
-            found[role].append(_Rows(term, reads, is_before, step, *group_rows(keys, term.rows)))
+            names = dict(zip(reads, 3 * is_before + steps.role[example], strict=True))
+            formula = fingerprints(term.value, term.rows, names)
+            found[role].append(_Rows(term, reads, is_before, step, formula))
     return found
 
 
-def _kinds(rows: dict[Role, list[_Rows]], roles: Sequence[Role], count: int) -> Ints:
-    """A number for each step, which it shares with those whose tables of these roles are equal."""
-    hashes = np.zeros((count, 2), np.uint64)
-    for number, each in enumerate(each for role in roles for each in rows[role]):
-        np.add.at(hashes, each.step, hashed(each.same + number * 2**32))
-    return group_hashes(hashes)[1]
+def _kinds(rows: Sequence[_Rows], wanted: Ints, count: int) -> tuple[Ints, Ints]:
+    """One of the wanted steps for each distinct table that the rows make, and each step's table."""
+    hashes, kind = np.zeros((count, 2), np.uint64), np.zeros(count, np.int64)
+    for each in rows:
+        np.add.at(hashes, each.step, each.formula)
+    first, kind[wanted] = group_hashes(hashes[wanted])
+    return wanted[first], kind
 
 
-def _tables(
-    store: Store, rows: list[_Rows], role: Role, kind: Ints, steps: Steps, low: float, states: int
-) -> Ints:
-    """Cells with the log weights: a vector for each kind of step, or else a matrix."""
-    shape = (states,) if role is Role.STATE else (states, states)
-    grid = np.indices(shape).reshape(len(shape), -1) + low
-    example = np.zeros(kind.max() + 1, np.int64)
-    used = (
-        np.arange(len(kind))
-        if role is Role.STATE
-        else np.delete(np.arange(len(kind)), steps.starts[:-1])
-    )
-    example[kind[used]] = used
+def _tables(store: Store, rows: Sequence[_Rows], example: Ints, axes: Sequence[Floats]) -> Ints:
+    """Cells with the log weights of the example steps, by the values of one state or of two."""
+    shape, grid = [len(axis) for axis in axes], np.stack(np.meshgrid(*axes, indexing="ij"))
+    grid = grid.reshape(len(axes), -1)
     owners, members = [], []
     for each in rows:
         values = np.column_stack([grid[0 if before else -1] for before in each.is_before])
         order = np.argsort(each.step, kind="stable")
         owner, place = matches(each.step[order], example)
-        owners.append(owner)
-        members.append(_at_all(store, each, values)[each.same[order[place]]])
+        if len(owner):
+            owners.append(owner)
+            members.append(_at_all(store, each, order[place], values))
     lengths = np.bincount(join(owners), minlength=len(example))
     stacked = np.full((len(example), grid.shape[1], max(lengths.max(), 1)), store.constant(0.0))
     if members:
@@ -190,9 +193,10 @@ def _tables(
     return np.asarray(sums[same].reshape(len(example), *shape))
 
 
-def _at_all(store: Store, rows: _Rows, values: Floats) -> Ints:
-    """For each distinct row, cells with its value at each line of values for its reads."""
+def _at_all(store: Store, rows: _Rows, wanted: Ints, values: Floats) -> Ints:
+    """For each wanted row, cells with its value at each line of values for its reads."""
+    distinct_rows, same_row = group_hashes(rows.formula[wanted])
     first, same = group_rows(values.T, len(values))
-    given = np.tile(values[first], (len(rows.first), 1))
-    cells = cells_at(store, rows.term, rows.reads, rows.first.repeat(len(first)), given)
-    return np.asarray(cells.reshape(-1, len(first))[:, same])
+    given = np.tile(values[first], (len(distinct_rows), 1))
+    cells = cells_at(store, rows.term, rows.reads, wanted[distinct_rows].repeat(len(first)), given)
+    return np.asarray(cells.reshape(-1, len(first))[np.ix_(same_row, same)])

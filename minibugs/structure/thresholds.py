@@ -9,15 +9,14 @@ import numpy as np
 
 from minibugs.algebra.expr import ZERO, Expr, as_expr, const, postorder, rebuild, take
 from minibugs.algebra.facts import COUNT, TRUTH
+from minibugs.algebra.fingerprints import fingerprints
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import (
     Floats,
-    Hashes,
     Ints,
     distinct,
     expand,
     group_rows,
-    hashed,
     join,
     split_rows,
 )
@@ -239,7 +238,7 @@ class _Indicators(Renaming):
 
     def _bits_for(self, owner: Ints, cut: Expr) -> Ints:
         """Comparisons with the same cut share a bit."""
-        keys = _row_hashes(cut, len(owner))
+        keys = fingerprints(cut, len(owner))
         is_same = (self._keys[owner] == keys[:, None]).all(axis=2)
         new = np.flatnonzero(~is_same.any(axis=1))
         new = new[group_rows([owner[new], *keys[new].view(np.int64).T], len(new))[0]]
@@ -251,24 +250,6 @@ class _Indicators(Renaming):
             self.counts[: len(added)] += added
         slot = (self._keys[owner] == keys[:, None]).all(axis=2).argmax(axis=1)
         return np.asarray(self.bits[owner, slot])
-
-
-def _row_hashes(root: Expr, rows: int) -> Hashes:
-    """Equal for rows, of this or another expression, that have the same formula."""
-    hashes: dict[Expr, Hashes] = {}
-    for part in postorder([root]):
-        own = np.frombuffer(f"{part.plane}{part.op:15}".encode()[:16], np.uint64)
-        if part.op == "pick":
-            which = part.args[0].column(rows).astype(int)
-            weights = hashed(np.arange(part.data.shape[1]))
-            own = own + hashed((part.data.astype(np.uint64) @ weights)[which])
-        elif not part.args:
-            column = part.column(rows)
-            own = own + hashed(column.view(np.uint64) if part.is_constant else column)
-        for arg in part.args:
-            own = hashed(own + hashes[arg])
-        hashes[part] = np.broadcast_to(own, (rows, 2))
-    return np.ascontiguousarray(hashes[root])
 
 
 def _by_indicators(target: Target, cells: Ints) -> tuple[Target, list[Recoded]] | None:
