@@ -32,6 +32,7 @@ from minibugs.structure.tempering import power_posterior
 
 REWRITES: list[Rule] = [
     discrete.remove_censored,
+    conjugate.remove_rates_of_segments,
     normal.remove_normal_block,
     conjugate.remove_layers_beside_discrete,
     discrete.remove_chains,
@@ -84,8 +85,7 @@ def make_plan(
     `target` is the graph's `sampled_target`, if that is at hand.
     """
     full = target.on(target.store.copy()) if target else sampled_target(graph)
-    if strategy is None and conjugate.has_stick_breaking_mixture(full):
-        strategy = Strategy.CONJUGATE
+    strategy = strategy or conjugate.needed_strategy(full)
     counts = NO_CELLS if with_jumps else large_counts(full)
     are_counts_tied = len(counts) and len(full.unknowns()) > 1
     strategy = strategy or (Strategy.GRADIENT if are_counts_tied else suggested_strategy(full))

@@ -9,14 +9,17 @@ import numpy as np
 
 from minibugs.algebra.indexing import NO_CELLS, Ints, join
 from minibugs.algebra.nodes import Term
+from minibugs.algebra.schedule import cells_read
 from minibugs.catalog.conjugacy import NORMAL, WISHART
 from minibugs.catalog.distribution import Space
+from minibugs.catalog.law import Law
 from minibugs.density.transforms import Transforms
 from minibugs.graph.model import Plate
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft, Removed
 from minibugs.mcmc.rules.single_site import slices
 from minibugs.mcmc.updates.assignment import Assignment
+from minibugs.mcmc.updates.backward_sampling import BackwardSampling
 from minibugs.mcmc.updates.base import Update
 from minibugs.mcmc.updates.collapsed import PartlyCollapsed
 from minibugs.mcmc.updates.direct import DirectDraw, conjugate_draw, summing_children
@@ -27,8 +30,10 @@ from minibugs.structure.collapse import collapse_layers
 from minibugs.structure.components import components_of
 from minibugs.structure.conjugate import Conjugate, find_conjugate
 from minibugs.structure.coordinates import unconstrain
+from minibugs.structure.segments import in_segments
 from minibugs.structure.smoothness import markov_blanket, without_gradient
 from minibugs.structure.sticks import Sticks, find_sticks
+from minibugs.structure.summing_out import sum_out
 from minibugs.structure.target import Target, has_parents
 
 
@@ -51,8 +56,11 @@ def remove_closed_forms(draft: Draft) -> None:
 
 
 def remove_conjugate_layers(draft: Draft, before_summing: bool = False) -> None:
-    title = "conjugate layer, integrated out"
-    draft.target, layers = collapse_layers(draft.target, draft.excluded, before_summing)
+    _remove(draft, *collapse_layers(draft.target, draft.excluded, before_summing))
+
+
+def _remove(draft: Draft, marginal: Target, layers: list[tuple[Ints, Law]]) -> None:
+    draft.target, title = marginal, "conjugate layer, integrated out"
     for cells, law in layers[::-1]:
         draft.removed.append(Removed(cells, title, partial(DirectDraw, cells, law, title)))
 
@@ -61,10 +69,29 @@ def remove_layers_beside_discrete(draft: Draft) -> None:
     remove_conjugate_layers(draft, before_summing=True)
 
 
-def has_stick_breaking_mixture(target: Target) -> bool:
-    """With its labels summed out, each order of its components would be a mode."""
+def remove_rates_of_segments(draft: Draft) -> None:
+    """Given the rates, a change point can hardly leave its place for another good one."""
+    if not (found := in_segments(draft.target, draft.excluded)):
+        return
+    target, sums, points = found
+    others = np.setdiff1d(target.unknowns(), cells_read([term.value for term in sums]))
+    marginal, layers = collapse_layers(target, join([draft.excluded, others]))
+    if not layers:
+        return
+    _remove(draft, marginal, layers)
+    # Each place now costs the same little, so that one change point may have any number of them.
+    if len(points) == 1 and (summed := sum_out(marginal, marginal.unknowns(), False, points)):
+        draft.target, title = summed.target, "summed out"
+        draft.forced.append(summed.paths.forced)
+        draft.removed.append(Removed(summed.cells, title, partial(BackwardSampling, summed, title)))
+
+
+def needed_strategy(target: Target) -> Strategy | None:
+    """The plan that has the remedy for a structure which has many modes on any other."""
     found = (find_sticks(target, plate) for plate in target.priors)
-    return any(sticks and len(sticks.labels) for sticks in found)
+    if any(sticks and len(sticks.labels) for sticks in found):
+        return Strategy.CONJUGATE
+    return Strategy.GRADIENT if in_segments(target, NO_CELLS) else None
 
 
 def draw_conjugates(draft: Draft) -> None:
