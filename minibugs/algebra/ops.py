@@ -257,8 +257,8 @@ OPS.update(
     pow=Op(
         np.power, rules.of_power, lambda y, a, b: (times(b, a ** (b - 1)), times(y, log(a))), 300
     ),
-    sin=_library(np.sin, lambda y, a: apply("cos", a), _WAVE),
-    cos=_library(np.cos, lambda y, a: -apply("sin", a), _WAVE),
+    sin=Op(np.sin, _always(_WAVE), lambda y, a: [apply("cos", a)], 24),
+    cos=Op(np.cos, _always(_WAVE), lambda y, a: [-apply("sin", a)], 24),
     tan=_library(np.tan, lambda y, a: 1 + y * y, _ANY),
     tanh=_library(np.tanh, lambda y, a: 1 - y * y, _WAVE),
     asin=_library(np.arcsin, lambda y, a: 1 / sqrt(1 - a * a), _ANY),

@@ -52,7 +52,7 @@ ON_NUMBERS: dict[str, Callable[..., Value]] = {
         name: getattr(maths, name)
         for name in (
             *("floor", "sqrt", "exp", "expm1", "log", "log1p", "log1mexp", "ilogit", "softplus"),
-            *("log_sum_exp", "phi", "log_phi", "hazard", "lgamma", "digamma"),
+            *("log_sum_exp", "phi", "log_phi", "hazard", "lgamma", "digamma", "sin", "cos"),
         )
     },
 }
@@ -99,7 +99,7 @@ def _written_once(name: str) -> Callable[..., Value]:
 LANE_BY_LANE: dict[str, Callable[..., Value]] = {
     **{
         name: partial(maths.libm, name)
-        for name in ("pow", "sin", "cos", "tan", "tanh", "asin", "acos", "atan", "asinh")
+        for name in ("pow", "tan", "tanh", "asin", "acos", "atan", "asinh")
     },
     **{name: partial(maths.scipy_special, name) for name in (*SCIPY_OPS, "ndtri_exp")},
     **{name: _written_once(name) for name in incomplete.FUNCTIONS},

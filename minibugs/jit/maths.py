@@ -6,11 +6,12 @@ import ctypes
 import math
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from minibugs.jit.control import per_lane, when
 from minibugs.jit.module import current
 from minibugs.jit.values import (
     INT,
@@ -18,6 +19,7 @@ from minibugs.jit.values import (
     REAL,
     Number,
     Value,
+    Var,
     call_pure,
     intrinsic,
     maximum,
@@ -31,6 +33,11 @@ _LOG_2_HEAD = float.fromhex("0x1.62e42fee00000p-1")
 _LOG_2_TAIL = float.fromhex("0x1.a39ef35793c76p-33")
 _ROUNDER = 1.5 * 2.0**52
 """Adding this leaves a small whole number in the low bits."""
+_HALF_PI = [
+    float.fromhex(part) for part in ("0x1.921fb544p0", "0x1.0b4611a6p-34", "0x1.3198a2e037073p-69")
+]
+"""The first two parts have 33 bits, so that their multiples up to 2^20 are exact."""
+_LARGEST_ANGLE = 1e6
 _STIRLING_SHIFT = 8
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
@@ -150,6 +157,27 @@ def softplus(x: Value) -> Value:
     upper = small > math.sqrt(2) - 1
     s = select(upper, small - 1, small) / (small + select(upper, 3.0, 2.0))
     return maximum(x, 0.0) + select(upper, _LOG_2, 0.0) + _twice_atanh(s)
+
+
+def _wave(name: str, quarter_turns: int, x: Value) -> Value:
+    """sin(x + quarter_turns pi / 2), by Cody and Waite's reduction to the nearest root."""
+    if x.lanes == 1:
+        return libm(name, x)
+    shifted = (x * (1 / math.pi) + quarter_turns / 2) + _ROUNDER
+    multiple, r = 2 * (shifted - _ROUNDER) - quarter_turns, x
+    for part in _HALF_PI:
+        r -= multiple * part
+    series = polynomial(r * r, [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 11)])
+    size = minimum(maximum(r * (r * r) * series + r, -1.0), 1.0)
+    result = Var((size.bits_as(INT) ^ (shifted.bits_as(INT) << 63)).bits_as(REAL))
+    is_huge = abs(x) > _LARGEST_ANGLE
+    with when(is_huge.any()):
+        result.now = select(is_huge, per_lane(partial(libm, name), x.lanes, x.lanes, x), result.now)
+    return result.now
+
+
+sin = partial(_wave, "sin", 0)
+cos = partial(_wave, "cos", 1)
 
 
 def _shifted_exponentials(terms: Sequence[Value]) -> tuple[Value, list[Value]]:

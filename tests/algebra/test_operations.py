@@ -35,6 +35,8 @@ ORACLES = {
     "log1p": np.log1p,
     "sqrt": np.sqrt,
     "floor": np.floor,
+    "sin": np.sin,
+    "cos": np.cos,
     "log1mexp": lambda x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     "ilogit": special.expit,
     "softplus": lambda x: -special.log_expit(-x),
@@ -60,6 +62,16 @@ def test_across_the_whole_range(name):
         single = Bench()
         (found,) = single.by_machine(single.cells(apply(name, single.column(points[k])), 1))
         np.testing.assert_allclose(found, expected[k], rtol=1e-12, atol=floor)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_waves_keep_their_last_digits_even_at_their_roots(name):
+    sizes = np.random.default_rng(0).uniform(-5, 16, 100_000)
+    points = np.concatenate([np.exp(sizes), np.arange(-100, 640_000) * (np.pi / 2)])
+    bench, expected = Bench(), ORACLES[name](points)
+    (found,) = bench.by_machine(bench.cells(apply(name, bench.column(points)), len(points)))
+    assert (abs(found - expected) / np.spacing(abs(expected))).max() <= 4
+    assert abs(found).max() <= 1
 
 
 def test_every_operation_has_machine_code():
