@@ -33,8 +33,8 @@ from minibugs.structure.tempering import power_posterior
 REWRITES: list[Rule] = [
     discrete.remove_censored,
     conjugate.remove_rates_of_segments,
+    conjugate.remove_first_layers,
     normal.remove_normal_block,
-    conjugate.remove_layers_beside_discrete,
     discrete.remove_chains,
     discrete.remove_discrete,
     conjugate.remove_conjugate_layers,

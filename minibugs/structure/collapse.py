@@ -30,21 +30,24 @@ def collapse_layers(
     """Removes layers of conjugate effects right above the data, as in a beta-binomial model.
 
     Also gives each removed layer's cells with their law given the rest, to be drawn last first.
-    `before_summing` takes only layers beside finite discrete unknowns, which would be hidden in
-    the sums over those, and only if the sums get no harder.
+    `before_summing` takes only those that later rewrites would hide: layers beside finite discrete
+    unknowns, if the sums over those get no harder, and the weights of a scale mixture.
     """
     store, removed = target.store, []
     discrete = target.unknowns(plate for plate in target.priors if plate.law.space.discrete)
-    if before_summing and not len(discrete):
-        return target, []
     for prior in [plate for plate in target.priors if not plate.absorbed]:
+        is_gamma = prior.distribution in conjugacy.GAMMA.priors
+        if before_summing and not (len(discrete) or is_gamma):
+            continue
         if not (found := _layer(target, prior, excluded)):
             continue
         latent = [child for child in found.children if not child.observed]
         if any(not before_summing or child.law.space is not Space.WHOLE for child in latent):
             continue
         inside, outside = target.split(prior.cells)
-        if before_summing and not _has_few_states(inside, discrete):
+        states = store.states(np.intersect1d(inside.cells_read(), discrete))
+        are_weights = is_gamma and sum(child.rows for child in found.children) == prior.rows
+        if before_summing and not (states.max() <= MOST_STATES if len(states) else are_weights):
             continue
         totals = _varying_totals(found)
         marginal = _marginal(found, totals)
@@ -76,13 +79,6 @@ def _layer(target: Target, prior: Plate, excluded: Ints) -> Conjugate | None:
     if family is conjugacy.NORMAL and any(c.law.scalar(0).op != "ref" for c in found.children):
         return None
     return found if all(each.owner.op == "ref" for each in found.contributions) else None
-
-
-def _has_few_states(inside: Target, discrete: Ints) -> bool:
-    """Whether it reads discrete unknowns, and all can be summed over."""
-    store = inside.store
-    read = np.intersect1d(inside.cells_read(), discrete)
-    return bool(len(read)) and store.states(read).max() <= MOST_STATES
 
 
 def _is_as_easy_to_sum(marginal: Sequence[Term], inside: Target, discrete: Ints) -> bool:

@@ -147,6 +147,53 @@ def test_a_dirichlet_layer_gives_the_known_posterior():
     assert_close(result.summary["p[1,1]"], np.average((a + 4) / (3 * a + 6), weights=weights))
 
 
+# Change points
+
+TWO_CHANGES = """b ~ dgamma(4, 2)  for (j in 1:3) { r[j] ~ dgamma(2, b) }  k[1] ~ dbin(0.4, 6)  k[2] ~ dbin(0.7, 6)
+    for (t in 1:6) { y[t] ~ dpois(t * r[1 + (t > k[1]) + step(t - k[2] - 0.5)]) }"""
+
+
+def test_two_changes_in_a_rate_have_the_known_posterior():
+    y, t, b = np.array([0, 1, 9, 14, 3, 5]), np.arange(1, 7), np.linspace(0.005, 12, 1200)
+    weights, means = np.zeros((7, 7, len(b))), np.zeros((7, 7, len(b)))
+    for first, second in product(range(7), repeat=2):
+        segment = (t > first) * 1 + (t > second)
+        shape, rate = (
+            2 + np.bincount(segment, y, 3)[:, None],
+            b + np.bincount(segment, t, 3)[:, None],
+        )
+        ratios = special.gammaln(shape) - shape * np.log(rate) + 2 * np.log(b)
+        prior = stats.binom.pmf([first, second], 6, [0.4, 0.7]).prod() * stats.gamma(
+            4, scale=0.5
+        ).pdf(b)
+        weights[first, second], means[first, second] = (
+            prior * np.exp(ratios.sum(axis=0)),
+            shape[1] / rate[1],
+        )
+    assert titles_of(TWO_CHANGES, {"y": y}) == {"b": {"NUTS"}, "r": {LAYER}, "k": {"summed out"}}
+    result = minibugs.run(model_of(TWO_CHANGES, {"y": y}), monitor=["k", "r"], seed=1)
+    assert_close(result.summary["r[2]"], np.average(means, weights=weights))
+    assert_close(result.summary["k[1]"], np.average(range(7), weights=weights.sum(axis=(1, 2))))
+
+
+def test_a_change_of_a_large_level_among_many_places_has_the_known_posterior():
+    count = 1500
+    noise = np.random.default_rng(0).normal(0.2 * (np.arange(count) > 600))
+    statements = """k ~ dcat(even[])  for (j in 1:2) { m[j] ~ dnorm(1.0E8, 1) }
+        for (t in 1:N) { y[t] ~ dnorm(ifelse(t <= k, m[1], m[2]), 1) }"""
+    places, before = np.arange(1, count + 1), noise.cumsum()
+    sums, precisions = (
+        np.array([before, before[-1] - before]),
+        1 + np.array([places, count - places]),
+    )
+    weights = special.softmax((sums**2 / precisions - np.log(precisions)).sum(axis=0) / 2)
+    data = {"y": 1e8 + noise, "N": count, "even": np.ones(count)}
+    result = minibugs.run(model_of(statements, data), seed=1)
+    assert_close(result.summary["k"], weights @ places)
+    assert_close(result.summary["m[2]"], 1e8 + weights @ (sums / precisions)[1])
+    assert titles_of(statements, data) == {"m": {LAYER}, "k": {"summed out"}}
+
+
 # Sticks
 
 STICKS = {

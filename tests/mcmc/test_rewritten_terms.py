@@ -43,6 +43,11 @@ def negative_binomial(y, shape, mean):
     return ways * (shape / (shape + mean)) ** shape * (mean / (shape + mean)) ** y
 
 
+def shared_rate(counts, shape, rate):
+    ways = mp.rf(shape, sum(counts)) / mp.fprod(map(mp.factorial, counts))
+    return ways * (rate / (rate + len(counts))) ** shape / (rate + len(counts)) ** sum(counts)
+
+
 def normal(x, variance):
     return mp.npdf(x, 0, mp.sqrt(variance))
 
@@ -152,6 +157,14 @@ CASES = {
         + each("code[i] ~ dcat(w)"),
         lambda a, b: beta_ratio(a, b, 2, 1) * beta_ratio(a, b, 0, 1),
     ),
+    "change point": (
+        "k ~ dcat(c(1, 1))  for (j in 1:2) { r[j] ~ dgamma(a, b) }" + each("y[i] ~ dpois(r[1 + (i > k)])"),
+        lambda a, b: mp.fsum(shared_rate(Y[:k], a, b) * shared_rate(Y[k:], a, b) for k in (1, 2)) / 2,
+    ),
+    "change of level": (
+        "k ~ dcat(c(0, 0, 1))  for (j in 1:2) { u[j] ~ dnorm(0, a) }" + each("x[i] ~ dnorm(u[1 + (i > k)], b)"),
+        shared_effect,
+    ),
     "censored normal": (
         each("t[i] ~ dnorm(b, a) C(, i)"),
         lambda a, b: mp.fprod(mp.ncdf(max((i - b) * mp.sqrt(a), -1e9)) for i in (1, 2, 3)),
@@ -187,7 +200,7 @@ CASES = {
 }  # fmt: skip
 
 
-NORMAL = ["normal effect", "shared normal effect", "random walk"]
+NORMAL = ["normal effect", "shared normal effect", "random walk", "change of level"]
 """These are evaluated at a mean that is rounded, and so fall short once an sd is near its last
 digits. They must be accurate for moderate precisions, and never too high."""
 

@@ -65,7 +65,7 @@ def _remove(draft: Draft, marginal: Target, layers: list[tuple[Ints, Law]]) -> N
         draft.removed.append(Removed(cells, title, partial(DirectDraw, cells, law, title)))
 
 
-def remove_layers_beside_discrete(draft: Draft) -> None:
+def remove_first_layers(draft: Draft) -> None:
     remove_conjugate_layers(draft, before_summing=True)
 
 
