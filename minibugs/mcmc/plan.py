@@ -43,6 +43,8 @@ class Draft:
     """Discrete unknowns that may move along the gradient, if no rewrite removes them."""
     reserved: Ints = field(default_factory=lambda: NO_CELLS)
     """Cells under a constraint that only single-site and special updates understand."""
+    indicators: Ints = field(default_factory=lambda: NO_CELLS)
+    """Those of them that switch coefficients."""
     removed: list[Removed] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
     density: LogDensity | None = None

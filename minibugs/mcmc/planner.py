@@ -19,6 +19,7 @@ from minibugs.mcmc.rules import (
     gradient,
     normal,
     partitions,
+    selection,
     single_site,
 )
 from minibugs.mcmc.updates.base import Update
@@ -54,7 +55,11 @@ _GRADIENT: list[Rule] = [
     discrete.slice_stepped,
     gradient.move_along_gradient,
 ]
-_SPECIAL: list[Rule] = [constraints.exchange_within_sums, partitions.draw_labels]
+_SPECIAL: list[Rule] = [
+    constraints.exchange_within_sums,
+    partitions.draw_labels,
+    selection.jump_between_models,
+]
 _SINGLE_SITES: list[Rule] = [single_site.update_discrete_sites, single_site.slice_continuous_sites]
 _UPDATES: dict[Strategy, list[Rule]] = {
     Strategy.CONJUGATE: _GIBBS,
@@ -117,6 +122,7 @@ def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     if draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
         discrete.remove_one_hots(draft)
     constraints.solve_sums(draft)
+    selection.reserve_indicators(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
