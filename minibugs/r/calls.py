@@ -12,6 +12,7 @@ import numpy as np
 import minibugs
 from minibugs.algebra.indexing import Floats
 from minibugs.data import read_data
+from minibugs.graph.labels import Labels
 from minibugs.r.jags_model import JagsModel, names_in_model
 from minibugs.scripts.generators import generator_state
 
@@ -21,6 +22,7 @@ __all__ = [
     "draws_table",
     "fresh_generator_state",
     "item",
+    "labels_of",
     "names_in_model",
     "pixels",
     "reopened",
@@ -29,6 +31,16 @@ __all__ = [
 
 def item(collection: Any, key: Any) -> Any:
     return collection[key]
+
+
+def labels_of(result: minibugs.Result, node: str) -> list[list[str | None] | None]:
+    """For each dimension of a node, the labels of the factor that runs along it, if any does."""
+    program, array = result.program, result.graph.names.cells.get(node, np.zeros(()))
+    axes = Labels.of([*program.relations, *program.data_relations], result.codings).axes
+    return [
+        [axis.get(k) for k in range(1, extent + 1)] if (axis := axes.get((node, slot))) else None
+        for slot, extent in enumerate(array.shape)
+    ]
 
 
 def reopened(saved: bytes) -> minibugs.Result:

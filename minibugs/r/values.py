@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from numbers import Real
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from minibugs.data.objects import Factor
 from minibugs.r.wire import NA_DOUBLE, NA_INTEGER, Type, Vector
-from minibugs.results.summary import Records
+from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report
 
 _EXACT_INTEGERS = 2**53
@@ -56,6 +56,11 @@ def _frame(columns: Mapping[str, Sequence[Any]], rows: Sequence[str] | int) -> V
     names = Vector(Type.INTEGER, [NA_INTEGER, -rows]) if isinstance(rows, int) else _texts(rows)
     attributes = {"names": _texts([*kept]), "row.names": names, "class": _texts(["data.frame"])}
     return Vector(Type.LIST, [*kept.values()], attributes)
+
+
+def _columns(rows: Collection[Record]) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {key: [row.get(key) for row in rows] for key in keys}
 
 
 def _package_of(value: object) -> str:
@@ -112,8 +117,9 @@ class Converter:
         if isinstance(value, Report):
             return self._reference(value)
         if isinstance(value, Records):
-            keys = dict.fromkeys(key for row in value.values() for key in row)
-            return _frame({key: [row.get(key) for row in value.values()] for key in keys}, [*value])
+            return _frame(_columns(value.values()), [*value])
+        if isinstance(value, list) and value and all(isinstance(row, Record) for row in value):
+            return _frame(_columns(value), len(value))
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
             return self.to_r(value._asdict())
         if isinstance(value, Mapping):
@@ -130,7 +136,9 @@ class Converter:
     def _reference(self, value: Any) -> Vector:
         """What R keeps of an object, so that it can be shown, and a fit opened, in any session."""
         self.objects[number := next(self._numbers)] = value
-        fields = dict(value.to_dict()) if isinstance(value, Report) else {}
+        known = value.to_dict() if isinstance(value, Report) else {}
+        # A gap in the JSON must not hide a property that works the value out when it is asked.
+        fields = {k: x for k, x in known.items() if x is not None or not hasattr(type(value), k)}
         if isinstance(summary := getattr(value, "summary", None), Records):
             fields["summary"] = summary
         described = {
@@ -139,7 +147,7 @@ class Converter:
             "text": str(value),
             "fields": fields,
             "notes": getattr(value, "notes", None),
-            "problems": getattr(value, "problems", None),
+            "problems": [*getattr(value, "problems", ()), *getattr(value, "warnings", ())],
             "saved": _saved(value) if type(value).__name__ == "Result" else None,
         }
         vector = self.to_r(described)

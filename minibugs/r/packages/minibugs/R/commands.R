@@ -46,8 +46,26 @@ compare <- function(model, data = NULL, ..., seed = NULL) {
 evidence <- function(..., data = NULL) {
   given <- list(...)
   is_option <- seq_along(given) %in% which(nzchar(names(given)))
+  models <- lapply(unname(given[!is_option]), as_model)
   options <- c(given[is_option], list(data = as_data(data)))
-  do.call(with_options, c("evidence", lapply(unname(given[!is_option]), as_model), list(options = options)))
+  do.call(with_options, c("evidence", models, list(options = options)))
+}
+
+criteria <- function(fit, unit = NULL, refits = NULL) fit$information_criteria(unit, refits)
+
+# Each model is named as the caller named it, or else as the caller wrote it.
+compare_models <- function(..., data = NULL, options = list()) {
+  models <- lapply(list(...), as_model)
+  labels <- vapply(as.list(substitute(list(...)))[-1], function(x) {
+    if (is.name(x) || (is.character(x) && file.exists(x[1]))) as.character(x) else ""
+  }, "")
+  labels[nzchar(names(labels))] <- names(labels)[nzchar(names(labels))]
+  names(models) <- make.unique(ifelse(nzchar(labels), labels, paste("model", seq_along(labels))))
+  if (!all(vapply(models, inherits, NA, "minibugs_fit"))) {
+    options$data <- as_data(data)
+    options$seed <- seed_or_drawn(options[["seed"]])
+  }
+  with_options("compare_models", models, options = options)
 }
 
 learn <- function(network, data, ..., seed = NULL) {

@@ -11,7 +11,10 @@ draws <- function(fit, node) {
   values <- .call_python(NULL, "item", list(fit, node))
   values <- aperm(values, c(2, 1, seq_along(dim(values))[-(1:2)]))
   labels <- attr(fit, "dimnames_of")[[node]]
-  if (length(labels) && length(labels) == length(dim(values)) - 2) {
+  if (is.null(labels) && inherits(fit, "minibugs_fit")) {
+    labels <- .call_python(NULL, "labels_of", list(fit, node))
+  }
+  if (is.list(labels) && length(labels) && length(labels) == length(dim(values)) - 2) {
     dimnames(values) <- c(list(NULL, NULL), labels)
   }
   values
