@@ -1,5 +1,6 @@
 """What the R package starts: `python -m minibugs.r FILE_TO_ANNOUNCE_IN PROCESS_OF_R`."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as for the command line
 os.environ["MPLBACKEND"] = "agg"
 
 from minibugs.r.server import Server  # noqa: E402
+
+# What has been imported lives for ever, and looking through it for garbage would slow each refit.
+gc.freeze()
+gc.set_threshold(20_000)
 
 server = Server()
 server.announce(announcement)

@@ -13,15 +13,15 @@ import minibugs
 from minibugs.algebra.indexing import Floats
 from minibugs.data import read_data
 from minibugs.graph.labels import Labels
-from minibugs.r.jags_model import JagsModel, names_in_model
+from minibugs.r.jags_model import jags_model, names_in_model
 from minibugs.scripts.generators import generator_state
 
 __all__ = [
-    "JagsModel",
     "data_in",
     "draws_table",
     "fresh_generator_state",
     "item",
+    "jags_model",
     "labels_of",
     "names_in_model",
     "pixels",

@@ -74,6 +74,12 @@ def _dataset(inits: Mapping[str, Any], chain: int) -> Dataset:
     return Dataset(variables)
 
 
+def jags_model(has_glm_module: bool, *arguments: Any) -> dict[str, Any]:
+    """A new model, and all that R keeps of it, in one reply."""
+    model = JagsModel(*arguments)
+    return {"python": model, "facts": model.facts(has_glm_module), "status": model.status()}
+
+
 class JagsModel:
     """Each method that moves the chains also gives their status, which R keeps."""
 
@@ -138,7 +144,6 @@ class JagsModel:
             "data_seed": self._data_seed,
             "data": recording.data if problem.program.data_relations else None,
             "variables": [word for word in dict.fromkeys(words) if word in arrays],
-            "status": self.status(),
         }
 
     def status(self) -> dict[str, Any]:

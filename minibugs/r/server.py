@@ -51,7 +51,7 @@ class Server:
     def serve(self) -> None:
         signal.signal(signal.SIGINT, self._on_interrupt)
         while True:
-            os.chdir(Path.cwd().anchor)  # Windows could not remove a folder that it stayed in
+            os.chdir(os.sep)  # Windows could not remove a folder that it stayed in
             with self._listener.accept()[0] as connection, suppress(OSError):
                 self._converse(connection)
 

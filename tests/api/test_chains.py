@@ -79,3 +79,9 @@ def test_asking_leaves_the_graph_as_it_was(examples):
     assert model.run(monitor="deviance", prob="mu > 0", dic=True, draws=20).criteria.DIC
     minibugs.explain(model)
     assert before == (graph.store.size, len(graph.store.nodes), list(graph.names.cells))
+
+
+def test_chains_update_however_long_ago_they_started():
+    chains = minibugs.Model("model { y ~ dpois(exp(a))  a ~ dnorm(0, 1) }").start({"y": 1}, seed=1)
+    before, chains.run.workers.deadline = chains.iteration, 0.0
+    assert chains.update(10).iteration == before + 10

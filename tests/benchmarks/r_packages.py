@@ -23,7 +23,7 @@ from pathlib import Path
 EXAMPLES = """
     rjags:coda.samples rjags:jags.samples jagsUI:jags R2jags:jags runjags:run.jags BEST:BEST-package
     JointAI:predict.JointAI SIBER:fitEllipse altmeta:mvma.bayesian bamdit:metadiag bayesmix:JAGSrun
-    dclone:jags.fit eivtools:lr_ancova gemtc:hfPrevention lira:lira pcnetmeta:nma.ab.bin
+    dclone:jags.parfit eivtools:lr_ancova gemtc:hfPrevention lira:lira pcnetmeta:nma.ab.bin
     prevalence:truePrevMulti2
 """.split()  # noqa: SIM905
 MOST_CPU_SECONDS = 120

@@ -160,6 +160,15 @@ def test_an_interrupt_keeps_the_draws_so_far(start_r):
     assert process.returncode == 0 and "the draws so far" in err and "Beta(2, 3)" in out, err
 
 
+@posix
+def test_an_interrupt_of_the_stand_in_reaches_the_caller_and_spares_the_model(r):
+    r(f"""{MODEL}
+        system(sprintf("(sleep 1; kill -INT %d)", Sys.getpid()), wait = FALSE)
+        endless <- function() rjags::jags.samples(m, "a", 1e11, type = "mean")
+        stopifnot(tryCatch(endless(), interrupt = function(condition) TRUE))
+        stopifnot(abs(mean(rjags::coda.samples(m, "a", 2000)[[1]]) - digamma(50)) < 0.03)""")
+
+
 def test_a_package_that_copied_the_real_update_is_given_ours(r):
     Path("user/R").mkdir(parents=True)
     Path("user/DESCRIPTION").write_text("Package: user\nVersion: 1.0\nImports: rjags\n")

@@ -70,12 +70,13 @@ python_of <- function(self) {
 }
 
 make_in_python <- function(self, iteration) {
-  self$python <- .call_python(NULL, "JagsModel", list(
-    self$text, self$name, self$data, self$state, iteration, self$facts$data_seed
+  made <- .call_python(NULL, "jags_model", list(
+    "glm" %in% list.modules(), self$text, self$name, self$data, self$state, iteration,
+    self$facts$data_seed
   ))
-  self$facts <- .call_python(self$python, "facts", list("glm" %in% list.modules()))
-  take_status(self, self$facts$status)
-  self$facts$status <- NULL
+  self$python <- made$python
+  self$facts <- made$facts
+  take_status(self, made$status)
 }
 
 take_status <- function(self, status) {

@@ -104,7 +104,8 @@ print.mcarray <- function(x, ...) {
   invisible(x)
 }
 
-element_names <- function(varname, shape) {
+# Some packages call this by its name in rjags.
+coda.names <- function(varname, shape) {
   if (prod(shape) == 1) {
     return(varname)
   }
@@ -124,7 +125,7 @@ as.mcmc.list.mcarray <- function(x, ...) {
     stop("Bad iteration dimension in mcarray")
   }
   varname <- if (is.null(attr(x, "varname"))) "var" else attr(x, "varname")
-  names <- element_names(varname, extents[!is_margin(x)])
+  names <- coda.names(varname, extents[!is_margin(x)])
   chains <- if ("chain" %in% names(extents)) extents[["chain"]] else 1
   order <- order(match(names(extents), c("iteration", "chain"), 0))
   values <- aperm(unclass(x), order)
