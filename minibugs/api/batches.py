@@ -111,7 +111,7 @@ class Batch:
         return Shared(shared, None)
 
 
-def _structural_names(program: Program) -> set[str]:
+def structural_names(program: Program) -> set[str]:
     """The arrays whose values decide loops, subscripts or bounds, and whatever those come from."""
     relations = [*program.relations, *program.data_relations, *program.constants]
     roots: list[Expression | None] = [
@@ -147,6 +147,13 @@ def _structural_names(program: Program) -> set[str]:
     return names
 
 
+def signature(values: Mapping[str, np.ndarray], structural: set[str]) -> tuple[Any, ...]:
+    """Equal for data sets that give a graph the same structure."""
+    return tuple(
+        (n, x.shape, (x if n in structural else np.isnan(x)).tobytes()) for n, x in values.items()
+    )
+
+
 def _varying(
     program: Program, reading: Reading, request: Request, tasks: Sequence[Task]
 ) -> tuple[Task, frozenset[str]]:
@@ -165,11 +172,11 @@ def _varying(
         for task in tasks[:_WORTH_SHARING]:  # the first may be faulty
             with suppress(MinibugsError):
                 own = Problem(program, task.inputs, reading)
-                return task, names if _loses_nothing(own, names, request) else frozenset()
+                return task, names if loses_nothing(own, names, request) else frozenset()
     return tasks[0], frozenset()
 
 
-def _loses_nothing(own: Problem, inputs: frozenset[str], request: Request) -> bool:
+def loses_nothing(own: Problem, inputs: frozenset[str], request: Request) -> bool:
     """Closed forms, and some ways of summing out, need to know the data's values."""
     from minibugs.mcmc.planner import make_plan
 
@@ -188,18 +195,11 @@ def batches_of(
     tasks: Sequence[Task],
     size: int,
 ) -> Iterator[Batch]:
-    structural = _structural_names(program)
-
-    def signature(values: Mapping[str, np.ndarray]) -> tuple[Any, ...]:
-        return tuple(
-            (n, x.shape, (x if n in structural else np.isnan(x)).tobytes())
-            for n, x in values.items()
-        )
-
+    structural = structural_names(program)
     groups: dict[tuple[Any, ...], list[Task]] = {}
     for task in tasks:
         groups.setdefault(
-            (task.inputs.evidence.dialect, signature(task.inputs.evidence.values)), []
+            (task.inputs.evidence.dialect, signature(task.inputs.evidence.values, structural)), []
         ).append(task)
     for group in groups.values():
         shared, key = _varying(program, reading, request, group), uuid.uuid4().hex
