@@ -1,3 +1,3 @@
-from minibugs.cli import main
+from minibugs.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from minibugs.algebra.indexing import Floats, Ints
+from minibugs.special import normal_quantile
 
 FEWEST_DRAWS = 4
 _VALUES_AT_ONCE = 100_000
@@ -95,11 +96,10 @@ def _quantile(ranked: Floats, probability: float) -> Floats:
     return np.where(low == high, low, low + (high - low) * fraction)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _scores_of_half_ranks(size: int) -> Floats:
-    from scipy.special import ndtri
-
-    return ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4))
+    lower = normal_quantile((np.arange(size) / 2 + 1 - 3 / 8) / (size + 1 / 4))
+    return np.append(lower, -lower[-2::-1])
 
 
 def _normal_scores(ranked: Floats, order: Ints) -> Floats:

@@ -9,7 +9,8 @@ from minibugs.algebra.flow import strong_components
 
 PACKAGE = Path(__file__).parents[1] / "minibugs"
 LAYERS = [
-    "errors", "limits", "text", "bundled_files", "extras", "syntax", "data", "algebra", "catalog",
+    "errors", "limits", "text", "bundled_files", "extras", "disk_cache", "special", "syntax",
+    "data", "algebra", "catalog",
     "graph", "structure", "exact", "jit", "codegen", "density", "diagnostics", "mcmc", "estimate",
     "results", "assessment", "networks", "scripts", "api", "r", "cli",
 ]  # fmt: skip
@@ -36,7 +37,7 @@ def test_a_layer_imports_only_those_before_it(layer):
 
 def test_the_staging_layer_knows_no_statistics():
     for path in PACKAGE.glob("jit/*.py"):
-        assert set(imported_layers(path)) <= {"jit"}, path
+        assert set(imported_layers(path)) <= {"jit", "disk_cache"}, path
 
 
 def imported_modules(path):

@@ -12,6 +12,7 @@ import numpy as np
 from minibugs.algebra import facts as rules
 from minibugs.algebra import incomplete
 from minibugs.algebra.expr import OPS, Expr, Facts, Op, Operand, apply
+from minibugs.special import log_gamma, special
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 WHOLE_TOLERANCE = 1e-8
@@ -57,17 +58,6 @@ def log_one_minus_exp(x: Operand) -> Expr:
 def log_complement(p: Expr) -> Expr:
     """log(1 - p), in the form that the rewrites know, unless a tiny constant would be lost."""
     return log1p(-p) if p.is_constant else log(1 - p)
-
-
-def special(name: str) -> Callable[..., Any]:
-    """A function of scipy.special, which is slow to import and often not needed."""
-
-    def call(*args: Any) -> Any:
-        import scipy.special
-
-        return getattr(scipy.special, name)(*args)
-
-    return call
 
 
 def _always(facts: Facts) -> Callable[..., Facts]:
@@ -248,7 +238,7 @@ OPS.update(
         cost=8,
     ),
     lgamma=Op(
-        lambda a: np.where(a < 0, np.nan, special("gammaln")(a)),
+        log_gamma,
         lambda a: Facts(finite=a.finite and a.low > 0),
         lambda y, a: [apply("digamma", a)],
         90,

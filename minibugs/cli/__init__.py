@@ -1,5 +1,5 @@
 """The `minibugs` command: thin commands over the Python API."""
 
-from minibugs.cli.dispatch import main
+from minibugs.cli.dispatch import main, program
 
-__all__ = ["main"]
+__all__ = ["main", "program"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -33,6 +34,7 @@ COMMANDS = {
 }
 """Each has a module of its name in this package, with `configure(parser)` and `execute(args)`."""
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _EXAMPLES = """\
 examples:
   minibugs examples .
@@ -60,6 +62,15 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             module.configure(own)
             own.set_defaults(execute=module.execute)
     return parser
+
+
+def program() -> int:
+    """The whole of a process. Its objects nearly all live to the end, so looking for garbage as
+    often as Python does, and again on the way out, would take a tenth of a short run."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -15,7 +15,7 @@ from minibugs.algebra.calculus import linear_form
 from minibugs.algebra.expr import Expr, as_expr
 from minibugs.algebra.indexing import Floats, Ints, Mask, expand, join, offsets, split_rows
 from minibugs.algebra.nodes import links_of, touching
-from minibugs.algebra.ops import log, special
+from minibugs.algebra.ops import log
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import View
@@ -23,6 +23,7 @@ from minibugs.catalog import conjugacy, continuous
 from minibugs.exact import marginals as m
 from minibugs.exact.solution import Solution
 from minibugs.graph.model import Plate
+from minibugs.special import log_gamma
 from minibugs.structure.gaussian import (
     Quadratic,
     find_gaussian,
@@ -339,7 +340,7 @@ def _record(solution: Solution, joint: Joint) -> None:
     if joint.gamma is not None and groups.taus is not None:
         (shape, rate), title = joint.gamma, "joint normal-gamma update"
         log_density += (groups.sizes / 2 - 1) * np.log(shape / rate)
-        log_density += shape * (np.log(shape) - 1) - special("gammaln")(shape)
+        log_density += shape * (np.log(shape) - 1) - log_gamma(shape)
         solution.add(groups.taus, m.Gamma(shape, rate))
         solution.centres.append((groups.taus, shape / rate))
     solution.add(groups.cells, joint.elements())

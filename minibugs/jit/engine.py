@@ -11,7 +11,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from minibugs.jit.disk_cache import cached
+from minibugs.disk_cache import cached
 from minibugs.jit.module import Module
 
 _LEVEL, _PASSES = 1, ("sroa", "simplify_cfg", "loop_rotate", "aggressive_dce", "simplify_cfg")

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+import lark
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
 
 from minibugs.bundled_files import bundled
+from minibugs.disk_cache import cached
 from minibugs.errors import ModelError, Source, Span, UsageError
 from minibugs.syntax.builder import TreeBuilder
 from minibugs.syntax.mistakes import Trail
@@ -50,7 +55,16 @@ class _ToCurrentBuilder:
 @cache
 def _lark(*files: str) -> Lark:
     grammar = "".join((bundled("grammar") / file).read_text(encoding="utf-8") for file in files)
-    return Lark(grammar, parser="lalr", transformer=_ToCurrentBuilder())
+    key = repr((lark.__version__, sys.version, grammar))
+    saved = pickle.loads(cached(key, lambda: _tables(grammar)))
+    saved["data"]["options"]["transformer"] = _ToCurrentBuilder()
+    return Lark.load(saved)
+
+
+def _tables(grammar: str) -> bytes:
+    """Building them takes ten times as long as loading them."""
+    Lark(grammar, parser="lalr").save(file := io.BytesIO())
+    return file.getvalue()
 
 
 def parse(source: Source) -> Program:
@@ -69,9 +83,9 @@ def parse(source: Source) -> Program:
     return program
 
 
-def _parsed(lark: Lark, source: Source, text: str) -> Program:
+def _parsed(grammar: Lark, source: Source, text: str) -> Program:
     _builder.set(TreeBuilder(source))
-    parser: Any = lark.parse_interactive(text)
+    parser: Any = grammar.parse_interactive(text)
     trail = Trail(source)
     try:
         for token in parser.lexer_thread.lex(parser.parser_state):

@@ -1,6 +1,6 @@
-"""Machine code kept between runs, in the user's cache folder.
+"""Machine code and parser tables, kept between runs, in the user's cache folder.
 
-The folder may be deleted, damaged or unwritable: the code is then compiled again.
+The folder may be deleted, damaged or unwritable: they are then made again.
 """
 
 from __future__ import annotations

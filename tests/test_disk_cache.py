@@ -4,7 +4,9 @@ import sys
 import pytest
 
 import minibugs
-from minibugs.jit import disk_cache, engine
+from minibugs import disk_cache
+from minibugs.jit import engine
+from minibugs.syntax import parser
 
 
 @pytest.fixture
@@ -42,6 +44,13 @@ def test_damaged_code_is_compiled_again(folder, fresh_run, damage):
         path.write_bytes(damage(path.read_bytes()))
     assert fresh_run() == first
     assert fresh_run()[1] == 0
+
+
+def test_the_parser_is_built_once(folder, monkeypatch):
+    for _ in range(2):
+        parser._lark.cache_clear()
+        assert minibugs.run("model { p ~ dbeta(1, 3) }").summary["p"].mean == 0.25
+        monkeypatch.setattr(parser, "_tables", None)
 
 
 def test_code_under_another_name_is_not_used(folder):
