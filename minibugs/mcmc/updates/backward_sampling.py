@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from minibugs.algebra.indexing import expand
 from minibugs.codegen.kernels import computing, cost_of_program
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Frame
@@ -37,27 +40,25 @@ class BackwardSampling(Update):
     def write(self, frame: Frame) -> None:
         write_program(frame, self.program)
         paths, memory = self.paths, frame.memory
-        tables = (
-            paths.cells,
-            paths.starts,
-            paths.root,
-            paths.first_edge,
-            paths.successor,
-            paths.chance,
+        # The groups take turns, so that no step has to wait for the one before it.
+        group, layer = expand(np.diff(paths.starts))
+        order = np.argsort(layer, kind="stable")
+        cells, groups, root = map(frame.integers, (paths.cells[order], group[order], paths.root))
+        first_edge, successor, chance = map(
+            frame.integers, (paths.first_edge, paths.successor, paths.chance)
         )
-        cells, starts, root, first_edge, successor, chance = map(frame.integers, tables)
-        values = frame.numbers(paths.value)
-        with loop(frame.integer(len(paths.root))) as group:
-            vertex = Var(root[group])
-            with loop(starts[group], starts[group + 1]) as k:
-                first, stop = first_edge[vertex.now], first_edge[vertex.now + 1]
-                rest, edge = Var(random.uniform(frame.generator)), Var(first)
-                with loop(first, stop) as candidate:
-                    # The last possible edge takes what rounding leaves over.
-                    probability = memory[chance[candidate]]
-                    edge.now = select((rest.now > 0.0) & (probability > 0.0), candidate, edge.now)
-                    rest.now -= select(probability > 0.0, probability, 0.0)
-                memory[cells[k]] = values[edge.now]
-                vertex.now = successor[edge.now].to(INT)
+        values, vertices = frame.numbers(paths.value), frame.scratch(len(paths.root)).viewed_as(INT)
+        with loop(frame.integer(len(paths.root))) as k:
+            vertices[k] = root[k]
+        with loop(frame.integer(len(order))) as k:
+            vertex = vertices + groups[k]
+            first, stop = first_edge[vertex[0]], first_edge[vertex[0] + 1]
+            rest, edge = Var(random.uniform(frame.generator)), Var(first)
+            with loop(first, stop) as candidate:
+                # The last possible edge takes what rounding leaves over.
+                probability = memory[chance[candidate]]
+                edge.now = select((rest.now > 0.0) & (probability > 0.0), candidate, edge.now)
+                rest.now -= select(probability > 0.0, probability, 0.0)
+            memory[cells[k]], vertex[0] = values[edge.now], successor[edge.now]
         for each in self._originals:
             each.write(frame)
