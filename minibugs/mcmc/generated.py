@@ -90,7 +90,11 @@ class GeneratedQuantities:
                 hint="run with log_likelihood=True, or monitor what is wanted",
             )
         if plan and len(missing):
-            at_hand = join([known, self._draw_back(plan, missing)])
+            # Of many unknowns, only a total may be wanted. Then they need no columns.
+            is_direct = len(np.setdiff1d(missing, wanted)) > most_extra and not forward
+            is_direct &= len(known) == len(state) and wanted.max() < plan.graph.store.size
+            results = np.setdiff1d(wanted, known) if is_direct else None
+            at_hand = join([known, self._draw_back(plan, missing, results)])
         extra = np.setdiff1d(join([at_hand, graph.unknowns(forward)]), wanted)
         extra = extra if len(extra) <= most_extra else np.setdiff1d(known, wanted)
         self.cells = join([wanted, extra if len(extra) <= most_extra else NO_CELLS])
@@ -124,19 +128,26 @@ class GeneratedQuantities:
         )
         self.cost += len(inputs) + len(outputs)
 
-    def _draw_back(self, plan: Plan, missing: Ints) -> Ints:
-        """Adds the step that draws these removed cells, and gives all that it draws."""
+    def _draw_back(self, plan: Plan, missing: Ints, results: Ints | None) -> Ints:
+        """Adds the step that draws these removed cells, and gives the cells of its columns.
+
+        Those are the `results`, which it then computes, or else all that it draws.
+        """
         chosen = _needed_draws(plan, missing, self.known.cells)
         with plan.lock:
             updates = [each.make() for each in reversed(chosen)]
+            program = [] if results is None else computing(plan.store, results)
             drawn = np.unique(join(_named(plan, each) for each in chosen))
             given = np.intersect1d(self.known.cells, plan.full.unknowns())
-            inputs, outputs = Slots.of(plan.store, given), Slots.of(plan.store, drawn)
-            self._add(
-                plan.graph, plan.store, lambda frame: write_each(frame, updates), inputs, outputs
-            )
-        self.cost += sum(update.cost for update in updates)
-        return drawn
+            outputs = Slots.of(plan.store, drawn) if results is None else Slots.values(results)
+
+            def write(frame: Frame) -> None:
+                write_each(frame, updates)
+                write_program(frame, program)
+
+            self._add(plan.graph, plan.store, write, Slots.of(plan.store, given), outputs)
+        self.cost += sum(update.cost for update in updates) + cost_of_program(program)
+        return drawn if results is None else results
 
     @property
     def width(self) -> int:
