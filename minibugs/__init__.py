@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from minibugs.api.many import fit_many
     from minibugs.api.model import Model, run
     from minibugs.api.networks import Network, learn, query, simulate_cases
+    from minibugs.api.predicting import Prediction
     from minibugs.api.ranking import compare_models
     from minibugs.api.result import Result
     from minibugs.api.resuming import load, resume
@@ -32,6 +33,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Network",
+    "Prediction",
     "Result",
     "UsageError",
     "calibrate",
@@ -59,6 +61,7 @@ _HOMES = {
     "Chains": "api.chains",
     "Model": "api.model",
     "Network": "api.networks",
+    "Prediction": "api.predicting",
     "Result": "api.result",
     "calibrate": "api.calibrating",
     "check": "api.checking",

@@ -5,24 +5,32 @@ from __future__ import annotations
 import math
 import time
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, split_rows
+from minibugs.algebra.indexing import Floats, Ints, join, split_rows
 from minibugs.api.fit_state import Fitting
 from minibugs.api.fitting import fit
 from minibugs.api.problem import Problem, require_choice, require_count
 from minibugs.assessment.criteria import criteria_of, without_observations
 from minibugs.assessment.deviance import Deviance
+from minibugs.assessment.prediction import from_prior, replicated
+from minibugs.assessment.predictive_checks import Statistic, predictive_check
+from minibugs.assessment.replicates import add_replicates, replicable
 from minibugs.assessment.sample import Sample
-from minibugs.assessment.units import Units, arrays_of
+from minibugs.assessment.sensitivity import sensitivity_of
+from minibugs.assessment.units import Units
 from minibugs.errors import ModelError, UsageError
+from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import observations
+from minibugs.graph.naming import arrays_of
 from minibugs.limits import MAX_STORED_VALUES
+from minibugs.results.checks import PredictiveCheck, Sensitivity
 from minibugs.results.criteria import UNITS, Criteria, Unit
 from minibugs.results.exports import CellValues
 from minibugs.results.posterior import Posterior
@@ -31,9 +39,13 @@ _DIC_ERROR, _DIC_ERROR_OF_PENALTY = 0.5, 0.01
 """The goal for the Monte Carlo error of DIC: so many points, or this share of a large pD."""
 _REFINING_WORK, _MOST_LENGTHENING = 3e10, 3
 """For that goal the draws may take ten seconds of one core, or this many times their first work."""
+_MOST_EXPORTED = 10_000_000
+"""Replicated values that ArviZ is given unasked."""
 
 
 class Assessor:
+    """A fit with draws, and all that has been asked of it that needs its unknowns."""
+
     def __init__(self, fitting: Fitting, posterior: Posterior) -> None:
         assert posterior.draws is not None
         if not posterior.has_draws:
@@ -155,3 +167,63 @@ class Assessor:
             warning = f"1 draw in {thin} is exported, to bound the size of the log likelihoods"
             warnings.warn(warning, stacklevel=3)
         return CellValues(units.firsts, units.values(self.sample.every(thin)), thin)
+
+    def exported_predictions(self, wanted: bool | None, thin: int) -> dict[str, CellValues]:
+        """ArviZ's groups. With None, those that can be drawn, and are not large."""
+        if wanted is False or not (wanted or self.recorded.is_complete):
+            return {}
+        sample, graph, found = self.sample.every(thin), self.posterior.graph.copy(), {}
+        with suppress(*() if wanted else (ModelError,)):
+            cells, monitored = replicable(graph), self.posterior.cells
+            if sample.size * len(cells) > (MAX_STORED_VALUES if wanted else _MOST_EXPORTED):
+                hint = "predict() gives fewer draws of them"
+                raise ModelError("the replicates of the observations are too many", hint=hint)
+            arrays = add_replicates(graph, cells)
+            copies = join(
+                own[np.isin(graph.names.cells[name], cells)] for name, own in arrays.items()
+            )
+            cells = join(
+                own[np.isin(own, cells)] for own in map(graph.names.cells.__getitem__, arrays)
+            )
+            found["posterior_predictive"] = CellValues(
+                cells, replicated(sample, graph.copy(), copies)
+            )
+            with suppress(ModelError):  # an improper prior has no draws
+                prior = from_prior(graph, join([monitored, copies]), sample.shape, sample.seed)
+                found["prior"] = CellValues(monitored, prior[:, :, : len(monitored)])
+                found["prior_predictive"] = CellValues(cells, prior[:, :, len(monitored) :])
+        return found
+
+    def predictive_check(
+        self,
+        statistics: Statistic | Sequence[Statistic] | Mapping[str, Statistic] | None,
+        node: str | None,
+    ) -> PredictiveCheck:
+        if not isinstance(statistics, Mapping):
+            statistics, listed = {}, as_list(statistics)
+            for k, each in enumerate(listed, 1):
+                name = each if isinstance(each, str) else getattr(each, "__name__", "")
+                is_plain = isinstance(each, str) or (name.isidentifier() and name not in statistics)
+                statistics[name if is_plain else f"statistic {k}"] = each
+        for each in statistics.values():
+            if not (isinstance(each, str) or callable(each)):
+                raise UsageError(f"a statistic is an expression or a function, not {each!r}")
+        return predictive_check(
+            self.sample, statistics, node, self.posterior.labels, self.posterior.codings
+        )
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity:
+        if not self.has_observations:
+            raise UsageError("the model has no observations, so its posterior is its prior")
+        return sensitivity_of(
+            self.sample, self.deviance, self.posterior.cells, self.posterior.labels
+        )
+
+    def with_checks(self, shown: Posterior) -> Posterior:
+        """With the usual ones, if it has none and they need no new run."""
+        if not (self.has_observations and self.recorded.is_complete):
+            return shown
+        with suppress(ModelError):
+            shown = replace(shown, checks=shown.checks or self.predictive_check(None, None))
+        return replace(shown, sensitivity=self.sensitivity)

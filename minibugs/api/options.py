@@ -40,7 +40,13 @@ class SamplingOptions(ChainOptions, total=False):
     max_time: float | None
 
 
-class RunOptions(SamplingOptions, total=False):
+class CriteriaOptions(TypedDict, total=False):
+    dic: bool
+    unit: Unit
+    refits: int
+
+
+class RunOptions(SamplingOptions, CriteriaOptions, total=False):
     """The keyword arguments of `run`. Each is the command-line option of the same name."""
 
     inits: DataSource
@@ -48,9 +54,6 @@ class RunOptions(SamplingOptions, total=False):
     method: Literal["auto", "exact", "gibbs", "slice"]
     prob: str | Sequence[str] | None
     prior: bool
-    dic: bool
-    unit: Unit
-    refits: int
     log_likelihood: bool | None
     """Whether to keep every unknown that the likelihood needs. By default, if they are few."""
     save_fit: PathLike | None

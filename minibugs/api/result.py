@@ -4,44 +4,43 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.store import Kind
+from minibugs.api.estimates import Estimates
 from minibugs.api.fit_state import Fitting
 from minibugs.api.fitting import draw_more, fit, revive
-from minibugs.api.problem import Problem, require_count
-from minibugs.errors import UsageError, did_you_mean
+from minibugs.api.options import CriteriaOptions, RunOptions, checked
+from minibugs.api.problem import DataSource, Problem, require_choice, require_count, require_known
+from minibugs.assessment.prior_notes import prior_notes
+from minibugs.errors import UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import observations, resolve_monitors
 from minibugs.mcmc.options import Event
-from minibugs.results import layout
-from minibugs.results.coda import write_coda
-from minibugs.results.draws import Draws
 from minibugs.results.files import PathLike, replacing, write_pieces, write_text
 from minibugs.results.fit import Fit
 from minibugs.results.posterior import Posterior
 from minibugs.results.state import named_arrays, r_dump, state_paths
-from minibugs.results.summary import Record, Records
-from minibugs.results.text import Report, html_messages
+from minibugs.results.summary import Record
 from minibugs.syntax.tree import Program
 
 if TYPE_CHECKING:
-    import pandas
-
     from minibugs.api.assessing import Assessor
+    from minibugs.api.predicting import Prediction
+    from minibugs.assessment.predictive_checks import Statistic
+    from minibugs.results.checks import PredictiveCheck, Sensitivity
+    from minibugs.results.columns import Columns
     from minibugs.results.criteria import Criteria, Unit
-    from minibugs.results.plots.canvas import Picture
-    from minibugs.results.plots.figures import PlotKind
 
 
-class Result(Report):
+class Result(Estimates):
     """Posterior summaries, and the draws behind them.
 
     `result["theta"]` has shape (chain, draw, ...). Where everything is exact, draws are made only
@@ -55,6 +54,13 @@ class Result(Report):
     def _show(self, posterior: Posterior) -> None:
         self._posterior = posterior
         self.__dict__.pop("assessor", None)
+        posterior.notes += prior_notes(posterior, self._last_values_of)
+
+    def _last_values_of(self, cells: Ints) -> Floats:
+        from minibugs.assessment.sample import Sample
+
+        draws = self._draws.last_states()
+        return Sample(self.graph, self.problem.compiler, draws, self.seed).values(cells)[:, 0]
 
     @property
     def data(self) -> Posterior:
@@ -78,31 +84,8 @@ class Result(Report):
         return self._posterior
 
     @property
-    def _draws(self) -> Draws:
-        draws = self.with_draws().draws
-        assert draws is not None
-        return draws
-
-    @property
-    def summary(self) -> Records:
-        return self._posterior.summary
-
-    @property
     def probabilities(self) -> dict[str, Record]:
         return self._posterior.probabilities
-
-    @property
-    def problems(self) -> list[str]:
-        """Reasons not to trust the draws."""
-        return self._posterior.problems
-
-    @property
-    def converged(self) -> bool:
-        return not self.problems
-
-    @property
-    def notes(self) -> list[str]:  # type: ignore[override]
-        return self._posterior.notes
 
     @property
     def events(self) -> list[Event]:
@@ -135,6 +118,11 @@ class Result(Report):
         return self._posterior.has_draws
 
     @property
+    def is_of_fixed_length(self) -> bool:
+        """Whether the run was given its number of draws, and so was not bound to converge."""
+        return self._fitting.request.settings.draws is not None
+
+    @property
     def problem(self) -> Problem:
         return self._fitting.problem
 
@@ -142,58 +130,105 @@ class Result(Report):
     def program(self) -> Program:
         return self.problem.program
 
-    @property
-    def graph(self) -> Graph:
-        return self._posterior.graph
-
-    @property
-    def cells(self) -> Ints:
-        """The graph's cell for each row of the summary."""
-        return self._posterior.cells
-
-    @property
-    def codings(self) -> layout.Codings:
-        return self._posterior.codings
-
-    @property
-    def names(self) -> list[str]:
-        """The arrays of which something is monitored."""
-        return list(dict.fromkeys(name.partition("[")[0] for name in self.summary))
-
-    @property
-    def iterations(self) -> range:
-        """The sweep at which each draw was kept, numbered as JAGS does."""
-        return self._draws.iterations
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.summary or name in self.names
-
-    def _cells(self, name: str) -> Ints:
-        arrays = self.graph.names.cells
-        if name in arrays:
-            return arrays[name]
+    def _resolved(self, text: str) -> tuple[Graph, Ints]:
+        """The cells of a node or an expression, in a graph that has them."""
+        if text in self.graph.names.cells:
+            return self.graph, self.graph.names.cells[text]
+        graph = self.graph.copy()
         try:
-            return resolve_monitors(self.graph, [name]).cells.squeeze()
-        except UsageError:
-            message = f"the model has no node {name}; {did_you_mean(name, arrays)}"
-            raise KeyError(message.rstrip("; ")) from None
+            cells = resolve_monitors(graph, [text], self._posterior.labels).cells
+        except UsageError as error:
+            raise KeyError("; ".join(filter(None, [error.message, error.hint]))) from None
+        array = graph.names.cells[graph.names.array_of(int(cells[0])) or ""]
+        return graph, array if np.array_equal(
+            array.ravel(), cells
+        ) and array.size > 1 else cells.squeeze()
 
-    def __getitem__(self, name: str) -> Floats:
-        """Any node's draws. If the unknowns were too many to keep, only the monitored ones'."""
-        cells, posterior = self._cells(name), self.with_draws()
-        varying = np.isin(self.graph.store.kind[cells], (Kind.UNKNOWN, Kind.COMPUTED))
-        if len(missing := np.unique(cells[varying & ~posterior.is_recorded(cells)])):
-            try:
-                more = self.assessor.recorded.with_unknowns(missing)
-                self._show(replace(posterior, draws=self._draws.with_more(*more)))
-                posterior = self._posterior
-            except UsageError:
-                if not posterior.is_recorded(cells).any():
-                    raise KeyError(f"{name} was not monitored; pass monitor=[{name!r}]") from None
-        return posterior.draws_of(cells)
+    def __getitem__(self, text: str) -> Floats:
+        """The draws of any node or expression, such as `a[Cook]` or `exp(10 * b)`.
+
+        If the unknowns were too many to keep, only those of what was monitored.
+        """
+        from minibugs.api.questions import with_cells
+
+        (graph, cells), posterior = self._resolved(text), self.with_draws()
+        draws = before = self._draws
+        try:
+            if (
+                (draws.columns(graph.store, cells) < 0) & (graph.store.kind[cells] > Kind.INPUT)
+            ).any():
+                draws = with_cells(self.assessor.recorded, graph, cells.ravel())
+        except UsageError:
+            if not (draws.columns(graph.store, cells) >= 0).any():
+                raise KeyError(f"{text} was not monitored; pass monitor=[{text!r}]") from None
+        if len((kept := draws.below(self.graph.store.size)).cells) > len(before.cells):
+            posterior.draws = kept
+            self.__dict__.pop("assessor", None)
+        return draws.of(graph.store, cells)
+
+    def summarise(
+        self,
+        monitor: str | Sequence[str] | None = None,
+        *,
+        prob: str | Sequence[str] | None = None,
+        **criteria: Unpack[CriteriaOptions],
+    ) -> Result:
+        """The result that other monitors and statements would have given, from the same draws.
+
+        What is not given stays as it was.
+        """
+        from minibugs.api.questions import answered
+        from minibugs.api.saved_fit import detached
+
+        require_known(criteria, CriteriaOptions.__annotations__)
+        asked, fitting = (
+            checked(cast(RunOptions, {"monitor": monitor, "prob": prob, **criteria})),
+            self._fitting,
+        )
+        changes = {key: getattr(asked, key) for key in ("monitor", "prob") if getattr(asked, key)}
+        request = replace(fitting.request, **changes, **criteria, save_fit=None)
+        closed = self.problem.answer(request.monitor, request.prob, request.allows_exact)
+        draws = self._posterior.draws
+        if closed is not fitting.closed and (draws is not None or len(closed.open_cells)):
+            draws = answered(self.assessor, closed)
+        fitting = detached(self._fitting, request, closed)
+        return Result(fitting, fitting.posterior(draws))
+
+    def predict(
+        self,
+        data: DataSource = None,
+        *,
+        monitor: str | Sequence[str] | None = None,
+        prior: bool = False,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> Prediction:
+        """The outcomes for new rows of data or, with none, replicates of the observations.
+
+        `monitor` names other arrays to predict, such as a mean. `draws` limits their number.
+        """
+        from minibugs.api.predicting import predict
+
+        require_choice("prior", prior, (True, False))
+        require_count("the number of draws", draws, 1)
+        require_count("the seed", seed, 0, 2**64)
+        return predict(self.assessor, data, as_list(monitor), prior, draws, seed)
+
+    def predictive_check(
+        self,
+        statistics: Statistic | Sequence[Statistic] | Mapping[str, Statistic] | None = None,
+        *,
+        node: str | None = None,
+    ) -> PredictiveCheck:
+        """Observed against replicated data, with a p-value for each statistic.
+
+        A statistic is an expression, such as `"max(y)"`, or a function of the observed `node`.
+        """
+        return self.assessor.predictive_check(statistics, node)
+
+    def prior_sensitivity(self) -> Sensitivity:
+        """Which of the monitored quantities lean on the priors, by power-scaling."""
+        return self.assessor.sensitivity
 
     @cached_property
     def assessor(self) -> Assessor:
@@ -203,13 +238,9 @@ class Result(Report):
         posterior = self.with_draws()
         return Assessor(self._fitting, posterior)
 
-    def draws_of(self, cells: Ints) -> Floats:
-        """For cells of the graph, an array of shape (chain, draw, ...)."""
-        return self.with_draws().draws_of(cells)
-
     def posterior(self, name: str) -> Any:
         """An exact marginal posterior, as a frozen distribution of scipy.stats."""
-        cells = np.atleast_1d(self._cells(name))
+        cells = np.atleast_1d(self._resolved(name)[1])
         if cells.size != 1:
             raise KeyError(f"{name} is an array: name one element")
         if not (found := self._posterior.closed.solution.of(cells.ravel())):
@@ -255,51 +286,51 @@ class Result(Report):
         """For each observed array, the log likelihoods of its units: (chain, draw, unit)."""
         return self.assessor.log_likelihoods(unit)
 
-    def to_pandas(self, *, summary: bool = False) -> pandas.DataFrame:
-        """The draws, with a row for each chain and iteration; or else the summary."""
-        from minibugs.results.exports import to_pandas
+    def to_arviz(
+        self, *, log_likelihood: bool | None = None, predictive: bool | None = None
+    ) -> Any:
+        """The posterior, the observed data, the log likelihood, and the predictive and prior draws.
 
-        return to_pandas(self._posterior if summary else self.with_draws(), summary)
-
-    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
-        """The posterior, the observed data and the pointwise log likelihood.
-
-        By default the last is left out if its unknowns were not kept, or if it would be huge.
-        ArviZ 1 is given a DataTree, and earlier versions an InferenceData.
+        By default the last two are left out if the unknowns were not kept, or if they would be
+        huge. ArviZ 1 is given a DataTree, and earlier versions an InferenceData.
         """
         from minibugs.results.exports import to_arviz
 
-        return to_arviz(self.with_draws(), self.assessor.exported_log_likelihood(log_likelihood))
+        pointwise = self.assessor.exported_log_likelihood(log_likelihood)
+        others = self.assessor.exported_predictions(predictive, pointwise.thin if pointwise else 1)
+        return to_arviz(self.with_draws(), pointwise, others)
 
-    def plot(
-        self,
-        path: PathLike | None = None,
-        *,
-        kind: PlotKind = "posterior",
-        nodes: str | Sequence[str] | None = None,
-    ) -> Picture:
-        """A matplotlib figure, which is also saved if a PNG, SVG or PDF file is named."""
-        from minibugs.results.plots.figures import plot
+    def _showing(self, nodes: Sequence[str]) -> Posterior:
+        posterior = self.with_draws()
+        cells = (
+            resolve_monitors(self.graph.copy(), nodes, posterior.labels).cells
+            if nodes
+            else self.cells
+        )
+        return posterior if np.isin(cells, self.cells).all() else self.summarise(nodes).with_draws()
 
-        return plot({"posterior draws": self.with_draws()}, kind, as_list(nodes), path)
+    def _columns(self) -> tuple[Columns, Columns]:
+        from minibugs.results.columns import Columns
 
-    def write_report(self, path: PathLike) -> None:
-        """One HTML page with the diagnostics, the summary, plots and the model."""
+        inputs = self.problem.inputs
+        columns = Columns(self.graph, {**inputs.unused, **inputs.evidence.values})
+        return columns, columns
+
+    def write_report(self, path: PathLike, shown: Posterior | None = None) -> None:
+        """One HTML page with the diagnostics, the summary, plots, checks and the model.
+
+        `shown` is what `table` gives, if the usual columns are not wanted.
+        """
         from minibugs.results.page import page
 
-        self.with_draws()
-        write_text(path, page(self.data))
+        draws = self._draws
+        write_text(path, page(self.assessor.with_checks(replace(shown or self.data, draws=draws))))
 
     def write_draws(self, path: PathLike, *, log_likelihood: bool = False) -> None:
         """As NetCDF if the name ends in .nc, and as CSV if in .csv."""
         from minibugs.results.exports import write_draws
 
         write_draws(self.with_draws(), path, self.assessor.exported_log_likelihood(log_likelihood))
-
-    def write_coda(self, stem: PathLike) -> None:
-        cells = np.sort(self.cells)
-        draws, names = self.draws_of(cells), self.graph.names.elements(cells)
-        write_coda(stem, [(name, self.iterations, draws[:, :, k]) for k, name in enumerate(names)])
 
     def last_values(self) -> list[dict[str, Floats]]:
         """Each chain's state, in a form that `inits=` takes."""
@@ -320,18 +351,3 @@ class Result(Report):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copy.copy, (self.detached(),)
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.data.to_dict()
-
-    def to_csv(self) -> str:
-        return self.data.to_csv()
-
-    def __str__(self) -> str:
-        return str(self.data)
-
-    def _repr_html_(self) -> str:
-        from minibugs.results.page import summary_html
-
-        messages = html_messages("warning", self.problems) + html_messages("note", self.notes)
-        return messages + summary_html(self.data)

@@ -11,10 +11,11 @@ import numpy as np
 
 from minibugs.algebra.indexing import Ints
 from minibugs.api.fit_state import SECONDS_BETWEEN_SAVES, Fitting, draws_of
-from minibugs.api.options import checked
+from minibugs.api.options import Request, checked
 from minibugs.api.problem import Problem, program_of
 from minibugs.codegen.slots import places_of
 from minibugs.diagnostics import diagnose
+from minibugs.exact.answers import ClosedForms
 from minibugs.graph.build import Evidence
 from minibugs.graph.initial_values import Given
 from minibugs.graph.inputs import Inputs
@@ -128,6 +129,14 @@ def _snapshot(fitting: Fitting) -> Snapshot | None:
     from minibugs.mcmc.snapshot import snapshot_of
 
     return snapshot_of(fitting.run) if fitting.run else fitting.snapshot
+
+
+def detached(fitting: Fitting, request: Request, closed: ClosedForms) -> Fitting:
+    """For another query, with chains of its own as a saved fit has them."""
+    snapshot, seconds = _snapshot(fitting), dict(fitting.seconds)
+    return replace(
+        fitting, request=request, closed=closed, run=None, snapshot=snapshot, seconds=seconds
+    )
 
 
 def open_fit(path: PathLike) -> tuple[Fitting, Draws | None, bool]:

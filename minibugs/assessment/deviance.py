@@ -16,7 +16,8 @@ from minibugs.assessment.grouping import Grouping, Structure
 from minibugs.assessment.monte_carlo import error_of_mean
 from minibugs.assessment.pointwise import Marginal, factors_of
 from minibugs.assessment.sample import Sample
-from minibugs.assessment.units import array_sets, arrays_of, integrating
+from minibugs.assessment.units import array_sets, integrating
+from minibugs.graph.naming import arrays_of
 from minibugs.results.summary import Record, finite
 
 _BLOCKS = 20

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from minibugs.codegen.loops import write_program
 from minibugs.codegen.slots import Slots
 from minibugs.codegen.unit import Frame, Memory, Table, compile_function
 from minibugs.graph.model import Graph
+from minibugs.mcmc.sampler import require_no_fault
+
+_VALUES_AT_ONCE = 400_000
 
 
 class Function:
@@ -28,6 +31,7 @@ class Function:
         cells: Ints = NO_CELLS,
         sums: Sequence[Sequence[Term]] = (),
         last_inputs: Ints = NO_CELLS,
+        seed: int = 0,
     ) -> None:
         """It adds to the graph. The `last_inputs` are real unknowns, which `inputs` leaves out."""
         store = graph.store
@@ -47,7 +51,8 @@ class Function:
             write_program(frame, program)
 
         code, self._function = compile_function(store.size, lambda frame, _: write(frame))
-        self._memory, self._outputs = Memory(code, graph.memory(store)), join([cells, totals])
+        self._memory, self._outputs = Memory(code, graph.memory(store), seed), join([cells, totals])
+        self._graph = graph
         self._addresses = join([self._slots.addresses(code.stride), last_inputs])
 
     def __call__(self, values: Floats, last: Floats | None = None) -> Floats:
@@ -59,3 +64,12 @@ class Function:
         table[:, :, : rows.shape[1]], table[:, :, rows.shape[1] :] = rows, last
         inputs = Table(self._addresses, table.reshape(-1, table.shape[2]))
         return self._memory.map(self._function, inputs, self._outputs).reshape(*last.shape[:2], -1)
+
+    def batches(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
+        """The results in batches of bounded size. A subscript out of range is an error here."""
+        size = 1 + _VALUES_AT_ONCE // (1 + len(self._outputs))
+        for values in inputs:
+            for first in range(0, len(values), size):
+                rows = self(values[first : first + size])
+                require_no_fault(self._graph, self._memory)
+                yield rows

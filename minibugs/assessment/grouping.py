@@ -129,8 +129,17 @@ class Structure:
     def effects_beside(self, grouping: Grouping) -> Ints:
         """The latent states and random effects that it is conditional on."""
         effects = [each for each in self._candidates(()) if each.is_random_effect]
-        cells = join(each.cells for each in effects if each.rows >= FEWEST_GROUPS)
+        cells = join(each.cells for each in effects if self._is_effect(each))
         return np.setdiff1d(cells, grouping.latent)
+
+    def _is_effect(self, candidate: _Candidate) -> bool:
+        """Unlike coefficients or indicators with fixed priors, which all the observations read."""
+        if candidate.rows < FEWEST_GROUPS:
+            return False
+        is_own = self.graph.store.mask(candidate.cells)
+        if any(is_own[plate.cells].any() and has_parents(plate) for plate in self.priors):
+            return True
+        return len(np.unique(self._grouped(candidate.cells, self.target).owner)) != 1
 
     def _grouped(self, latent: Ints, target: Target) -> Grouping:
         labels = linked_by(target, latent)
@@ -210,7 +219,7 @@ class Structure:
         graph, store = self.graph, self.graph.store
         rows, cells = sum(plate.rows for plate in plates), graph.unknowns(plates)
         is_discrete = all(plate.law.space is Space.WHOLE for plate in plates)
-        is_effect = is_discrete or any(has_parents(p) or _is_standard_normal(p) for p in plates)
+        is_effect = is_discrete or any(has_parents(p) or is_standard_normal(p) for p in plates)
         is_gap = any(plate.is_partly_given for plate in plates)
         if not (is_gap or rows >= (2 if is_effect else FEWEST_GROUPS)):
             return None
@@ -228,7 +237,7 @@ def _reads(plate: Plate, marked: Mask) -> Mask:
     return touching(plate.links, plate.rows, marked)
 
 
-def _is_standard_normal(plate: Plate) -> bool:
+def is_standard_normal(plate: Plate) -> bool:
     """As are the effects of a model in non-centred form."""
     law = plate.law
     return plate.distribution is NORMAL and law.scalar(0).equals(0) and law.scalar(1).equals(1)

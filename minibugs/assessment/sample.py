@@ -15,7 +15,6 @@ from minibugs.graph.model import Graph
 from minibugs.limits import MAX_STORED_VALUES
 from minibugs.mcmc import tuning
 from minibugs.mcmc.compiler import Compiler
-from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Plan
 from minibugs.results.draws import Draws
@@ -62,6 +61,16 @@ class Sample:
 
     def on(self, graph: Graph) -> Sample:
         return replace(self, graph=graph)
+
+    def with_formulas_known(self) -> Sample:
+        """On a copy of the graph, in which what was recorded is read and not computed again.
+
+        So a function of monitored nodes agrees with them, and needs no unknowns behind them.
+        """
+        graph, cells = self.graph.copy(), self.draws.cells
+        cells = cells[graph.store.kind[cells] == Kind.COMPUTED]
+        graph.store.kind[cells], graph.store.node[cells] = Kind.UNKNOWN, 0
+        return self.on(graph)
 
     def thinned(self, most: float) -> Sample:
         """At most about so many evenly spaced draws, and at least one of each chain."""
@@ -112,12 +121,5 @@ class Sample:
         quantities = self.compiler.quantities(self.graph, self.plan, known, cells, most_extra)
         states = self._recorded(columns, most_values // (1 + quantities.width))
         entropy = [self.seed, len(self.draws), zlib.crc32(cells.astype(np.int64).tobytes())]
-        return quantities.cells, generate(quantities, states, np.random.SeedSequence(entropy))
-
-
-def generate(
-    quantities: GeneratedQuantities, states: Iterator[Floats], seed: np.random.SeedSequence
-) -> Iterator[Floats]:
-    """The quantities for batches of values of their known cells."""
-    memories = quantities.memories(seed)
-    return (quantities(memories, quantities.known.with_logs(rows)) for rows in states)
+        memories, slots = quantities.memories(np.random.SeedSequence(entropy)), quantities.known
+        return quantities.cells, (quantities(memories, slots.with_logs(rows)) for rows in states)

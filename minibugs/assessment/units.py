@@ -14,18 +14,13 @@ from minibugs.assessment.marginal import NotIntegrable
 from minibugs.assessment.pointwise import Pointwise
 from minibugs.assessment.sample import Sample
 from minibugs.graph.model import Graph, Names
-from minibugs.graph.naming import same_cells
+from minibugs.graph.naming import arrays_of, same_cells
 from minibugs.results.criteria import Unit
 
 Ungiven = Callable[[Collection[str]], Graph | None]
 """Builds the model as it would be with no data for some arrays, if it can be."""
 
 T = TypeVar("T")
-
-
-def arrays_of(names: Names, cells: Ints) -> list[str]:
-    firsts = np.unique(names.array_numbers(cells), return_index=True)[1]
-    return list(filter(None, (names.array_of(int(cell)) for cell in cells[firsts])))
 
 
 def integrating(names: Names, attempt: Callable[[list[str]], T]) -> tuple[T, list[str]]:

@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_unit(parser, refits=10)
     shared.add_monitor(parser)
     shared.add_sampling(parser)
-    shared.add_format(parser, ("table", "json", "csv"))
+    shared.add_format(parser, shared.TABLE_FORMATS)
     shared.add_plot(parser, "both samplers' draws over any exact curve")
 
 
@@ -49,6 +49,8 @@ def _samplers(options: argparse.Namespace) -> int:
     from minibugs.api.comparing import compare
     from minibugs.api.model import Model
 
+    if options.format in ("markdown", "latex"):
+        raise UsageError(f"--format {options.format} is for several models")
     (model,) = shared.models_or_fits(options)
     if not isinstance(model, Model):
         hint = f"for its criteria, write: minibugs summary {options.model[0]} --loo"

@@ -18,6 +18,8 @@ from minibugs.errors import MinibugsError, UsageError, did_you_mean
 COMMANDS = {
     "run": "summarise the posterior of a model",
     "resume": "go on with a saved fit",
+    "summary": "ask a saved fit new questions, check it, and make its tables and plots",
+    "predict": "predict from a saved fit, for new data or for its own",
     "check": "validate a model and its data, without sampling",
     "explain": "show the working, and how each unknown is updated",
     "compare": "rank models by their predictions, or check one model's samplers",

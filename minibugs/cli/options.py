@@ -92,15 +92,21 @@ def add_monitor(parser: argparse._ActionsContainer) -> None:
         "--monitor",
         metavar="NAME",
         action="append",
-        help="a node, as in theta, theta[1,2] or theta[1:3]; may be repeated",
+        help="a node, as in theta[1:3] or a[Cook], or an expression, as in exp(b); may be repeated",
     )
 
 
-def add_criteria(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
+def add_questions(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("what to find")
+    add_monitor(group)
+    group.add_argument(
+        "--prob", metavar="STATEMENT", action="append", help='its probability, as in "p[1] > p[2]"'
+    )
+    group.add_argument(
         "--dic", "--waic", "--loo", action="store_true", help="add LOO, WAIC and DIC"
     )
-    add_unit(parser, refits=0)
+    add_unit(group, refits=0)
+    return group
 
 
 def add_unit(parser: argparse._ActionsContainer, refits: int) -> None:
@@ -139,6 +145,7 @@ def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
+TABLE_FORMATS = ("table", "json", "csv", "markdown", "latex")
 SAMPLING = ("inits", "chains", "burnin", "draws", "thin", "max_time", "seed")
 
 

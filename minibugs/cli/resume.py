@@ -23,15 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from minibugs.api.resuming import resume
-    from minibugs.results.files import require_writable
 
-    if options.plot is not None:
-        from minibugs.results.plots.canvas import picture_format
-
-        picture_format(options.plot)
-    others = [path for path in outputs.paths(options, chains=1) if path != options.save_fit]
-    require_writable([*others, *shared.given(options, "plot").values()], [options.fit])
+    outputs.require_beside_fit(options)
     with progress_bar() as progress:
         chosen = shared.given(options, "draws", "max_time", "save_fit")
         result = resume(options.fit, **chosen, progress=progress)
-    return outputs.finish(result, options)
+    return outputs.finish(result, options, is_fixed=options.draws is not None)

@@ -19,13 +19,8 @@ from minibugs.cli.terminal import progress_bar
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser)
-    question = parser.add_argument_group("what to find")
-    shared.add_monitor(question)
-    question.add_argument(
-        "--prob", metavar="STATEMENT", action="append", help='its probability, as in "p[1] > p[2]"'
-    )
+    question = shared.add_questions(parser)
     question.add_argument("--prior", action="store_true", help="ignore the observations")
-    shared.add_criteria(question)
     question.add_argument(
         "--method", choices=["auto", "exact", "gibbs", "slice"], help="default: auto"
     )
@@ -42,9 +37,9 @@ def execute(options: argparse.Namespace) -> int:
     paths = outputs.paths(options, checked(chosen).settings.chains)  # type: ignore[arg-type]
     model = shared.model_of(options)
     shared.require_outputs(options, model, paths)
-    keeps_unknowns = True if options.log_likelihood else None if options.save_fit else False
+    keeps_unknowns = outputs.keeps_unknowns(options)
     with progress_bar() as progress:
         result = model.run(**chosen, log_likelihood=keeps_unknowns, progress=progress)
         if set(paths) - {options.save_fit} or options.plot:
             result.with_draws()  # an exact run has made none yet
-    return outputs.finish(result, options)
+    return outputs.finish(result, options, is_fixed=options.draws is not None)

@@ -112,7 +112,7 @@ def resolve(graph: Graph, text: str, labels: Labels = NO_LABELS) -> Ints:
     if text in arrays and not re.fullmatch(r"[\w.]+", text):  # an expression that is there already
         return arrays[text].ravel()
     name, formula = match.groups() if (match := _NAMED.fullmatch(text)) else (None, text)
-    if name in arrays:
+    if name in arrays and name in graph.defined_arrays().keys() | graph.given:
         hint = f"write == to compare {name}, or give the expression another name"
         raise UsageError(f"cannot monitor {text}: {name} is a node already", hint=hint)
     expression = parse_expression(labels.numbered(formula, arrays), "monitor", shown=text)
@@ -161,7 +161,7 @@ def _monitored(graph: Graph, variable: Variable) -> Ints | None:
             did_you_mean(variable.name, graph.names.cells)
             or f"it has {', '.join(list(graph.names.cells)[:12])}"
         )
-        raise UsageError(f"cannot monitor {variable.name}: the model has no such node", hint=hint)
+        raise UsageError(f"the model has no node {variable.name}", hint=hint)
     with blaming(f"cannot monitor {variable.span.text}: "):
         selection = _lowering(graph).selection(variable)
     cells = selection.menus.ravel()

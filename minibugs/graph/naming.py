@@ -1,4 +1,4 @@
-"""The same elements in two graphs of one model, whose arrays may differ in size."""
+"""Cells by their names: their arrays, and their twins in another graph of the same model."""
 
 from __future__ import annotations
 
@@ -23,3 +23,14 @@ def same_cells(names: Names, cells: Ints, other: Names) -> Ints:
             exists = (theirs.shape > index.T).all(axis=1)
             found[places[exists]] = theirs[tuple(index[:, exists])]
     return found
+
+
+def arrays_of(names: Names, cells: Ints) -> list[str]:
+    """In the order of their cells."""
+    return arrays_in_order(names, np.sort(cells))
+
+
+def arrays_in_order(names: Names, cells: Ints) -> list[str]:
+    """In the order in which they first appear."""
+    firsts = np.sort(np.unique(names.array_numbers(cells), return_index=True)[1])
+    return list(filter(None, (names.array_of(int(cell)) for cell in cells[firsts])))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from minibugs.algebra.indexing import Floats
+from minibugs.results.paper import Cells, Tabular
 from minibugs.results.summary import Record
 from minibugs.results.text import Report, csv_text, figure, table, wrapped
 
@@ -91,7 +92,7 @@ class Criteria(Report):
 
 
 @dataclass(eq=False, repr=False)
-class ModelComparison(Report):
+class ModelComparison(Tabular):
     """Models from the best to the worst by LOO."""
 
     models: list[Record]
@@ -109,7 +110,7 @@ class ModelComparison(Report):
         keys = [key for key, x in self.models[0].items() if not isinstance(x, list | dict)]
         return csv_text(keys, ([row[key] for key in keys] for row in self.models))
 
-    def cells(self) -> tuple[list[str], Sequence[Sequence[str]]]:
+    def paper_cells(self) -> Cells:
         columns = {
             "LOO": "LOO",
             "diff": "LOO_diff",
@@ -128,7 +129,7 @@ class ModelComparison(Report):
         errors = [
             row[f"{key}_mcse"] or 0 for row in self.models for key in ("LOO", "WAIC", "DIC_plugin")
         ]
-        lines = [table(*self.cells()), ""]
+        lines = [table(*self.paper_cells()), ""]
         lines += [wrapped(f"{row.model} predicts {row.unit}.") for row in self.models]
         lines.append(f"Lower is better. No Monte Carlo error is above {figure(max(errors), 2)}.")
         return "\n".join(lines)

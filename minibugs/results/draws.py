@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.store import Kind, Store
 from minibugs.diagnostics import Diagnostics
 from minibugs.graph.initial_values import Given
 from minibugs.mcmc.options import Event
@@ -54,6 +55,36 @@ class Draws:
         is_new = ~np.isin(cells, self.cells)
         both = np.concatenate([self.values, values[:, :, is_new]], axis=2)
         return replace(self, cells=np.append(self.cells, cells[is_new]), values=both)
+
+    def below(self, size: int) -> Draws:
+        """Without the cells that a query added to a graph of this size."""
+        is_kept = self.cells < size
+        if is_kept.all():
+            return self
+        return replace(self, cells=self.cells[is_kept], values=self.values[:, :, is_kept])
+
+    def columns(self, store: Store, cells: Ints) -> Ints:
+        """With -1 for a cell that has none."""
+        column = np.full(store.size, -1)
+        column[self.cells] = np.arange(len(self.cells))
+        return column[cells]
+
+    def of(self, store: Store, cells: Ints) -> Floats:
+        """Of shape (chain, draw, ...). Data hold their values, and what was not recorded NaN."""
+        columns = self.columns(store, cells)
+        if columns.size and columns.min() >= 0:
+            return np.take(self.values, columns, axis=2)
+        result = np.empty(self.values.shape[:2] + cells.shape)
+        result[:] = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
+        result[:, :, columns >= 0] = self.values[:, :, columns[columns >= 0]]
+        return result
+
+    def last_states(self) -> Draws:
+        """One draw of each chain, with all that it carries, whatever was recorded."""
+        values = np.array([[state.values] for state in self.states])
+        return replace(
+            self, cells=self.states[0].cells, values=values, diverged=np.zeros(values.shape[:2])
+        )
 
     def every(self, step: int) -> Draws:
         values, diverged = self.values[:, ::step], self.diverged[:, ::step]

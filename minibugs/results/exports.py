@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from minibugs import __version__
 from minibugs.algebra.indexing import Floats, Ints, join, split_rows
 from minibugs.algebra.store import Kind
 from minibugs.extras import require_extra
+from minibugs.graph.labels import Labels
 from minibugs.graph.model import Names
 from minibugs.results.files import PathLike, ending_of, replacing
 from minibugs.results.summary import NUMBERS
@@ -55,8 +57,8 @@ def _sampled(
     return result.iterations[::step], {"posterior": posterior, "log_likelihood": log_likelihood}
 
 
-def _labelled(names: Names, block: CellValues) -> tuple[dict[str, Any], Floats]:
-    """The coordinates, from 1, of part of one array, and its values in their shape.
+def _labelled(names: Names, labels: Labels, block: CellValues) -> tuple[dict[str, Any], Floats]:
+    """The coordinates, as labels or from 1, of part of one array, and its values in their shape.
 
     Scattered elements share one dimension, with coordinates such as "2,3".
     """
@@ -67,51 +69,74 @@ def _labelled(names: Names, block: CellValues) -> tuple[dict[str, Any], Floats]:
     subscripts = np.unravel_index(block.cells - array.flat[0], array.shape, order="F")
     order = np.lexsort(subscripts[::-1])
     axes: list[Any] = [np.unique(each) + 1 for each in subscripts]
+    for k, axis in enumerate(axes):
+        if (name, k) in labels.axes:
+            axes[k] = [labels.at(name, k, position) or str(position) for position in axis.tolist()]
     if math.prod(map(len, axes)) > len(order):
-        axes = [[text[len(name) + 1 : -1] for text in names.elements(block.cells[order])]]
-    coordinates = {f"{name}_dim_{k}": axis for k, axis in enumerate(axes)}
+        elements = map(labels.labelled, names.elements(block.cells[order]))
+        axes = [[text[len(name) + 1 : -1] for text in elements]]
+    coordinates = {f"{_variable(name)}_dim_{k}": axis for k, axis in enumerate(axes)}
     return coordinates, block.values[..., order].reshape(*leading, *map(len, axes))
 
 
-def _dataset(names: Names, block: CellValues) -> xarray.Dataset:
+def _variable(name: str) -> str:
+    """A slash would make a path of it."""
+    return f"{name}_" if name in _SAMPLE_DIMENSIONS else name.replace("/", "\N{DIVISION SLASH}")
+
+
+def _dataset(names: Names, labels: Labels, block: CellValues) -> xarray.Dataset:
     import xarray
 
     leading = dict(zip(_SAMPLE_DIMENSIONS, map(np.arange, block.values.shape[:-1]), strict=False))
     variables, coordinates = {}, dict(leading)
     for places in split_rows(names.array_numbers(block.cells)):
         name = names.array_of(int(block.cells[places[0]])) or ""
-        own, values = _labelled(names, CellValues(block.cells[places], block.values[..., places]))
-        variables[name + "_" * (name in _SAMPLE_DIMENSIONS)] = [*leading, *own], values
+        own, values = _labelled(
+            names, labels, CellValues(block.cells[places], block.values[..., places])
+        )
+        variables[_variable(name)] = [*leading, *own], values
         coordinates |= own
     made_by = {"inference_library": "minibugs", "inference_library_version": __version__}
     return xarray.Dataset(variables, coordinates, made_by)
 
 
-def _groups(result: Posterior, log_likelihood: CellValues | None) -> dict[str, xarray.Dataset]:
-    graph, blocks = result.graph, _sampled(result, log_likelihood)[1]
+def _groups(
+    result: Posterior, log_likelihood: CellValues | None, others: Mapping[str, CellValues]
+) -> dict[str, xarray.Dataset]:
+    graph, blocks = result.graph, {**_sampled(result, log_likelihood)[1], **others}
     random = np.unique(join(cells for relation, cells in graph.definitions if relation.stochastic))
     observed = random[graph.store.kind[random] == Kind.FIXED]
     blocks["observed_data"] = CellValues(observed, graph.store.low[observed])
-    return {key: _dataset(graph.names, block) for key, block in blocks.items() if len(block.cells)}
+    return {
+        key: _dataset(graph.names, result.labels, block)
+        for key, block in blocks.items()
+        if len(block.cells)
+    }
 
 
-def to_arviz(result: Posterior, log_likelihood: CellValues | None) -> Any:
+def to_arviz(
+    result: Posterior, log_likelihood: CellValues | None, others: Mapping[str, CellValues]
+) -> Any:
     require_extra("arviz", "to_arviz")
     import arviz
     import xarray
 
-    groups: dict[str, Any] = _groups(result, log_likelihood)
+    groups: dict[str, Any] = _groups(result, log_likelihood, others)
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)
     return xarray.DataTree.from_dict(groups)
 
 
-def to_pandas(result: Posterior, of_summary: bool) -> pandas.DataFrame:
+def to_pandas(result: Posterior, of_summary: bool, with_labels: bool) -> pandas.DataFrame:
     require_extra("pandas", "to_pandas")
     import pandas
 
+    named = result.labels.labelled if with_labels else str
     if of_summary:
-        index, rows = pandas.Index(result.summary, name="node"), map(dict, result.summary.values())
+        index, rows = (
+            pandas.Index(map(named, result.summary), name="node"),
+            map(dict, result.summary.values()),
+        )
         frame = pandas.DataFrame(list(rows), index, ["method", "posterior", *NUMBERS])
         return frame.astype(dict.fromkeys(NUMBERS, float))
     draws = result.draws_of(result.cells)
@@ -119,7 +144,7 @@ def to_pandas(result: Posterior, of_summary: bool) -> pandas.DataFrame:
     return pandas.DataFrame(
         np.concatenate(draws),
         pandas.MultiIndex.from_product(levels, names=["chain", "iteration"]),
-        result.graph.names.elements(result.cells),
+        list(map(named, result.graph.names.elements(result.cells))),
     )
 
 
@@ -136,7 +161,9 @@ def _write_netcdf(
 
     # HDF5 does not recover from a full disk, so it is given memory to write to.
     buffer = io.BytesIO()
-    xarray.DataTree.from_dict(_groups(result, log_likelihood)).to_netcdf(buffer, engine="h5netcdf")
+    xarray.DataTree.from_dict(_groups(result, log_likelihood, {})).to_netcdf(
+        buffer, engine="h5netcdf"
+    )
     file.write(buffer.getbuffer())
 
 

@@ -5,27 +5,50 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
+from minibugs.results.intervals import Intervals
+from minibugs.results.paper import Cells, to_spread
 from minibugs.results.summary import EXACT, Record
 from minibugs.results.text import WIDTH, digits_for, figure, table, wrapped
 
 Codings = Mapping[str, Mapping[str, int]]
 
 
-def summary_cells(summary: Mapping[str, Record]) -> tuple[list[str], list[list[str]]]:
+_USUAL = Intervals()
+
+
+def summary_cells(
+    summary: Mapping[str, Record], intervals: Intervals = _USUAL
+) -> tuple[list[str], list[list[str]]]:
     """The header and the rows. An exact row is short, and ends with its distribution."""
-    sampled = any(row.method != EXACT for row in summary.values())
-    header = ["node", "method", "mean", "sd", "2.5%", "97.5%"]
+    sampled, columns = any(row.method != EXACT for row in summary.values()), intervals.columns
+    header = ["node", "method", "mean", "sd", *columns.values()]
     header += ["MCSE", "ESS", "R-hat"] if sampled else ["posterior"]
     rows = []
     for name, row in summary.items():
-        mean, low, high = (_located(row, key) for key in ("mean", "q2.5", "q97.5"))
-        ess, rhat = (
-            f"{x:{form}}" if x else "-" for x, form in ((row.ess_bulk, ".0f"), (row.rhat, ".3f"))
-        )
-        ending = [row.posterior] if row.method == EXACT else [figure(row.mcse, 2), ess, rhat]
-        rows.append(
-            [name, row.get("sampler") or row.method, mean, figure(row.sd), low, high, *ending]
-        )
+        mean, *ends = (_located(row, key) for key in ("mean", *columns))
+        ending = [row.posterior] if row.method == EXACT else [figure(row.mcse, 2), *_mixing(row)]
+        method = row.get("sampler") or row.method
+        rows.append([row.get("label", name), method, mean, figure(row.sd), *ends, *ending])
+    return header, rows
+
+
+def _mixing(row: Record) -> list[str]:
+    return [f"{x:{form}}" if x else "-" for x, form in ((row.ess_bulk, ".0f"), (row.rhat, ".3f"))]
+
+
+def paper_cells(
+    summary: Mapping[str, Record], probabilities: Mapping[str, Record], intervals: Intervals
+) -> Cells:
+    """The numbers of a row are rounded alike, by the width of its interval."""
+    sampled, columns = any(row.ess_bulk for row in summary.values()), intervals.columns
+    header = ["node", "mean", "sd", *columns.values(), *(["ESS", "R-hat"] if sampled else [])]
+    rows = []
+    for name, row in summary.items():
+        spread = ((row["q97.5"] or 0) - (row["q2.5"] or 0)) / 4 or row.sd
+        numbers = (to_spread(row[key], spread) for key in ("mean", "sd", *columns))
+        rows.append([row.get("label", name), *numbers, *(_mixing(row) if sampled else [])])
+    for text, row in probabilities.items():
+        rows.append([f"P({text})", figure(row.value, 3), *[""] * (len(header) - 2)])
     return header, rows
 
 
@@ -37,8 +60,8 @@ def _located(row: Record, key: str) -> str:
     return figure(x, digits_for(x, spread))
 
 
-def summary_table(summary: Mapping[str, Record]) -> str:
-    header, rows = summary_cells(summary)
+def summary_table(summary: Mapping[str, Record], intervals: Intervals = _USUAL) -> str:
+    header, rows = summary_cells(summary, intervals)
     all_exact = header[-1] == "posterior"
     return fitted(table([*header, *[""] * all_exact], rows, left=2), summary.values())
 
@@ -64,7 +87,7 @@ def state_lines(summary: Mapping[str, Record], codings: Codings) -> list[str]:
             chances = (
                 f"P({labels.get(state, state)})={figure(p)}" for state, p in row.states.items()
             )
-            lines.append(wrapped(f"{name}: {'  '.join(chances)}"))
+            lines.append(wrapped(f"{row.get('label', name)}: {'  '.join(chances)}"))
     return lines
 
 

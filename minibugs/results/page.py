@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import shutil
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from string import Template
@@ -43,7 +44,7 @@ def _cell(tag: str, text: str, is_text: bool, span: int = 1) -> str:
 def summary_html(result: Posterior) -> str:
     """Its styles are inline, since notebooks drop style sheets."""
     shown = dict(list(result.summary.items())[:_MOST_ROWS])
-    header, rows = layout.summary_cells(shown)
+    header, rows = layout.summary_cells(shown, result.shown_intervals)
     lines = [
         "".join(_cell("th", text, k < 2 or text == "posterior") for k, text in enumerate(header))
     ]
@@ -68,6 +69,7 @@ def _diagnostics(result: Posterior) -> str:
         verdict = "Every row of the summary is exact, so it has no sampling error."
     items = [*(f"Problem: {text}." for text in result.problems), *_extremes(sampled)]
     items += ["The run was interrupted, so it has only the draws so far."] * result.interrupted
+    items += [f"Warning: {text}." for text in result.warnings[len(result.problems) :]]
     items += [f"Note: {text}." for text in result.notes]
     listed = "".join(html_element("li", item) for item in items)
     mood = "bad" if result.problems else "good"
@@ -111,6 +113,27 @@ def _plots(result: Posterior) -> str:
     )
 
 
+def _checks(result: Posterior) -> str:
+    parts = []
+    if result.checks:
+        caption = "Each replicate is a new data set from the fit. It should look like the real one."
+        parts += [f"<h3>Observed and replicated data</h3><p>{caption}</p>"]
+        parts += [
+            _image(result.checks.plot().to_bytes("png"), "png", "Observed and replicated data")
+        ]
+        parts += [html_element("pre", str(result.checks))]
+    if result.sensitivity:
+        caption = (
+            "How far each posterior moves if the priors, or the likelihood, count a little more. "
+            "A prior matters from 0.05 on."
+        )
+        parts += [
+            f"<h3>Prior sensitivity</h3><p>{caption}</p>",
+            html_element("pre", str(result.sensitivity)),
+        ]
+    return "\n".join(["<h2>Checks</h2>", *parts]) if parts else ""
+
+
 def _graph(result: Posterior) -> str:
     graph = result.graph
     given = {
@@ -132,7 +155,8 @@ def page(result: Posterior) -> str:
         version=__version__,
         seed=result.seed,
         diagnostics=_diagnostics(result),
-        summary=summary_html(result),
+        summary=summary_html(replace(result, checks=None, sensitivity=None)),
+        checks=_checks(result),
         plots=_plots(result),
         model=html_element("pre", source.text.strip("\n")) + _graph(result),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,14 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, Mask
 from minibugs.algebra.store import Kind
 from minibugs.exact.answers import ClosedForms
+from minibugs.graph.labels import Labels
 from minibugs.graph.model import Graph
 from minibugs.results import layout
+from minibugs.results.checks import PredictiveCheck, Sensitivity
 from minibugs.results.criteria import criteria_lines
 from minibugs.results.draws import Draws
+from minibugs.results.intervals import Intervals
+from minibugs.results.paper import Cells, Tabular
 from minibugs.results.summary import (
     EXACT,
     NUMBERS,
@@ -25,11 +30,11 @@ from minibugs.results.summary import (
     fixed_row,
     sampled_rows,
 )
-from minibugs.results.text import Report, csv_text, figure, wrapped
+from minibugs.results.text import csv_text, figure, wrapped
 
 
 @dataclass(eq=False, repr=False)
-class Posterior(Report):
+class Posterior(Tabular):
     closed: ClosedForms
     draws: Draws | None
     """None where everything is exact, until draws are asked for."""
@@ -40,6 +45,14 @@ class Posterior(Report):
     notes: list[str]
     seconds: Record
     criteria: Record | None = None
+    checks: PredictiveCheck | None = None
+    sensitivity: Sensitivity | None = None
+    intervals: Intervals | None = None
+    """Any that were chosen for the table, which the rows of the summary then have too."""
+
+    @property
+    def labels(self) -> Labels:
+        return self.closed.query.labels
 
     @property
     def graph(self) -> Graph:
@@ -77,26 +90,14 @@ class Posterior(Report):
     def iterations(self) -> range:
         return range(0) if self.draws is None else self.draws.iterations
 
-    def _columns(self, cells: Ints) -> Ints:
-        """Of the draws, with -1 for a cell that has none."""
-        assert self.draws is not None
-        column = np.full(self.graph.store.size, -1)
-        column[self.draws.cells] = np.arange(len(self.draws.cells))
-        return column[cells]
-
     def is_recorded(self, cells: Ints) -> Mask:
-        return np.asarray(self._columns(cells) >= 0)
+        assert self.draws is not None
+        return np.asarray(self.draws.columns(self.graph.store, cells) >= 0)
 
     def draws_of(self, cells: Ints) -> Floats:
         """Of shape (chain, draw, ...). Data hold their values, and what was not recorded NaN."""
         assert self.draws is not None
-        values, store, columns = self.draws.values, self.graph.store, self._columns(cells)
-        if columns.size and columns.min() >= 0:
-            return np.take(values, columns, axis=2)
-        result = np.empty(values.shape[:2] + cells.shape)
-        result[:] = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
-        result[:, :, columns >= 0] = values[:, :, columns[columns >= 0]]
-        return result
+        return self.draws.of(self.graph.store, cells)
 
     @cached_property
     def _sampled_rows(self) -> dict[int, Record]:
@@ -104,7 +105,7 @@ class Posterior(Report):
         if draws is None or draws.diagnostics is None:
             return {}
         discrete = np.flatnonzero(store.is_whole(cells) & (store.kind[cells] == Kind.UNKNOWN))
-        columns = self._columns(cells)
+        columns = draws.columns(store, cells)
         counts = {int(k): draws.values[:, :, columns[k]] for k in discrete}
         method = "gibbs" if draws.samplers or self.method == "gibbs" else "simulated"
         method = "slice" if self.method == "slice" else method
@@ -121,8 +122,35 @@ class Posterior(Report):
             rows.update(zip(cells[places].tolist(), exact_rows(marginals), strict=True))
         for cell in cells[store.kind[cells] == Kind.FIXED].tolist():
             rows[cell] = fixed_row(float(store.low[cell]))
+        if self.intervals is not None:
+            rows = {
+                cell: Record(rows[cell], **more)
+                for cell, more in self._chosen(self.intervals)
+                if cell in rows
+            }
         named = zip(self.graph.names.elements(cells), cells.tolist(), strict=True)
-        return Records({name: rows[cell] for name, cell in named if cell in rows})
+        found = Records({name: rows[cell] for name, cell in named if cell in rows})
+        for name in list(found) if self.labels.axes else ():
+            if (label := self.labels.labelled(name)) != name:
+                found[name] = Record(found[name], label=label)
+        return found
+
+    def _chosen(self, intervals: Intervals) -> Iterator[tuple[int, dict[str, float | None]]]:
+        cells, keys = self.cells, intervals.columns
+        numbers = np.repeat(self.graph.store.low[cells, None], len(keys), axis=1)
+        if self._sampled_rows:
+            is_open = np.isin(cells, self.closed.open_cells)
+            numbers[is_open] = intervals.of_draws(np.concatenate(self.draws_of(cells[is_open])))
+        for places, marginals in self.closed.solution.of(cells):
+            numbers[places] = intervals.of_exact(marginals)
+        for cell, row in zip(cells.tolist(), numbers.tolist(), strict=True):
+            yield cell, dict(zip(keys, map(finite, row), strict=True))
+
+    @property
+    def shown_intervals(self) -> Intervals:
+        """With the median, if a warning says to rely on that."""
+        intervals = self.intervals or Intervals()
+        return intervals.with_median() if any("median" in p for p in self.problems) else intervals
 
     @cached_property
     def probabilities(self) -> dict[str, Record]:
@@ -143,6 +171,8 @@ class Posterior(Report):
             "log_marginal_likelihood": self.log_marginal_likelihood,
             "probabilities": self.probabilities,
             "criteria": self.criteria,
+            "checks": self.checks and self.checks.statistics,
+            "sensitivity": self.sensitivity and self.sensitivity.quantities,
             "levels": self.codings,
             "converged": not self.problems,
             "problems": self.problems,
@@ -154,15 +184,20 @@ class Posterior(Report):
         }
 
     def to_csv(self) -> str:
-        keys = ("method", "posterior", *NUMBERS)
-        rows = [[name, *(row[key] for key in keys)] for name, row in self.summary.items()]
+        chosen = self.intervals.columns if self.intervals else ()
+        keys = [*dict.fromkeys(["method", "posterior", *NUMBERS, *chosen])]
+        keys += ["label"] if any("label" in row for row in self.summary.values()) else []
+        rows = [[name, *map(row.get, keys)] for name, row in self.summary.items()]
         for text, row in self.probabilities.items():
             known = {"method": row.method, "mean": row.value, "mcse": row.mcse}
             rows.append([f"P({text})", *map(known.get, keys)])
         return csv_text(["node", *keys], rows)
 
+    def paper_cells(self) -> Cells:
+        return layout.paper_cells(self.summary, self.probabilities, self.shown_intervals)
+
     def __str__(self) -> str:
-        table = [layout.summary_table(self.summary)] if self.summary else []
+        table = [layout.summary_table(self.summary, self.shown_intervals)] if self.summary else []
         return "\n\n".join([*table, *self.remarks()])
 
     def remarks(self) -> list[str]:
@@ -177,6 +212,7 @@ class Posterior(Report):
             [*joint, *layout.state_lines(self.summary, self.codings)],
             layout.probability_lines(self.probabilities),
             criteria_lines(self.criteria) if self.criteria else [],
+            *([str(each)] for each in (self.checks, self.sensitivity) if each),
             self._footer(),
         ]
         return ["\n".join(lines) for lines in sections if lines]

@@ -45,14 +45,28 @@ class Record(Mapping[str, Any]):
 
 
 class Records(dict[str, Record]):
-    """A record for each element, such as `theta` or `p[1,2]`."""
+    """A record for each element, such as `theta` or `p[1,2]`, which its label finds too."""
+
+    def key_of(self, name: str) -> str | None:
+        """Spaces and quotes do not count."""
+        if name in self:
+            return name
+        wanted = _compact(name)
+        keys = (
+            k for k, row in self.items() if wanted in (_compact(k), _compact(row.get("label", k)))
+        )
+        return next(keys, None)
 
     def __missing__(self, name: str) -> Record:
-        if (compact := name.replace(" ", "")) in self:
-            return self[compact]
+        if (key := self.key_of(name)) is not None:
+            return self[key]
         elements = [key for key in self if key.startswith(f"{name}[")]
         hint = f"it is an array: ask for {elements[0]}" if elements else did_you_mean(name, self)
         raise KeyError(f"{name} is not among the results{'; ' * bool(hint)}{hint}")
+
+
+def _compact(name: str) -> str:
+    return name.replace(" ", "").replace('"', "").replace("'", "")
 
 
 def finite(x: float | None) -> float | None:

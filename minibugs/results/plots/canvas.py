@@ -23,9 +23,9 @@ def picture_format(path: PathLike) -> str:
     return ending_of(path, ("png", "svg", "pdf"))
 
 
-def as_text(label: str) -> str:
+def as_text(label: str, longest: int = 14) -> str:
     """A user's label, in which matplotlib would take dollar signs for mathematics."""
-    short = label if len(label) <= 14 else label[:13] + "\N{HORIZONTAL ELLIPSIS}"
+    short = label if len(label) <= longest else label[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
     return "".join(c if c.isprintable() else " " for c in short).replace("$", r"\$")
 
 
@@ -36,6 +36,13 @@ def mark_states(axes: Axes, coding: Mapping[str, int]) -> None:
         axes.set_xticks(list(coding.values()), map(as_text, coding), rotation=45 * crowded)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+
+
+def tidy(axes: Axes, ticks: int) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+    axes.locator_params(nbins=ticks)
+    return axes
 
 
 class Picture(Figure):
@@ -53,11 +60,8 @@ class Picture(Figure):
         self.set_size_inches(width, sum(heights) + 0.6)
         grid = self.add_gridspec(rows, columns, height_ratios=heights)
         for k, title in enumerate(titles):
-            axes = self.add_subplot(grid[k])
+            axes = tidy(self.add_subplot(grid[k]), 4 if columns > 2 else 7)
             axes.set_title(title, fontsize=10, y=1)  # a set place spares a search at each drawing
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.tick_params(labelsize=8)
-            axes.locator_params(nbins=4 if columns > 2 else 7)
         return self.axes
 
     def finish(self, remarks: Sequence[str], path: PathLike | None) -> Picture:

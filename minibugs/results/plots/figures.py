@@ -2,31 +2,53 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from numbers import Real
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
+from minibugs.algebra.indexing import Ints, split_rows
 from minibugs.algebra.store import Kind
 from minibugs.errors import UsageError
 from minibugs.graph.monitors import resolve_monitors
 from minibugs.results.files import PathLike
 from minibugs.results.plots import chains, updating
 from minibugs.results.plots.beliefs import Beliefs, beliefs_of
-from minibugs.results.plots.canvas import COLOURS, MOST_PANELS, Picture, picture_format
+from minibugs.results.plots.canvas import COLOURS, MOST_PANELS, Picture, as_text, picture_format
 from minibugs.results.plots.forest import MOST_ROWS, forest
+from minibugs.results.plots.pairs import MOST_QUANTITIES, pairs
+from minibugs.results.plots.ribbon import Ribbon, ribbons
 
 if TYPE_CHECKING:
     from minibugs.results.posterior import Posterior
 
-PlotKind = Literal["posterior", "trace", "density", "rank", "forest"]
-KINDS = ("posterior", "trace", "density", "rank", "forest")
+PlotKind = Literal["posterior", "trace", "density", "rank", "forest", "pairs", "ribbon"]
+KINDS = get_args(PlotKind)
+_MOST_SHOWN = {"forest": MOST_ROWS, "pairs": MOST_QUANTITIES}
 _LONGEST_TITLE = 28
 
 
+def kind_for(kind: PlotKind | None, is_ribbon: object, reference: float | None) -> PlotKind | None:
+    """The kind, or the one that these options imply."""
+    if reference is not None and not isinstance(reference, Real):
+        raise UsageError(f"the reference must be a number, not {reference!r}")
+    options: dict[PlotKind, object] = {"ribbon": is_ribbon, "forest": reference is not None}
+    for implied in (each for each, is_set in options.items() if is_set):
+        if kind not in (None, implied):
+            words = "against and observed are" if implied == "ribbon" else "a reference is"
+            raise UsageError(f"{words} for a {implied}, and not for the {kind} plot")
+        kind = implied
+    return kind
+
+
 def plot(
-    results: Mapping[str, Posterior], kind: str, nodes: Sequence[str], path: PathLike | None
+    results: Mapping[str, Posterior],
+    kind: str,
+    nodes: Sequence[str],
+    path: PathLike | None,
+    ribbon: Ribbon | None = None,
+    reference: float | None = None,
 ) -> Picture:
     """`results` has runs of one graph, under the labels of their draws."""
     if kind not in KINDS:
@@ -34,43 +56,63 @@ def plot(
     if path is not None:
         picture_format(path)
     picture, result = Picture(), next(iter(results.values()))
-    wanted = _wanted(result, nodes)
-    shown = _some_of_each(wanted, MOST_ROWS if kind == "forest" else MOST_PANELS)
-    remarks = [f"{len(shown)} of {len(wanted):,} quantities are shown."] * (shown != wanted)
+    wanted = _wanted(result, nodes, with_constants=kind == "ribbon")
+    cells = (
+        wanted
+        if kind == "ribbon"
+        else _some_of_each(result, wanted, _MOST_SHOWN.get(kind, MOST_PANELS))
+    )
+    remarks = (
+        [f"{len(cells)} of {len(wanted):,} quantities are shown."]
+        if len(cells) < len(wanted)
+        else []
+    )
     if any(each.problems for each in results.values()):
         remarks.append("The run ended with a warning, so its draws may mislead.")
+    if kind == "ribbon":
+        assert ribbon is not None
+        return picture.finish([*remarks, *ribbons(picture, result, cells, ribbon)], path)
+    names = result.graph.names
+    elements = names.elements(cells)
+    shown = dict(zip(map(result.labels.labelled, elements), cells.tolist(), strict=True))
     if kind == "forest":
-        forest(picture, {name: result.summary[name] for name in shown})
+        rows = {label: result.summary[name] for label, name in zip(shown, elements, strict=True)}
+        arrays = {label: names.array_of(cell) or "" for label, cell in shown.items()}
+        forest(
+            picture,
+            rows,
+            {k: a if names.cells[a].ndim else "" for k, a in arrays.items()},
+            reference,
+        )
+    elif kind == "pairs":
+        assert result.draws is not None
+        draws, is_whole = np.concatenate(result.draws_of(cells)), result.graph.store.is_whole(cells)
+        pairs(picture, list(shown), draws, is_whole, result.draws.diverged.ravel() > 0)
     elif kind == "posterior":
         _posteriors(picture, results, shown)
-        if not any(plate.is_evidence for plate in result.graph.plates):
+        if result.graph.plates and not any(plate.is_evidence for plate in result.graph.plates):
             remarks.append("No observation is used, so the posterior is the prior.")
     else:
         remarks += _chains(picture, result, kind, shown)
     return picture.finish(remarks, path)
 
 
-def _wanted(result: Posterior, nodes: Sequence[str]) -> dict[str, int]:
-    """Names with their cells. Constants are left out, unless there is nothing else."""
+def _wanted(result: Posterior, nodes: Sequence[str], with_constants: bool) -> Ints:
+    """Constants are left out, unless there is nothing else."""
     graph = result.graph
-    cells = resolve_monitors(graph, nodes).cells if nodes else result.cells
-    varying = cells[graph.store.kind[cells] != Kind.FIXED]
-    cells = varying if len(varying) else cells
-    named = dict(zip(graph.names.elements(cells), cells.tolist(), strict=True))
-    if not (wanted := {name: cell for name, cell in named.items() if name in result.summary}):
+    cells = resolve_monitors(graph.copy(), nodes, result.labels).cells if nodes else result.cells
+    if not len(cells := cells[np.isin(cells, result.cells)]) or not result.has_draws:
         raise UsageError(f"there is nothing to plot: the run has no {', '.join(nodes) or 'draws'}")
-    return wanted
+    varying = cells[graph.store.kind[cells] != Kind.FIXED]
+    return varying if len(varying) and not with_constants else cells
 
 
-def _some_of_each(cells: dict[str, int], most: int) -> dict[str, int]:
+def _some_of_each(result: Posterior, cells: Ints, most: int) -> Ints:
     """The arrays take turns, so that a long one does not crowd out the others."""
-    seen: Counter[str] = Counter()
-    turns = {}
-    for name in cells:
-        seen.update([array := name.partition("[")[0]])
-        turns[name] = seen[array]
-    kept = set(sorted(cells, key=turns.__getitem__)[:most])
-    return {name: cell for name, cell in cells.items() if name in kept}
+    turns = np.zeros(len(cells))
+    for places in split_rows(result.graph.names.array_numbers(cells)):
+        turns[places] = np.arange(len(places))
+    return cells[np.sort(np.argsort(turns, kind="stable")[:most])]
 
 
 def _coding(result: Posterior, name: str) -> Mapping[str, int]:
@@ -93,13 +135,15 @@ def _posteriors(picture: Picture, results: Mapping[str, Posterior], shown: dict[
 
 def _title(name: str, beliefs: Beliefs) -> str:
     full = f"{name} ~ {beliefs.exact.name(0)}" if beliefs.exact else name
-    return full if len(full) <= _LONGEST_TITLE else name
+    return as_text(full if len(full) <= _LONGEST_TITLE else name, _LONGEST_TITLE)
 
 
 def _chains(picture: Picture, result: Posterior, kind: str, shown: dict[str, int]) -> list[str]:
     cells = np.array(list(shown.values()))
     draws, is_whole = result.draws_of(cells), result.graph.store.is_whole(cells)
-    for k, (axes, name) in enumerate(zip(picture.panels(list(shown)), shown, strict=True)):
+    for k, (axes, name) in enumerate(
+        zip(picture.panels([as_text(name, _LONGEST_TITLE) for name in shown]), shown, strict=True)
+    ):
         if kind == "trace":
             chains.trace(axes, draws[:, :, k], result.iterations)
         elif kind == "rank":

@@ -1,0 +1,111 @@
+"""Draws of a model's new nodes, given the posterior draws of those that it was fitted with."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from minibugs.algebra.expr import HOLE
+from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, join
+from minibugs.algebra.schedule import memory_with, values_at
+from minibugs.algebra.store import Kind
+from minibugs.assessment.function import Function
+from minibugs.assessment.grouping import is_standard_normal
+from minibugs.assessment.sample import Sample
+from minibugs.errors import DataError, ModelError
+from minibugs.graph.forward import draw_forward
+from minibugs.graph.model import Graph
+from minibugs.graph.monitors import log_likelihood_of
+from minibugs.graph.naming import same_cells
+from minibugs.structure.target import has_parents, informed
+
+
+def drawn_forward(graph: Graph, cells: Ints, known: Ints, seed: int) -> Function:
+    """The cells as a function of the known unknowns, with all the others drawn."""
+    graph = graph.copy()
+    is_known = graph.store.mask(known)
+    graph.plates = [
+        part for p in graph.plates for part in p.where(~is_known[p.targets].all(axis=1))
+    ]
+    is_needed = graph.flow().upstream(graph.store.mask(cells))
+    for plate in graph.unknown_plates:
+        for part in plate.where((is_needed & ~is_known)[plate.targets].any(axis=1)):
+            law = replace(part.law, censoring=None) if part.censored else part.law
+            is_tied = is_known[part.cells].any() or np.isin(part.cells, graph.mutual).any()
+            if not law.can_draw or is_tied:
+                name = graph.names.listing(part.cells)
+                raise ModelError(
+                    f"{name} cannot be drawn from its distribution", part.relation.span
+                )
+            draw_forward(replace(part, law=law))
+    return Function(graph, cells, seed=seed)
+
+
+def from_prior(graph: Graph, cells: Ints, shape: tuple[int, int], seed: int) -> Floats:
+    """Of shape (chain, draw, cell), with all the unknowns drawn from their priors."""
+    function = drawn_forward(graph, cells, NO_CELLS, seed)
+    return function(np.empty((shape[0] * shape[1], 0))).reshape(*shape, len(cells))
+
+
+def replicated(sample: Sample, graph: Graph, cells: Ints) -> Floats:
+    """The same from the posterior, for a graph that has grown from the sample's by replicates."""
+    function = Function(graph, cells, seed=sample.seed)
+    return sample.stacked(function.batches(sample.batches(function.inputs)), len(cells))
+
+
+def from_posterior(sample: Sample, graph: Graph, cells: Ints, groups: Ints) -> Floats:
+    """The same, for a graph that has grown by new data. `groups` are the cells of new groups."""
+    old = sample.graph
+    fitted = old.unknown_among(np.flatnonzero(informed(old)))
+    twins = same_cells(old.names, fitted, graph.names)
+    fitted, twins = fitted[twins != HOLE], twins[twins != HOLE]
+    _require_same_fit(sample, graph, fitted, twins)
+    _require_random_effects(graph, cells, groups)
+    function = drawn_forward(graph, cells, twins, sample.seed)
+    old_of = np.zeros(graph.store.size, np.int64)
+    old_of[twins] = fitted
+    return sample.stacked(function.batches(sample.batches(old_of[function.inputs])), len(cells))
+
+
+def _log_densities(graph: Graph, cells: Ints, values: Floats) -> Floats:
+    """That of each node, at its first cell."""
+    graph, found = graph.copy(), np.full(graph.store.size, np.nan)
+    memory = memory_with(graph.store, cells, values)
+    for plate in graph.plates:
+        (logs,) = values_at(graph.store, [log_likelihood_of(plate)], plate.rows, memory)
+        found[plate.cells[:, 0]] = logs
+    return found
+
+
+@np.errstate(all="ignore")
+def _require_same_fit(sample: Sample, graph: Graph, fitted: Ints, twins: Ints) -> None:
+    """The posterior is that of the grown model only if the fitted densities are as before."""
+    old, values = sample.graph, sample.thinned(1).values(fitted)[0, 0]
+    before, after = _log_densities(old, fitted, values), _log_densities(graph, twins, values)
+    nodes = join(plate.cells[:, 0] for plate in old.plates)
+    nodes = nodes[informed(old)[nodes] & np.isfinite(before[nodes])]
+    is_same = np.isclose(
+        before[nodes], after[same_cells(old.names, nodes, graph.names)], 1e-7, 1e-9
+    )
+    for cell in nodes[~is_same][:1]:
+        raise DataError(
+            "the new data would change the distribution "
+            f"of {old.names.element(int(cell))}, which was fitted",
+            old.span(int(cell)),
+            "fit the model again, with the new rows in its data and NA for their outcomes",
+        )
+
+
+def _require_random_effects(graph: Graph, cells: Ints, groups: Ints) -> None:
+    """Under a fixed prior, the fitted groups tell nothing of a new one."""
+    is_needed = graph.flow().upstream(graph.store.mask(cells)) & graph.store.mask(groups)
+    for plate in graph.unknown_plates:
+        for part in plate.where((is_needed & graph.store.of_kind(Kind.UNKNOWN))[plate.cells[:, 0]]):
+            if not (has_parents(part) or is_standard_normal(part)):
+                raise DataError(
+                    f"the new data need {graph.names.listing(part.cells)}, "
+                    "of which the fit knows nothing",
+                    part.relation.span,
+                    "check the labels; a new group can be predicted only from a random effect",
+                )

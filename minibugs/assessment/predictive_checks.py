@@ -1,0 +1,182 @@
+"""Posterior predictive checks (Gelman, Meng and Stern 1996)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from minibugs.algebra.expr import Expr
+from minibugs.algebra.indexing import Floats, Ints, join
+from minibugs.algebra.store import Kind
+from minibugs.assessment.function import Function
+from minibugs.assessment.monte_carlo import error_of_mean
+from minibugs.assessment.replicates import add_replicates, replicable
+from minibugs.assessment.sample import Sample
+from minibugs.errors import UsageError
+from minibugs.graph.labels import Codings, Labels
+from minibugs.graph.model import Graph
+from minibugs.graph.monitors import blaming, lowered
+from minibugs.results.checks import PredictiveCheck
+from minibugs.results.replicated import Replicated
+from minibugs.results.summary import Record, Records, finite
+from minibugs.syntax import parse_expression
+from minibugs.syntax.tree import names_in
+
+Statistic = str | Callable[[Floats], float]
+"""An expression of the data and any unknowns, or a function of one observed array."""
+
+_FEWEST_DRAWS, _MOST_DRAWS, _MOST_VALUES = 400, 4000, 2e7
+_FEWEST_KEPT, _MOST_KEPT_VALUES = 20, 500_000
+"""Of the replicates of an array, for its plot."""
+_MOST_ARRAYS = 6
+_ROUNDING = 1e-12
+
+
+def predictive_check(
+    sample: Sample,
+    statistics: Mapping[str, Statistic],
+    node: str | None,
+    labels: Labels,
+    codings: Codings,
+) -> PredictiveCheck:
+    """With no statistics, a few usual ones. `node` chooses among several observed arrays."""
+    graph, cells = sample.graph.copy(), replicable(sample.graph)
+    copies = add_replicates(graph, cells)
+    if node is not None and node not in copies:
+        raise UsageError(f"{node} is not an observed array", hint=f"choose {', '.join(copies)}")
+    functions = {name: f for name, f in statistics.items() if callable(f)}
+    if functions and node is None and len(copies) > 1:
+        raise UsageError(f"a function needs node= to say which of {', '.join(copies)} it takes")
+    written = {
+        n: _both_ways(graph, x, copies, labels) for n, x in statistics.items() if isinstance(x, str)
+    }
+    arrays = [
+        _Array(graph, name, cells, copies[name])
+        for name in ([node] if node else list(copies)[:_MOST_ARRAYS])
+    ]
+    sample = sample.thinned(np.clip(_MOST_VALUES / len(cells), _FEWEST_DRAWS, _MOST_DRAWS))
+    outputs = [*(array.outputs for array in arrays), *written.values()]
+    function, ends = (
+        Function(graph, join(outputs), seed=sample.seed),
+        np.cumsum(list(map(len, outputs))),
+    )
+    parts: dict[str, list[Floats]] = {name: [] for name in statistics}
+    for rows in function.batches(sample.batches(function.inputs)):
+        blocks = np.hsplit(rows, ends[:-1])
+        found = {name: block.T for name, block in zip(written, blocks[len(arrays) :], strict=True)}
+        for array, block in zip(arrays, blocks, strict=False):
+            pair = array.add(block, sample.size)
+            found |= {name: array.applied(f, pair) for name, f in functions.items()}
+            found |= {} if statistics else array.usual_statistics(pair)
+        for name, values in found.items():
+            parts.setdefault(name, []).append(values)
+    draws = {name: np.hstack(own) for name, own in parts.items()}
+    rows_of = Records({name: _judged(pair, sample.shape) for name, pair in draws.items()})
+    return PredictiveCheck(
+        rows_of, draws, {a.name: a.replicated(codings, sample.size) for a in arrays}
+    )
+
+
+def _both_ways(graph: Graph, text: str, copies: Mapping[str, Ints], labels: Labels) -> Ints:
+    """Cells with a statistic of the observed arrays, and with that of their copies."""
+    arrays = graph.names.cells
+    expression = parse_expression(labels.numbered(text, arrays), "statistic", text)
+    read, results = names_in([expression]), []
+    if formulas := sorted(read & _formulas_of(graph, set(copies))):
+        raise UsageError(
+            f"the statistic {text} reads {formulas[0]}, which is computed from the real data",
+            hint=f"write the formula of {formulas[0]} into the statistic",
+        )
+    originals = {name: arrays[name] for name in copies}
+    for bound in (copies, originals):
+        arrays.update(bound)
+        with blaming(f"in the statistic {text}, "):
+            value = lowered(graph, expression)
+        if not isinstance(value, Expr):
+            raise UsageError(
+                f"the statistic {text} is an array", hint="put sum() or max() around it"
+            )
+        results.append(graph.store.define(value, 1))
+    if not read & copies.keys():
+        raise UsageError(f"the statistic {text} must read one of {', '.join(copies)}")
+    return join(results[::-1])
+
+
+def _formulas_of(graph: Graph, observed: set[str]) -> set[str]:
+    """The deterministic arrays that follow from these, and that no distribution reads."""
+    relations = list(dict(graph.definitions))
+    reads = [(r.target.name, names_in([r.value])) for r in relations if not r.stochastic]
+    below, above = set(observed), set().union(*(r.names_read() for r in relations if r.stochastic))
+    for _ in reads:
+        below |= {name for name, parents in reads if parents & below}
+        above = above.union(*(parents for name, parents in reads if name in above))
+    return below - observed - above
+
+
+class _Array:
+    """Gathers the replicates of one observed array."""
+
+    def __init__(self, graph: Graph, name: str, cells: Ints, copy: Ints) -> None:
+        array, store = graph.names.cells[name], graph.store
+        is_observed = store.mask(cells)[array]
+        self.name, own = name, array[is_observed]
+        self._shape = array.shape if is_observed.all() else own.shape
+        self._given, self._is_censored = store.low[own], store.kind[own] != Kind.FIXED
+        self.outputs = join([copy[is_observed], own[self._is_censored]])
+        self._is_whole = bool(store.is_whole(copy[is_observed]).all())
+        self._kept, self._count, self._sum = list[Floats](), 0, np.zeros(len(own))
+
+    def add(self, block: Floats, draws: int) -> tuple[Floats, Floats]:
+        """Gives the observed values, in one row unless some are censored, and the replicates."""
+        replicates, imputed = np.hsplit(block, [len(self._given)])
+        observed = np.tile(self._given, (len(block) if imputed.size else 1, 1))
+        observed[:, self._is_censored] = imputed[: len(observed)]
+        step = -(-draws // max(_FEWEST_KEPT, _MOST_KEPT_VALUES // len(self._given)))
+        self._kept.append(replicates[-self._count % step :: step].copy())
+        self._given, self._count = observed[0], self._count + len(block)
+        self._sum += replicates.sum(axis=0)
+        return observed, replicates
+
+    def applied(self, function: Callable[[Floats], float], pair: Sequence[Floats]) -> Floats:
+        results = [
+            np.array([function(row.reshape(self._shape)) for row in rows], float) for rows in pair
+        ]
+        if results[0].ndim != 1:
+            raise UsageError(f"a statistic of {self.name} must give one number")
+        return np.array(np.broadcast_arrays(*results))
+
+    @np.errstate(all="ignore")
+    def usual_statistics(self, pair: Sequence[Floats]) -> dict[str, Floats]:
+        name, given = self.name, self._given
+        usual: dict[str, Callable[[Floats], Floats]] = {f"mean({name})": lambda x: x.mean(axis=1)}
+        if len(given) == 1:
+            usual = {name: lambda x: x[:, 0]}
+        elif not (self._is_whole and np.isin(given, (0, 1)).all()):
+            usual[f"sd({name})"] = lambda x: x.std(axis=1, ddof=1)
+            if self._is_whole and given.min() == 0:
+                usual[f"mean({name} == 0)"] = lambda x: (x == 0).mean(axis=1)
+            else:
+                usual[f"min({name})"] = lambda x: x.min(axis=1)
+            usual[f"max({name})"] = lambda x: x.max(axis=1)
+        return {key: np.array(np.broadcast_arrays(*map(f, pair))) for key, f in usual.items()}
+
+    def replicated(self, codings: Codings, draws: int) -> Replicated:
+        kept, coding = np.concatenate(self._kept), codings.get(self.name, {})
+        return Replicated(self._given, kept, self._sum / draws, self._is_whole, coding)
+
+
+@np.errstate(all="ignore")
+def _judged(pair: Floats, shape: tuple[int, int]) -> Record:
+    observed, replicated = pair
+    slack = _ROUNDING * np.abs(observed)
+    above, below = replicated >= observed - slack, replicated <= observed + slack
+    low, high = np.quantile(replicated, [0.025, 0.975])
+    numbers = {"observed": observed.mean(), "mean": replicated.mean(), "q2.5": low, "q97.5": high}
+    chances = {
+        "p_value": above.mean(),
+        "p_lower": below.mean(),
+        "mcse": error_of_mean(above.reshape(shape) * 1.0),
+    }
+    numbers |= dict.fromkeys(chances, np.nan) if np.isnan(pair).any() else chances
+    return Record({key: finite(x) for key, x in numbers.items()})

@@ -1,0 +1,80 @@
+"""Predictive p-values and prior sensitivity, against closed forms and ArviZ."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import minibugs
+from minibugs import ModelError, UsageError
+from minibugs.assessment.sensitivity import sensitivities
+
+Y = np.array([0.5, -1.2, 2.4, 0.1, -2.0, 1.1, 0.3, -0.4])
+MEAN = "model { for (i in 1:8) { y[i] ~ dnorm(m, 1)  e[i] <- y[i] - m }  m ~ dnorm(%s) }"
+
+
+@pytest.fixture(scope="module")
+def result():
+    return minibugs.run(MEAN % "0, 1.0E-6", {"y": Y}, monitor="m", seed=1)
+
+
+def test_p_values(result):
+    found = result.predictive_check(["sd(y)", np.std, "sum(pow(y - m, 2))"]).statistics
+    squares = 8 * Y.var()
+    for name, exact in (("sd(y)", stats.chi2.sf(squares, 7)), ("std", stats.chi2.sf(squares, 7))):
+        assert found[name].p_value == pytest.approx(exact, abs=4 * found[name].mcse)
+    row, m = found["sum(pow(y - m, 2))"], result["m"].ravel()
+    assert row.p_value == pytest.approx(
+        stats.chi2.sf(squares + 8 * (m - Y.mean()) ** 2, 8).mean(), abs=4 * row.mcse
+    )
+    assert found["sd(y)"].observed == pytest.approx(Y.std(ddof=1))
+
+
+@pytest.mark.parametrize(
+    ("statistic", "words"), [("sum(e)", "formula of e"), ("m", "must read"), ("2 * y", "an array")]
+)
+def test_statistics_that_would_mislead_are_refused(result, statistic, words):
+    with pytest.raises(UsageError, match=words):
+        result.predictive_check(statistic)
+
+
+def test_too_many_zeros_are_seen(rng):
+    y = rng.poisson(5, 60) * rng.integers(0, 2, 60)
+    found = minibugs.run(
+        "model { for (i in 1:60) { y[i] ~ dpois(m) }  m ~ dexp(0.1) }", {"y": y}
+    ).predictive_check()
+    assert (
+        found.statistics["mean(y == 0)"].p_value < 0.001 < 0.3 < found.statistics["mean(y)"].p_value
+    )
+    axes = found.plot().axes[0]
+    assert axes.get_ylabel() == "count" and axes.lines[0].get_ydata()[0] == (y == 0).sum()
+
+
+def test_the_zeros_trick_has_no_replicates():
+    model = "model { for (i in 1:8) { z[i] ~ dpois(100 - logdensity.norm(y[i], m, 1)) }  m ~ dnorm(0, 1) }"
+    with pytest.raises(ModelError, match="zeros or ones"):
+        minibugs.run(model, {"y": Y, "z": np.zeros(8)}, draws=20).predictive_check()
+
+
+def test_sensitivities_agree_with_arviz(rng):
+    array_stats = pytest.importorskip("arviz_stats.base").array_stats
+    draws = rng.gamma(3, size=(1, 2500))
+    lower, upper = (np.exp(power * draws) for power in (0.01, -0.01))
+    theirs = array_stats.power_scale_sense(draws, lower, upper, 0.99, 1.01)
+    assert sensitivities(draws, -draws[0])[0] == pytest.approx(theirs, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("prior", "diagnosis"),
+    [("0, 1.0E-6", None), ("3, 4", "possible conflict"), ("0, 400", "data say little")],
+)
+def test_what_leans_on_its_prior_is_named(prior, diagnosis):
+    found = minibugs.run(MEAN % prior, {"y": Y}, monitor="m", seed=1).prior_sensitivity()
+    assert found.quantities["m"].diagnosis == diagnosis and found.sensitive == (
+        ["m"] if diagnosis else []
+    )
+
+
+def test_both_are_in_the_report(result, tmp_path):
+    result.write_report(tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "max(y)" in text and "Nothing leans on the priors" in text

@@ -1,0 +1,155 @@
+"""Predictions for new rows, held draw by draw against the formula that the model states."""
+
+import json
+
+import numpy as np
+import pytest
+
+import minibugs
+from minibugs import DataError
+
+X = np.array([1.0, 2, 3, 4, 5, 9])
+Y = 1 + 2 * X + [0.3, -0.2, 0.1, -0.4, 0.2, 0]
+NEW = np.array([20.0, 30])
+PRIORS = "a ~ dnorm(0, 0.01)  b ~ dnorm(0, 0.01)"
+
+
+def fit(model, data, before=""):
+    return minibugs.run(f"{before} model {{ {model} }}", data, draws=400, burnin=200, seed=1)
+
+
+def assert_standard_normal(x):
+    assert abs(x.mean()) < 4 / x.size**0.5 and abs(x.std() - 1) < 3 / x.size**0.5
+
+
+@pytest.mark.parametrize(
+    ("before", "statements"),
+    [
+        ("", "for (i in 1:N) { y[i] ~ dnorm(mu[i], 4)  mu[i] <- a + b * (x[i] - mean(x[])) }"),
+        (
+            "var x[N], y[N], mu[N];",
+            "for (i in 1:N) { y[i] ~ dnorm(mu[i], 4)  mu[i] <- a + b * (x[i] - m) }  m <- sum(x) / N",
+        ),
+        (
+            "data { n <- length(y)  u <- x - mean(x) }",
+            "for (i in 1:n) { y[i] ~ dnorm(mu[i], 4)  mu[i] <- a + b * u[i] }",
+        ),
+        (
+            "",
+            "mu[1:6] <- a + b * (x[1:6] - mean(x[1:6]))  for (i in 1:length(y)) { y[i] ~ dnorm(mu[i], 4) }",
+        ),
+    ],
+)
+def test_new_covariates_are_centred_as_the_fitted_ones_were(before, statements):
+    result = fit(f"{statements}  {PRIORS}", {"x": X, "y": Y, "N": 6}, before)
+    expected = result["a"][..., None] + result["b"][..., None] * (NEW - X.mean())
+    np.testing.assert_allclose(result.predict({"x": NEW}, monitor="mu")["mu"], expected)
+    predicted = result.predict({"x": NEW, "N": 2})
+    assert list(predicted.summary) == ["y[1]", "y[2]"]
+    assert_standard_normal(2 * (predicted["y"] - expected))
+
+
+def test_a_design_matrix_and_a_transformed_outcome():
+    result = fit(
+        "mu <- X %*% b  for (i in 1:N) { z[i] <- log(y[i])  z[i] ~ dnorm(mu[i], 4) }  for (k in 1:2) { b[k] ~ dnorm(0, 1) }",
+        {"X": np.column_stack([X**0, X]), "y": Y, "N": 6},
+    )
+    new = np.array([[1, 2.0], [1, 7], [1, 8]])
+    assert_standard_normal(2 * (np.log(result.predict({"X": new})["y"]) - result["b"] @ new.T))
+
+
+GROUPS = "for (i in 1:length(y)) { y[i] ~ dnorm(a[g[i]] + b * sex[i], 1.0E8) }  for (j in 1:J) { a[j] ~ %s }  m ~ dnorm(0, 1)  b ~ dnorm(0, 1)"
+GROUPED = {
+    "g": ["Cook", "Anoka", "Cook", "Becker"],
+    "sex": ["f", "m", "m", "f"],
+    "y": [1, 2, 2, 4],
+    "J": 3,
+    "u": [1, 2, 3],
+}
+
+
+def test_known_and_new_groups():
+    result = fit(GROUPS % "dnorm(m, 4)", GROUPED)
+    predicted = result.predict(
+        {"g": ["cook", "Pine", "Pine", "Zed"], "sex": ["f"] * 4, "y": [9] * 4}
+    )
+    effects = predicted["y"] - result["b"][..., None]
+    np.testing.assert_allclose(effects[..., 0], result["a[Cook]"], atol=1e-3)
+    np.testing.assert_allclose(effects[..., 1], effects[..., 2], atol=1e-3)
+    assert_standard_normal(2 * (effects[..., 2:] - result["m"][..., None]))
+    assert "g has 2 new groups" in predicted.notes[1] and "y are not used" in predicted.notes[0]
+    with pytest.raises(DataError, match="never saw"):
+        result.predict({"g": ["Cook"], "sex": ["x"]})
+    with pytest.raises(DataError, match="needs sex"):
+        result.predict({"g": ["Cook"]})
+
+
+def test_a_new_group_needs_its_covariates_and_a_random_effect():
+    result = fit(GROUPS % "dnorm(m * u[j], 4)", GROUPED)
+    with pytest.raises(DataError, match="needs u for the new groups"):
+        result.predict({"g": ["Pine"], "sex": ["f"]})
+    predicted = result.predict({"g": ["Pine", "Cook"], "sex": ["f", "f"], "u": [10]})
+    assert_standard_normal(2 * (predicted["y[1]"] - result["b"] - 10 * result["m"]))
+    with pytest.raises(DataError, match="the fit knows nothing"):
+        fit(GROUPS % "dnorm(0, 0.001)", GROUPED).predict({"g": ["Pine"], "sex": ["f"]})
+
+
+def test_a_series_goes_on():
+    result = fit(
+        "for (t in 2:T) { y[t] ~ dnorm(r * y[t - 1], 1) }  r ~ dnorm(0, 1)", {"y": Y, "T": 6}
+    )
+    ahead, r = result.predict({"T": 2})["y"], result["r"]
+    assert_standard_normal(np.array([ahead[..., 0] - r * Y[-1], ahead[..., 1] - r * ahead[..., 0]]))
+
+
+def test_a_new_survival_time_is_not_censored():
+    result = fit(
+        "for (i in 1:4) { t[i] ~ dexp(r * x[i])  over[i] ~ dinterval(t[i], limit[i]) }  r ~ dgamma(20, 20)",
+        {"t": [1, 0.5, None, None], "over": [0, 0, 1, 1], "limit": [2, 2, 2, 2], "x": [1, 1, 1, 1]},
+    )
+    assert (result.predict({"x": [3]})["t[1]"] * 3 * result["r"]).mean() == pytest.approx(
+        1, abs=0.1
+    )
+    assert (result.predict()["t[4]"] * result["r"]).mean() == pytest.approx(1, abs=0.1)
+
+
+def test_the_models_own_predictions_take_new_values_unless_the_fit_would_change():
+    result = fit(
+        f"for (i in 1:6) {{ y[i] ~ dnorm(a + b * (x[i] - c), 4) }}  at <- a + b * x0  {PRIORS}",
+        {"x": X, "y": Y, "x0": 1, "c": 3},
+    )
+    np.testing.assert_allclose(result.predict({"x0": 5})["at"], result["a"] + 5 * result["b"])
+    with pytest.raises(DataError, match=r"would change the distribution of y\[1\]"):
+        result.predict({"x0": 5, "c": 4})
+
+
+def test_replicates_from_the_posterior_and_the_prior():
+    model, data = "for (i in 1:6) { y[i] ~ dnorm(a, 4) }  a ~ dnorm(0, 1)", {"y": [*Y[:5], None]}
+    result = fit(model, data)
+    assert list(result.predict().summary)[-1] == "y[5]"
+    assert_standard_normal(2 * (result.predict()["y"][..., :5] - result["a"][..., None]))
+    assert_standard_normal(result.predict(prior=True)["y[1]"] / 1.25**0.5)
+    assert_standard_normal(
+        minibugs.run(f"model {{ {model} }}", data, prior=True, seed=1).predict()["y[1]"] / 1.25**0.5
+    )
+
+
+def test_the_command(command, examples):
+    (examples / "new.csv").write_text("load\n0\n100\n")
+    command(
+        "run", "regression.bug", "--data", "regression.csv", "--save-fit", "fit.npz", "--seed", "1"
+    )
+    status, out, _ = command(
+        "predict", "fit.npz", "--data", "new.csv", "--format", "json", "--output", "y.csv"
+    )
+    assert status == 0 and json.loads(out)["summary"]["extension[2]"]["mean"] == pytest.approx(
+        184.9, abs=0.4
+    )
+    assert (
+        (examples / "y.csv").read_text().startswith(".chain,.iteration,extension[1],extension[2]\n")
+    )
+    assert command("predict", "fit.npz", "--data", "new.csv", "--output", "new.csv").status == 2
+    assert (
+        "none of the model's variables"
+        in command("predict", "fit.npz", "--data", "clinics.csv").err
+    )
