@@ -9,6 +9,7 @@ import numpy as np
 from minibugs.algebra.indexing import Ints, Mask, join
 from minibugs.algebra.schedule import schedule
 from minibugs.algebra.store import Kind
+from minibugs.catalog.continuous import UNIFORM
 from minibugs.codegen.slots import places_of
 from minibugs.graph.model import Graph
 from minibugs.structure.target import has_parents, informed
@@ -44,12 +45,20 @@ def plain_estimands(graph: Graph, cells: Ints) -> Estimands:
 
 def estimands_of(graph: Graph, cells: Ints, judged: Ints, most_extra: int = 0) -> Estimands:
     store = graph.store
-    cells = cells[store.kind[cells] != Kind.FIXED]
+    cells = join([cells[store.kind[cells] != Kind.FIXED], np.setdiff1d(_in_ranges(graph), cells)])
     light = [p for p in graph.unknown_plates if p.distribution.light_tailed and not has_parents(p)]
     is_bounded = np.isfinite(store.low[judged]) & np.isfinite(store.high[judged])
     has_mean = np.isin(judged, graph.unknowns(light)) | is_bounded
     places = places_of(judged, cells)
     return Estimands(graph, cells, places, _are_events(graph, judged), has_mean, most_extra)
+
+
+def _in_ranges(graph: Graph) -> Ints:
+    """Single unknowns with uniform priors, but for probabilities. They are always recorded, so that
+    a note can tell of a bound that binds."""
+    plates = [p for p in graph.unknown_plates if p.distribution is UNIFORM and p.rows == 1]
+    cells = graph.unknowns([plate for plate in plates if not has_parents(plate)])
+    return np.asarray(cells[(graph.store.low[cells] < 0) | (graph.store.high[cells] != 1)])
 
 
 def _are_events(graph: Graph, cells: Ints) -> Mask:
