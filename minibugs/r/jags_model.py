@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
-from minibugs.api.problem import Problem, program_of, require_count, seed_or_random
+from minibugs.api.problem import Problem, program_of, require_count
 from minibugs.api.recording import Recording
 from minibugs.data import Dataset, Variable, read_data
 from minibugs.errors import DataError, MinibugsError, UsageError
 from minibugs.limits import MAX_CHAINS
 from minibugs.mcmc.options import Progress
+from minibugs.r.refits import put_data, shared_with_earlier
 from minibugs.results.explanation import titled_updates
 from minibugs.scripts.adaptation import jags_adapts
 from minibugs.scripts.deviance import POOLED, Pooled
@@ -99,19 +100,27 @@ class JagsModel:
             _program(text, name),
             [_dataset(dict(x), k) for k, x in enumerate(inits, 1)],
         )
-        entropy = entropy_in(datasets) or seed_or_random(None)
-        seed, own_data_seed = np.random.SeedSequence(entropy).generate_state(2).tolist()
+        entropy = entropy_in(datasets)
+        seed, own_data_seed = np.random.SeedSequence(entropy or None).generate_state(2).tolist()
         self._data_seed = own_data_seed if data_seed is None else data_seed
         self._progress: Reporter = None
         self._told: set[str] = set()
         with _headed_as_in_jags("RUNTIME ERROR:\nCompilation error on line {line}."):
-            problem = Problem.load(program, dict(data), {"dialect": "jags"}, self._data_seed)
-            self._recording = Recording(problem, len(inits))
+            self._own = own = Problem.load(
+                program, dict(data), {"dialect": "jags"}, self._data_seed
+            )
+            self._shared = Recording(own if entropy else shared_with_earlier(own), len(inits))
             for dataset in datasets:
                 self._require_unobserved(dataset)
         with _headed_as_in_jags("Error in node\nNode inconsistent with parents"):
             self._recording.start(datasets, seed, self._report)
         self._recording.iteration = iteration
+
+    @property
+    def _recording(self) -> Recording:
+        """Other models may have put their data in its graph since it was last used."""
+        put_data(self._own, self._shared.problem)
+        return self._shared
 
     def _report(self, progress: Progress) -> None:
         if self._progress:
@@ -137,7 +146,7 @@ class JagsModel:
         plates, arrays = problem.graph.plates, problem.program.names
         words = re.findall(r"[\w.]+", re.sub("#.*", "", problem.program.source.text))
         return {
-            "adapts": jags_adapts(recording.graph, has_glm_module),
+            "adapts": jags_adapts(self._own.graph.copy(), has_glm_module),
             "observed": sum(plate.rows for plate in plates if plate.observed),
             "unobserved": sum(plate.rows for plate in plates if not plate.observed),
             "size": store.size,
