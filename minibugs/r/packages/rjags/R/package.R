@@ -4,9 +4,9 @@ settings <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
   settings$modules <- c("basemod", "bugs")
-  if (is.null(getOption("jags.pb"))) {
-    options(jags.pb = "text")
-  }
+  # No module is ever read from the folder, but packages insist that there is one.
+  defaults <- list(jags.pb = "text", jags.moddir = file.path(libname, pkgname))
+  options(defaults[!names(defaults) %in% names(options())])
   lend_library_to_workers(libname)
 }
 
