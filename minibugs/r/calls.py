@@ -11,8 +11,8 @@ import numpy as np
 
 import minibugs
 from minibugs.algebra.indexing import Floats
+from minibugs.api.estimates import Estimates
 from minibugs.data import read_data
-from minibugs.graph.labels import Labels
 from minibugs.r.jags_model import jags_model, names_in_model
 from minibugs.scripts.generators import generator_state
 
@@ -33,10 +33,9 @@ def item(collection: Any, key: Any) -> Any:
     return collection[key]
 
 
-def labels_of(result: minibugs.Result, node: str) -> list[list[str | None] | None]:
+def labels_of(result: Estimates, node: str) -> list[list[str | None] | None]:
     """For each dimension of a node, the labels of the factor that runs along it, if any does."""
-    program, array = result.program, result.graph.names.cells.get(node, np.zeros(()))
-    axes = Labels.of([*program.relations, *program.data_relations], result.codings).axes
+    array, axes = result.graph.names.cells.get(node, np.zeros(())), result.data.labels.axes
     return [
         [axis.get(k) for k in range(1, extent + 1)] if (axis := axes.get((node, slot))) else None
         for slot, extent in enumerate(array.shape)
@@ -49,7 +48,7 @@ def reopened(saved: bytes) -> minibugs.Result:
         return minibugs.load(path)
 
 
-def draws_table(result: minibugs.Result) -> dict[str, Any]:
+def draws_table(result: Estimates) -> dict[str, Any]:
     """The monitored draws as (iteration, chain, element), with the first subscript fastest."""
     cells = np.sort(result.cells)
     draws, iterations = result.draws_of(cells), result.iterations

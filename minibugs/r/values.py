@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from minibugs.api.estimates import Estimates
 from minibugs.data.objects import Factor
 from minibugs.r.wire import NA_DOUBLE, NA_INTEGER, Type, Vector
 from minibugs.results.summary import Record, Records
@@ -141,13 +142,17 @@ class Converter:
         fields = {k: x for k, x in known.items() if x is not None or not hasattr(type(value), k)}
         if isinstance(summary := getattr(value, "summary", None), Records):
             fields["summary"] = summary
+        doubts = [*getattr(value, "problems", ()), *getattr(value, "warnings", ())]
         described = {
             "number": number,
             "type": type(value).__name__,
             "text": str(value),
             "fields": fields,
             "notes": getattr(value, "notes", None),
-            "problems": [*getattr(value, "problems", ()), *getattr(value, "warnings", ())],
+            "problems": value.data.warnings
+            if isinstance(value, Estimates)
+            else [*dict.fromkeys(doubts)],
+            "has_draws": isinstance(value, Estimates),
             "saved": _saved(value) if type(value).__name__ == "Result" else None,
         }
         vector = self.to_r(described)

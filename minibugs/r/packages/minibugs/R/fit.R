@@ -47,12 +47,23 @@ as.mcmc.list.minibugs_fit <- function(x, ...) {
   }))
 }
 
+summary.minibugs_fit <- function(object, monitor = NULL, quantiles = NULL, hdi = NULL, ...) {
+  if (!is.null(monitor)) {
+    object <- object$summarise(monitor)
+  }
+  if (is.null(quantiles) && is.null(hdi)) object$summary else object$table(quantiles, hdi)$summary
+}
+
+predict.minibugs_fit <- function(object, newdata = NULL, ..., seed = NULL) {
+  object$predict(as_data(newdata), ..., seed = seed_or_drawn(seed))
+}
+
 as_draws.minibugs_fit <- function(x, ...) posterior::as_draws_array(as.array(x))
 
 ROWS_TO_A_PAGE <- 4
 
 plot.minibugs_fit <- function(x, nodes = NULL, kind = NULL, ..., path = NULL) {
-  if (!is.null(kind) || !is.null(path)) {
+  if (!is.null(kind) || !is.null(path) || ...length() || attr(x, "type") != "Result") {
     options <- Filter(Negate(is.null), list(nodes = nodes, kind = kind, ...))
     return(do.call(plot.minibugs_object, c(list(x, path = path), options)))
   }
@@ -71,7 +82,7 @@ plot.minibugs_fit <- function(x, nodes = NULL, kind = NULL, ..., path = NULL) {
   for (name in shown) {
     values <- table$draws[, , name]
     if (any(is.finite(values))) {
-      graphics::matplot(iterations, values, type = "l", lty = 1, main = name, xlab = "iteration", ylab = "", ...)
+      graphics::matplot(iterations, values, type = "l", lty = 1, main = name, xlab = "iteration", ylab = "")
       graphics::hist(values, breaks = 40, freq = FALSE, border = NA, main = name, xlab = "", ylab = "")
     }
   }

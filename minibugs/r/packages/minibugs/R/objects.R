@@ -40,7 +40,7 @@ new_object <- function(reference) {
   structure(
     reference$fields,
     text = reference$text, box = box, type = reference$type,
-    class = c(if (reference$type == "Result") "minibugs_fit", "minibugs_object")
+    class = c(if (reference$has_draws) "minibugs_fit", "minibugs_object")
   )
 }
 

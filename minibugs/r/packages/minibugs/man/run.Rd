@@ -3,6 +3,8 @@
 \alias{extend}
 \alias{load_fit}
 \alias{draws}
+\alias{summary.minibugs_fit}
+\alias{predict.minibugs_fit}
 \alias{plot.minibugs_fit}
 \title{The Posterior of a Model}
 \description{
@@ -16,6 +18,8 @@ run(model, data = NULL, ..., seed = NULL, progress = interactive())
 extend(fit, draws = NULL)
 load_fit(path)
 draws(fit, node)
+\method{summary}{minibugs_fit}(object, monitor = NULL, quantiles = NULL, hdi = NULL, ...)
+\method{predict}{minibugs_fit}(object, newdata = NULL, ..., seed = NULL)
 \method{plot}{minibugs_fit}(x, nodes = NULL, kind = NULL, ..., path = NULL)
 }
 \arguments{
@@ -23,12 +27,15 @@ draws(fit, node)
 \item{data}{a named list, a data frame, an environment or a path, or a list of those.}
 \item{\dots}{for \code{run}, the options of \code{minibugs run}, such as \code{monitor},
   \code{inits}, \code{chains}, \code{burnin}, \code{draws}, \code{thin}, \code{prob} and
-  \code{max_time}. For \code{plot}, more options of the plot.}
+  \code{max_time}. For \code{predict} and \code{plot}, the options of the Python methods.}
 \item{seed}{by default one from R's generator, so that \code{set.seed} makes a run repeatable.}
 \item{progress}{whether to show a progress bar.}
-\item{fit, x}{a fit.}
+\item{fit, object, x}{a fit.}
+\item{monitor}{other nodes or expressions to summarise, from the same draws.}
+\item{quantiles, hdi}{other quantiles, or the probability of a highest-density interval.}
+\item{newdata}{new covariates. Without them, the observations are replicated.}
 \item{draws}{more sweeps of each chain. By default, as many as converging takes.}
-\item{node}{any node of the model, monitored or not.}
+\item{node}{any node of the model, monitored or not, or an expression.}
 \item{nodes}{those to plot. By default, all that are monitored.}
 \item{kind}{one of the kinds of plot of minibugs, such as \code{"forest"}, which need matplotlib.
   By default R draws traces and histograms.}
