@@ -1,101 +1,83 @@
-"""Marginal likelihoods and Bayes factors, where they are exact."""
+"""Marginal likelihoods and Bayes factors: exact where they can be, and estimated elsewhere."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any, Unpack
+from collections.abc import Callable, Mapping
+from typing import Unpack
 
 import numpy as np
 
-from minibugs.api.model import Model, opened
-from minibugs.api.problem import DataSource, ModelSource, Reading
+from minibugs.algebra.indexing import NO_CELLS
+from minibugs.api.marginal_likelihood import LARGE_ERROR, Found, estimated
+from minibugs.api.options import Request, checked
+from minibugs.api.problem import DataSource, Problem, Reading, require_choice
+from minibugs.api.ranking import Candidate, named, problem_of
 from minibugs.api.same_data import matching_cells
-from minibugs.errors import ModelError, UsageError
-from minibugs.exact.reasons import obstacles
+from minibugs.assessment.bridge import Estimate
+from minibugs.assessment.normalised import log_prior_total
+from minibugs.catalog.continuous import LOG_LIKELIHOOD
 from minibugs.exact.solve import solve
-from minibugs.graph.model import Graph
+from minibugs.mcmc.options import Progress
+from minibugs.results.evidences import Evidences
 from minibugs.results.summary import Record, finite
-from minibugs.results.text import Report, figure, table, wrapped
-from minibugs.structure.target import informed, target_of
 
-
-@dataclass(repr=False)
-class Evidences(Report):
-    models: list[Record]
-    """For each: model, log_marginal_likelihood, and probability from equal prior odds."""
-    notes: list[str]
-
-    @property
-    def log_bayes_factor(self) -> float | None:
-        """Of the first model against the second."""
-        logs = [row.log_marginal_likelihood for row in self.models]
-        return logs[0] - logs[1] if len(logs) > 1 else None
-
-    @property
-    def bayes_factor(self) -> float | None:
-        log = self.log_bayes_factor
-        return None if log is None else math.exp(log) if log < 709 else math.inf
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "models": self.models,
-            "bayes_factor": finite(self.bayes_factor),
-            "log_bayes_factor": self.log_bayes_factor,
-        }
-
-    def __str__(self) -> str:
-        rows = [
-            [row.model, figure(row.log_marginal_likelihood, 6), figure(row.probability)]
-            for row in self.models
-        ]
-        text = table(["model", "log marginal likelihood", "probability"], rows)
-        if self.bayes_factor is None:
-            return text
-        first, second = (row.model for row in self.models[:2])
-        factor = f"{figure(self.bayes_factor)} (log {figure(self.log_bayes_factor)})"
-        return f"{text}\n\n" + wrapped(
-            f"The Bayes factor for {first} against {second} is {factor}."
-        )
+METHODS = ("auto", "bridge", "tempering")
 
 
 def evidence(
-    *models: ModelSource | Model, data: DataSource = None, **reading: Unpack[Reading]
+    *models: Candidate | Mapping[str, Candidate],
+    data: DataSource = None,
+    method: str = "auto",
+    seed: int | None = None,
+    max_time: float | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    **reading: Unpack[Reading],
 ) -> Evidences:
-    """Refuses a model whose marginal likelihood has no closed form."""
-    if not models:
-        raise UsageError("give one model or more")
-    problems = [opened(model, reading).problem(data) for model in models]
-    names = [problem.program.source.name for problem in problems]
-    logs = np.array(
-        [
-            _log_evidence(problem.graph.copy(), name)
-            for problem, name in zip(problems, names, strict=True)
-        ]
+    """Of models with proper priors, or of their results or saved fits.
+
+    One that has no closed form is sampled anew, for at most `max_time` seconds.
+    """
+    require_choice("the method", method, METHODS)
+    request = checked({"seed": seed, "max_time": max_time, "progress": progress})
+    candidates = named(models, reading)
+    names, problems = (
+        list(candidates),
+        [problem_of(x, data, request.seed) for x in candidates.values()],
     )
+    totals = [log_prior_total(p.graph, name) for p, name in zip(problems, names, strict=True)]
     matching_cells(problems, names, "marginal likelihoods")
-    chances = np.exp(logs - np.logaddexp.reduce(logs))
-    rows = [
-        Record(model=name, log_marginal_likelihood=float(log), probability=float(chance))
-        for name, log, chance in zip(names, logs, chances, strict=True)
-    ]
-    return Evidences(rows, list(dict.fromkeys(note for p in problems for note in p.inputs.notes)))
-
-
-def _log_evidence(graph: Graph, name: str) -> float:
-    nothing = graph.unknowns()[:0]
-    solution = solve(graph, nothing)
-    if solution.log_evidence is not None:
-        return solution.log_evidence
-    target = target_of(graph, informed(graph, nothing))
-    hint = "compare such models by `minibugs run --dic`"
-    for cells, words in obstacles(graph, target, np.setdiff1d(target.unknowns(), solution.solved)):
-        raise ModelError(
-            f"the marginal likelihood of {name} is not exact: "
-            f"{graph.names.listing(cells)} has no closed form, because {words}",
-            graph.span(int(cells[0])),
-            hint,
+    found = [_found(problem, request, method) for problem in problems]
+    logs = np.array([each.estimate.log for each in found]) - totals
+    with np.errstate(invalid="ignore"):
+        chances = np.exp(logs - np.logaddexp.reduce(logs))
+    rows, troubles = [], []
+    for name, log, chance, ((_, error), how, own) in zip(names, logs, chances, found, strict=True):
+        numbers = {"log_marginal_likelihood": log, "probability": chance, "mcse": error}
+        rows.append(
+            Record({"model": name} | {k: finite(x) for k, x in numbers.items()}, method=how)
         )
-    raise ModelError(
-        f"{name} has an improper prior or a cut, and so no marginal likelihood", hint=hint
+        troubles += [f"{name}: {text}" for text in [*own, *_imprecision(error)]]
+    notes = [note for problem in problems for note in problem.inputs.notes]
+    if any(plate.distribution is LOG_LIKELIHOOD for p in problems for plate in p.graph.plates):
+        notes.append("a dloglik counts as it is written, so it must have all its constants")
+    is_sampled = any(row.method != "exact" for row in rows)
+    return Evidences(
+        rows, troubles, list(dict.fromkeys(notes)), request.seed if is_sampled else None
     )
+
+
+def _found(problem: Problem, request: Request, method: str) -> Found:
+    log = solve(problem.graph.copy(), NO_CELLS).log_evidence if method == "auto" else None
+    return (
+        estimated(problem, request, method)
+        if log is None
+        else Found(Estimate(log, 0.0), "exact", [])
+    )
+
+
+def _imprecision(error: float) -> list[str]:
+    if error <= LARGE_ERROR:
+        return []
+    size = f"{error:.2g} or more" if math.isfinite(error) else "not known"
+    return [f"the error of the log marginal likelihood is {size}; compare such models by LOO"]

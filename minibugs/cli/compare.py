@@ -37,8 +37,7 @@ def _models(options: argparse.Namespace) -> int:
 
     chosen = shared.given(options, *shared.SAMPLING, "monitor", "unit", "refits")
     with progress_bar() as progress:
-        fits = dict(zip(map(str, options.model), shared.models_or_fits(options), strict=True))
-        result = compare_models(fits, **chosen, progress=progress)
+        result = compare_models(*shared.models_or_fits(options), **chosen, progress=progress)
     show(result, options.format)
     for problem in (*result.problems, *result.warnings):
         tell("warning", problem)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from minibugs.api.model import Model
-    from minibugs.api.result import Result
 
 
 def levels_of(text: str) -> tuple[str, list[str]]:
@@ -156,11 +155,10 @@ def model_of(options: argparse.Namespace, path: Path | None = None) -> Model:
     return Model(path or options.model, options.data, levels=dict(options.levels or ()), **reading)
 
 
-def models_or_fits(options: argparse.Namespace) -> list[Model | Result]:
-    from minibugs.api.resuming import load
+def models_or_fits(options: argparse.Namespace) -> list[Model | Path]:
     from minibugs.results.fit_file import is_fit_file
 
-    return [load(path) if is_fit_file(path) else model_of(options, path) for path in options.model]
+    return [path if is_fit_file(path) else model_of(options, path) for path in options.model]
 
 
 def require_outputs(options: argparse.Namespace, model: Model, outputs: Sequence[Any] = ()) -> None:

@@ -113,14 +113,47 @@ class LogDensity:
     def with_constants(self, memory: Memory, states: Table) -> Floats:
         """The whole value, at states of any of the unknowns."""
         points = self.unconstrain(memory, states)
-        both = Table(join([states.addresses, self.coordinates]), np.hstack([states.rows, points]))
-        constants = memory.map(self.constants, both, np.array([Header.RESULT]))[:, 0]
-        return np.asarray(self.value_and_gradient(memory, both)[0] + constants)
+        return self.whole_value(memory, self._beside(states, points))
 
-    def constrain(self, memory: Memory, points: Floats) -> Floats:
+    def _beside(self, states: Table, points: Floats) -> Table:
+        return Table(join([states.addresses, self.coordinates]), np.hstack([states.rows, points]))
+
+    def whole_value(self, memory: Memory, table: Table) -> Floats:
+        """The same, at coordinates and at values of any other unknowns."""
+        constants = memory.map(self.constants, table, np.array([Header.RESULT]))[:, 0]
+        return np.asarray(self.value_and_gradient(memory, table)[0] + constants)
+
+    def replayed(self, memory: Memory, states: Table) -> tuple[Floats, Floats, Floats]:
+        """The coordinates, the gradient, and what the centrings observe, at the usable states."""
+        outputs = join([self.coordinates, self.transforms.observed])
+        rows = memory.map(self.transforms.unconstrain, states, outputs)
+        points, observed = np.hsplit(rows, [len(self.coordinates)])
+        values, slopes = self.value_and_gradient(memory, self._beside(states, points))
+        usable = np.isfinite(values) & np.isfinite(points).all(axis=1)
+        return points[usable], slopes[usable], observed[usable]
+
+    def refit_centrings(self, memory: Memory, states: Table, fewest: int = 10) -> None:
+        """Centres each effect as far as these draws warrant, if so many of them are usable."""
+        if not (centrings := self.chart.centrings):
+            return
+        _, slopes, observed = self.replayed(memory, states)
+        if len(slopes) < fewest:
+            return
+        ends = np.cumsum([len(each.observed) for each in centrings])
+        for each, own in zip(centrings, np.hsplit(observed, ends[:-1]), strict=True):
+            before = memory.words[each.weight], memory.words[each.pull]
+            weight, pull = each.refit(
+                *before, own, slopes[:, each.coordinates - self.coordinates[0]]
+            )
+            learned = np.isfinite(weight) & np.isfinite(pull)
+            memory.words[each.weight[learned]] = weight[learned]
+            memory.words[each.pull[learned]] = pull[learned]
+
+    def constrain(self, memory: Memory, points: Floats | Table) -> Floats:
         """The unknowns at these points, in the columns of `slots`."""
         outputs = self.slots.addresses(memory.code.stride)
-        return memory.map(self.transforms.constrain, Table(self.coordinates, points), outputs)
+        table = points if isinstance(points, Table) else Table(self.coordinates, points)
+        return memory.map(self.transforms.constrain, table, outputs)
 
     def unconstrain(self, memory: Memory, states: Floats | Table) -> Floats:
         """The coordinates of these states, which by default have the columns of `slots`."""

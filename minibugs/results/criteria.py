@@ -16,11 +16,11 @@ Unit = Literal["auto", "group", "conditional"]
 UNITS = ("auto", "group", "conditional")
 
 
-def to_error(x: float | None, error: float | None) -> str:
-    """With no more decimals than its Monte Carlo error leaves meaningful, and two at most."""
+def to_error(x: float | None, error: float | None, most: int = 2) -> str:
+    """With no more decimals than its Monte Carlo error leaves meaningful."""
     if x is None:
         return "-"
-    places = 2 if not error else min(2, max(0, -math.floor(math.log10(error))))
+    places = most if not error else min(most, max(0, -math.floor(math.log10(error))))
     return f"{x:.{places}f}"
 
 
@@ -43,12 +43,13 @@ def criteria_lines(found: Record) -> list[str]:
     lines.append(wrapped(f"LOO and WAIC predict {found.unit}. {_diagnosis(found)}"))
     if (found.pD_plugin or 0) < 0:
         lines.append("The plug-in pD is negative: the posterior means are not a typical point.")
-    summed = ", ".join(found.summed_in_deviance)
-    mean = to_error(found.mean_deviance, found.DIC_plugin_mcse or found.DIC_mcse)
-    return [
-        *lines,
-        wrapped(f"The mean deviance is {mean}{f', with {summed} summed out' if summed else ''}."),
-    ]
+    error = found.DIC_plugin_mcse or found.DIC_mcse
+    words = [f"The mean deviance is {to_error(found.mean_deviance, error)}"]
+    if summed := found.summed_in_deviance:
+        words.append(f"with {', '.join(summed)} summed out")
+    if held := [name for name in found.integrated if name not in summed]:
+        words.append(f"conditional on {', '.join(held)}")
+    return [*lines, wrapped(", ".join(words) + ".")]
 
 
 def _diagnosis(found: Record) -> str:

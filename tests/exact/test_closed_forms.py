@@ -158,8 +158,7 @@ def test_a_statement_about_two_nodes_comes_from_draws():
 def test_bayes_factor(examples):
     found = minibugs.evidence("pin.bug", "fair.bug", data="pin.dat")
     assert found.bayes_factor == pytest.approx(16 * special.beta(8, 5) / special.beta(5, 4))
-    with pytest.raises(ModelError, match="not exact"):
-        minibugs.evidence("clinics.bug", data="clinics.csv")
+    assert [row.method for row in found.models] == ["exact", "exact"]
 
 
 def test_any_number_of_independent_pairs():
