@@ -3,7 +3,8 @@
 - `console`: every `$` line runs, and prints what follows it, if anything does. `...` stands for any
   text. A command with --seed samples, so its figures may differ on another processor.
 - `python`: runs, in one namespace for the page.
-- `bugs`: is a valid model. With a file name as its first comment, it is saved too.
+- `bugs`: is a valid model. With a file name as its first comment, it is saved too. That may go
+  on with its data, as in `# line.bug, for line.csv`.
 - `sh`: installs, tests or benchmarks, and is not run here. See test_install.py.
 - `r`: is run by r/test_packages.py, where there is R.
 """
@@ -53,8 +54,9 @@ def test_samples(page, command):
         elif kind == "python":
             exec(block, namespace)
         elif kind == "bugs":
-            minibugs.check(block)
-            if name := re.match(r"# (\S+\.bug)\n", block):
+            name = re.match(r"# (\S+\.bug)(?:, for (\S+))?\n", block)
+            minibugs.check(block, name and name[2])
+            if name:
                 Path(name[1]).write_text(block)
 
 
