@@ -151,7 +151,8 @@ def test_a_change_point_costs_as_much_as_its_data(prior, is_after, chances):
     means = 0.3 + 0.9 * (x > np.arange(len(chances))[:, None])
     expected = logsumexp(stats.norm.logpdf(Y, means).sum(axis=1), b=chances / chances.sum())
     assert log_likelihood(graph, 0.3, 0.9) == pytest.approx(expected)
-    assert make_plan(graph, Strategy.GRADIENT).store.size < 40 * len(Y)
+    nodes = make_plan(graph, Strategy.GRADIENT).stages[0].target.nodes
+    assert sum(link.menus.size for node in nodes for link in node.links) < 30 * len(Y)
 
 
 def test_an_unknown_that_is_also_used_as_a_number_is_left_alone():
