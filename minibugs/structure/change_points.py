@@ -17,7 +17,7 @@ from minibugs.algebra.nodes import Term, touching
 from minibugs.algebra.running import accumulate
 from minibugs.algebra.store import Store
 from minibugs.structure.comparisons import bare_reads, compared_read, cuts_of
-from minibugs.structure.path_sums import cells_at
+from minibugs.structure.path_sums import Unsummable, cells_at
 from minibugs.structure.target import Target
 
 
@@ -67,8 +67,11 @@ def tabulated(
         table = np.take_along_axis(accumulate(store, "add", lines, counts), taken, axis=1)
         return store.pick(table, const(np.arange(len(cells))), state)
 
-    above = running(points[np.arange(len(cells)), ends - 1], order, passed)
-    below = running(points[:, 0], np.lexsort((-cut, owner)), counts[:, None] - passed)
+    try:
+        above = running(points[np.arange(len(cells)), ends - 1], order, passed)
+        below = running(points[:, 0], np.lexsort((-cut, owner)), counts[:, None] - passed)
+    except Unsummable:
+        return None
     named = [replace(plate, absorbed=True) for plate in plates if not plate.observed]
     table = Term(len(cells), above + below)
     return Target(store, [*outside.plates, *priors, *named], [*outside.terms, *left, table])

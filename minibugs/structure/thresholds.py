@@ -20,7 +20,8 @@ from minibugs.algebra.indexing import (
     join,
     split_rows,
 )
-from minibugs.algebra.nodes import Computed, Term, touching
+from minibugs.algebra.inline import inline
+from minibugs.algebra.nodes import Computed, Map, Term, touching
 from minibugs.algebra.ops import is_whole, maximum, minimum, require, select
 from minibugs.algebra.store import Store
 from minibugs.catalog.discrete import INTERVAL
@@ -152,6 +153,17 @@ def _log_mass(law: Law) -> Expr:
     return select(is_open, law.log_probability_of_range(), -INF)
 
 
+class _AtPoints(Renaming):
+    """Inlines the new cells, so that a node which compares them reads their stand-ins."""
+
+    def node(self, node: Computed) -> Computed:
+        node = super().node(node)
+        if not isinstance(node, Map):
+            return node
+        piece, *others = inline(self.store, node.exprs, len(node.cells))
+        return node if others else replace(node, exprs=tuple(piece.exprs))
+
+
 def _by_intervals(
     target: Target, cuts: Cuts, others: Ints, most_states: float
 ) -> tuple[Target, list[Recoded]] | None:
@@ -172,7 +184,7 @@ def _by_intervals(
     target, prior = _without_priors(target, cells)
     point = store.pick(store.constant(np.where(points < INF, points, points[:, :1])), row, state)
     flow = replace(target, plates=[*target.plates, prior]).flow
-    renaming = Renaming(store, flow, cells, store.define(point, len(cells)))
+    renaming = _AtPoints(store, flow, cells, store.define(point, len(cells)))
     ends[:, 0], ends[np.arange(len(cells)), states] = -INF, INF  # the law knows its own support
     target, table_cells = renaming.target(target), store.constant(ends)
     lower, upper = (store.pick(table_cells, row, state + k) for k in (0, 1))

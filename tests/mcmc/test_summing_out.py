@@ -48,6 +48,7 @@ ALIVE = {
     "no death yet": "d[i, t] ~ dbern(1 - a)  z[i, t] <- equals(sum(d[i, 2:t]), 0)",
     "greatest": "d[i, t] ~ dbern(1 - a)  z[i, t] <- 1 - max(d[i, 2:t])",
     "uniform draws": "u[i, t] ~ dunif(0, 1)  z[i, t] <- z[i, t - 1] * step(a - u[i, t])",
+    "fixed cuts": "u[i, t] ~ dlogis(logit(a), 1)  z[i, t] <- z[i, t - 1] * step(u[i, t])",
     "real lifetime": "z[i, t] <- step(real[i] - t + 1)",
     "log lifetime": "z[i, t] <- log(2 * real[i]) > log(2 * t - 2)",
     "scaled lifetime": "z[i, t] <- unit[i] > -log(a) * (t - 1)",
@@ -153,6 +154,13 @@ def test_a_change_point_costs_as_much_as_its_data(prior, is_after, chances):
     assert log_likelihood(graph, 0.3, 0.9) == pytest.approx(expected)
     nodes = make_plan(graph, Strategy.GRADIENT).stages[0].target.nodes
     assert sum(link.menus.size for node in nodes for link in node.links) < 30 * len(Y)
+
+
+def test_a_subscript_out_of_range_after_a_change_point_is_named():
+    statements = """k ~ dunif(0, 120)  m <- c(a, b)
+        for (t in 1:120) { y[t] ~ dnorm(m[1 + 2 * step(t - k)], 1) }"""
+    with pytest.raises(minibugs.ModelError, match="subscript"):
+        minibugs.Model(f"model {{\n{UNIT_PRIORS}{statements}\n}}", {"y": Y}).run(draws=10)
 
 
 def test_an_unknown_that_is_also_used_as_a_number_is_left_alone():

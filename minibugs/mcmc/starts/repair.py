@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -11,18 +12,21 @@ from minibugs.algebra.expr import PLANES, Expr, as_expr, postorder
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.ops import log1p, maximum, minimum, select
+from minibugs.algebra.store import Store
 from minibugs.catalog.distribution import INF, Space
 from minibugs.codegen.loops import write_program
-from minibugs.codegen.unit import Frame, Memory, Unit
+from minibugs.codegen.unit import Compiled, Frame, Memory, Unit, compile_function
 from minibugs.graph.model import CUT, Graph
 from minibugs.jit import maths, random
 from minibugs.jit import values as staged
 from minibugs.jit.control import loop, when
 from minibugs.jit.values import Value, Var
+from minibugs.mcmc.updates.assignment import Assignment
 from minibugs.mcmc.updates.backward_sampling import BackwardSampling
-from minibugs.mcmc.updates.base import write_each
+from minibugs.mcmc.updates.base import Update, write_each
 from minibugs.mcmc.updates.conditional import Conditional, Factor
 from minibugs.mcmc.updates.slice import store_natural
+from minibugs.structure.chains import sum_out_chains
 from minibugs.structure.stand_ins import sum_out_with_stand_ins
 from minibugs.structure.target import Target
 
@@ -56,6 +60,7 @@ class Repairer:
     def __init__(self, graph: Graph, target: Target, held: Ints) -> None:
         """The `held` cells are not moved."""
         self.graph, store = graph, target.store.copy()
+        self._target, self._held = target, held
         target = target.on(store)
         self.groups: list[tuple[Ints, Conditional]] = []
         for plate in target.priors:
@@ -69,10 +74,7 @@ class Repairer:
                     Factor(_penalty(term), None) for term in target.split(cells)[0].all_terms()
                 ]
                 self.groups.append((cells, Conditional(store, factors, cells)))
-        summed = sum_out_with_stand_ins(target, join([held, graph.mutual]))
-        joint_draws = [BackwardSampling(summed, "")] if summed else []
         self.store, unit = store, Unit(store.size)
-        self._redraw = unit.export(lambda frame, _: write_each(frame, joint_draws))
         self._sweep = unit.export(self._write_sweep)
         self.code = unit.compile()
         self.cost = _TRIES * sum(conditional.cost for _, conditional in self.groups) + 1
@@ -110,13 +112,31 @@ class Repairer:
                     frame.call(score, element)
         return troubled.now
 
+    @cached_property
+    def _joint_draw(self) -> tuple[Store, Compiled, Value]:
+        """Of each linked group of discrete unknowns. It finds possible values if there are any."""
+        target = self._target.on(store := self._target.store.copy())
+        excluded, draws = join([self._held, self.graph.mutual]), list[Update]()
+        if chains := sum_out_chains(target, excluded, with_counts=False):
+            draws.append(Assignment(store, chains.cells, chains.value(), ""))
+            excluded = join([excluded, chains.cells])
+        if summed := sum_out_with_stand_ins(target, excluded, narrow_only=False):
+            draws.append(BackwardSampling(summed, ""))
+        return store, *compile_function(store.size, lambda frame, _: write_each(frame, draws))
+
+    def _memory(self, store: Store, code: Compiled, values: Floats, seed: int) -> Memory:
+        blank = self.graph.memory(store)
+        blank[:, : values.shape[1]] = values
+        return Memory(code, blank, seed)
+
     def repaired(self, values: Floats, rng: np.random.Generator, redraw: bool = False) -> Floats:
         """With `redraw`, linked discrete unknowns are first drawn jointly, given the rest."""
-        blank = self.graph.memory(self.store)
-        blank[:, : values.shape[1]] = values
-        memory = Memory(self.code, blank, int(rng.integers(2**63)))
+        seed = int(rng.integers(2**63))
         if redraw:
-            memory.call(self._redraw)
+            store, code, draw = self._joint_draw
+            (memory := self._memory(store, code, values, seed + 1)).call(draw)
+            values = memory.planes[:PLANES, : values.shape[1]]
+        memory = self._memory(self.store, self.code, values, seed)
         for _ in range(int(min(_MOST_SWEEPS, 20 + _MOST_WORK / self.cost))):
             if not memory.call(self._sweep):
                 break
