@@ -18,6 +18,10 @@ def read_source(path: Path, error: type[MinibugsError] = DataError) -> Source:
         content = path.read_bytes()
     except (OSError, ValueError) as cause:
         raise error(f"cannot read {path}: {getattr(cause, 'strerror', cause)}") from None
+    return source_from_bytes(str(path), content, error)
+
+
+def source_from_bytes(name: str, content: bytes, error: type[MinibugsError] = DataError) -> Source:
     # A sample of one character leaves the library's statistics nothing to judge, so that the
     # result is the first of these encodings in which the whole file is valid.
     decoded = from_bytes(
@@ -30,11 +34,11 @@ def read_source(path: Path, error: type[MinibugsError] = DataError) -> Source:
     ).best()
     if decoded is None or "\0" in str(decoded):
         raise error(
-            f"{path} is not a text file in UTF-8, UTF-16 or Windows-1252",
+            f"{name} is not a text file in UTF-8, UTF-16 or Windows-1252",
             hint="save a workbook as CSV, a WinBUGS .odc document as plain text, "
             "and R objects with dump()",
         )
-    return source_from_text(str(path), str(decoded))
+    return source_from_text(name, str(decoded))
 
 
 def source_from_text(name: str, text: str) -> Source:

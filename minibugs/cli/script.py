@@ -46,13 +46,14 @@ def _listen(kind: str, text: str) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     from minibugs.api.scripts import run_script
-    from minibugs.text import source_from_text
+    from minibugs.text import source_from_bytes
 
     script: Path | Source = Path(options.script)
     if options.script == "-":
         if sys.stdin.isatty():
-            tell("note", "type the whole script, and then end the input (Ctrl-D) to run it")
-        script = source_from_text("<stdin>", sys.stdin.buffer.read().decode(errors="replace"))
+            keys = "Ctrl-Z, Enter" if sys.platform == "win32" else "Ctrl-D"
+            tell("note", f"type the whole script, and then end the input ({keys}) to run it")
+        script = source_from_bytes("<stdin>", sys.stdin.buffer.read())
     with progress_bar() as progress:
         outcome = run_script(script, seed=options.seed, progress=progress, listener=_listen)
     if outcome.interrupted:

@@ -148,3 +148,11 @@ def test_an_ignored_signal_stays_ignored(as_command, stop):
 def test_a_command_runs_on_any_thread(as_command):
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(as_command, lambda: 3).result() == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_piped_script_is_decoded_as_a_file_is(command, monkeypatch, encoding):
+    Path("modèle.bug").write_text("model { a ~ dnorm(0, 1) }")
+    script = 'model in "modèle.bug"\r\ncompile\r\n'.encode(encoding)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(script)))
+    assert command("script").status == 0
