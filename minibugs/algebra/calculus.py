@@ -137,3 +137,29 @@ def linear_step(op: str, args: list[Linear]) -> Linear | None:
     if op in ("mul", "times", "div") and not args[1].slopes:
         return args[0].transformed(lambda x: apply(op, x, args[1].offset))
     return None
+
+
+def monomials(value: Expr) -> dict[Expr, Expr]:
+    """The expression as a sum of factors with constant coefficients.
+
+    Columns of data go into the coefficients, so that the factors take few distinct values.
+    """
+    one = as_expr(1)
+    found: dict[Expr, dict[Expr, Expr]] = {}
+    for part in postorder([value]):
+        terms: Sequence[tuple[Expr, Expr]] = [(part, one)]
+        args = [list(found[arg].items()) for arg in part.args]
+        if part.is_constant:
+            terms = [(one, part)]
+        elif part.op == "neg":
+            terms = [(factor, -amount) for factor, amount in args[0]]
+        elif part.op == "add" and part.varies:
+            terms = args[0] + args[1]
+        elif part.op in ("mul", "times") and min(map(len, args)) == 1:
+            terms = [(f * g, a * b) for f, a in args[0] for g, b in args[1]]
+        elif part.op == "div" and len(args[1]) == 1:
+            terms = [(f / g, a / b) for f, a in args[0] for g, b in args[1]]
+        found[part] = {}
+        for factor, amount in terms:
+            found[part][factor] = found[part].get(factor, as_expr(0)) + amount
+    return found[value]

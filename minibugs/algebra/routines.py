@@ -15,6 +15,12 @@ from minibugs.algebra.indexing import Floats
 
 SYMMETRY_TOLERANCE = 1e-7
 """How far mirrored entries may differ, relative to their two diagonal entries."""
+LARGE_SIDE = 24
+"""From this size LAPACK saves more in a typical run than the 0.15 s that importing it takes."""
+
+
+def _cubic_cost(size: int) -> float:
+    return float(4 * size**1.5 if size < LARGE_SIDE**2 else 30 * size + size**1.5 / 5)
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Routine:
     facts: Facts = UNBOUNDED
     smooth: bool = True
     """Whether a gradient can pass, or need not because the result only selects a smooth piece."""
-    cost: Callable[[int], float] = lambda size: 4 * size**1.5
+    cost: Callable[[int], float] = _cubic_cost
     """Roughly the instructions for one row, given the size of the first argument."""
     tables: Any = None
     """What its machine code needs besides the arguments, if it is made for one use."""
@@ -59,6 +65,18 @@ def _log_determinant(matrices: Floats) -> Floats:
     return np.asarray(2 * np.log(np.einsum("...ii->...i", _cholesky(matrices))).sum(axis=1))
 
 
+def _product(a: Floats, b: Floats) -> Floats:
+    shape = -1, math.isqrt(a.shape[1]), math.isqrt(a.shape[1])
+    return np.asarray((a.reshape(shape) @ b.reshape(shape)).reshape(a.shape))
+
+
+def _covariance_form(flat: Floats, vectors: Floats) -> Floats:
+    factors = CHOLESKY.evaluate(flat).reshape(*vectors.shape, -1)
+    logs = np.log(np.einsum("...ii->...i", factors)).sum(axis=1, keepdims=True)
+    factors[np.isnan(logs[:, 0])] = np.eye(vectors.shape[1])
+    return np.asarray(2 * logs + (np.linalg.solve(factors, vectors[..., None]) ** 2).sum(axis=1))
+
+
 def _exponential(matrices: Floats) -> Floats:
     from scipy.linalg import expm
 
@@ -76,6 +94,10 @@ INVERSE = Routine("inverse", _on_matrices(np.linalg.inv), REAL)
 CHOLESKY = Routine("cholesky", _on_matrices(_cholesky))
 LOG_DETERMINANT = Routine("log_determinant", _on_matrices(_log_determinant))
 """NaN unless the matrix is symmetric and positive definite."""
+COVARIANCE_FORM = Routine("covariance_form", _covariance_form)
+"""From S and r to log(det(S)) + r' inverse(S) r, or NaN as for the log determinant."""
+PRODUCT = Routine("product", _product, REAL)
+"""Of two square matrices."""
 EIGENVALUES = Routine("eigenvalues", _on_matrices(np.linalg.eigvalsh), smooth=False)
 EXPONENTIAL = Routine("exponential", _on_matrices(_exponential), smooth=False)
 ORDER = Routine("order", lambda x: np.argsort(x, axis=1, kind="stable") * 1.0, COUNT)

@@ -73,6 +73,7 @@ NORMAL = Distribution(
     tails=lambda x, mu, tau: normal_tails((x - mu) * sqrt(tau)),
     quantile=lambda lp, lq, mu, tau: mu + normal_quantile(lp, lq) / sqrt(tau),
     log_concave=LOCATION,
+    near_normal=lambda mu, tau: (mu, tau),
     light_tailed=True,
 )
 LOG_NORMAL = half_line(
@@ -85,6 +86,7 @@ LOG_NORMAL = half_line(
     quantile=lambda lp, lq, mu, tau: exp(mu + normal_quantile(lp, lq) / sqrt(tau)),
     value_rule=Rule("above 0", lambda x, *_: x > 0),
     log_concave=LogConcave(0),
+    near_normal=NORMAL.near_normal,
     light_tailed=True,
 )
 
@@ -100,6 +102,7 @@ STUDENT = located(
     ("dt",),
     "Student's t with scale 1/sqrt(tau) and k degrees of freedom",
     sqrt,
+    near_normal=lambda mu, tau, k: (mu, tau),
 )
 
 
@@ -114,6 +117,7 @@ LAPLACE = located(
     "double exponential with scale 1/tau",
     lambda tau: tau,
     log_concave=LOCATION,
+    near_normal=lambda mu, tau: (mu, tau * tau),
 )
 LOGISTIC = located(
     _standard(
@@ -126,6 +130,7 @@ LOGISTIC = located(
     "logistic with scale 1/tau",
     lambda tau: tau,
     log_concave=LOCATION,
+    near_normal=lambda mu, tau: (mu, tau * tau),
 )
 UNIFORM = Distribution(
     ("dunif",),
@@ -139,6 +144,18 @@ UNIFORM = Distribution(
     joint_rule=Rule("such that a < b", lambda a, b: a < b),
     log_concave=VALUE_ALONE,
 )
+
+
+def _digamma(shape: Expr) -> Expr:
+    """Roughly the mean of the log of a gamma variate."""
+    return log(shape + 0.5) - 1 / shape
+
+
+def _trigamma(shape: Expr) -> Expr:
+    """Roughly its variance."""
+    return 1 / (shape + 0.5) + 1 / (shape * shape)
+
+
 BETA = Distribution(
     ("dbeta",),
     (positive("a"), positive("b")),
@@ -148,6 +165,7 @@ BETA = Distribution(
     draw=beta_variate,
     tails=lambda x, a, b: beta_tails(a, b, logit(x)),
     quantile=lambda lp, lq, a, b: ilogit(logit_beta_quantile(lp, lq, a, b)),
+    near_normal=lambda a, b: (_digamma(a) - _digamma(b), 1 / (_trigamma(a) + _trigamma(b))),
 )
 GAMMA = half_line(
     ("dgamma",),
@@ -157,6 +175,7 @@ GAMMA = half_line(
     draw=lambda r, rate: gamma_variate(r) / rate,
     tails=lambda x, r, rate: gamma_tails(r, log(rate) + log(x)),
     quantile=lambda lp, lq, r, rate: exp(log_gamma_quantile(lp, lq, r)) / rate,
+    near_normal=lambda r, rate: (_digamma(r) - log(rate), 1 / _trigamma(r)),
     log_concave=LogConcave(1, ("identity", "exp")),
     light_tailed=True,
 )

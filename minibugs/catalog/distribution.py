@@ -162,6 +162,9 @@ class Distribution:
     """Whether, as a fixed prior, it gives any posterior a mean."""
     log_concave: LogConcave = LogConcave()  # noqa: RUF009
     """A model that is made of such parts has one mode, and needs no search for others."""
+    near_normal: Callable[..., tuple[Any, Any]] | None = None
+    """(*parameters) to the rough mean and precision of the value or, if it has bounds, of its log
+    or logit. For a vector the second is a `Spread`. Random effects are non-centred by them."""
     equivalent: Callable[..., tuple[Any, ...]] | None = None
     """(*parameters) to another distribution and its parameters, which the graph holds instead."""
     is_sequential: bool = False

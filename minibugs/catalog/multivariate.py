@@ -21,14 +21,14 @@ from minibugs.algebra.ops import (
     sqrt,
     times,
 )
-from minibugs.algebra.routines import CHOLESKY, INVERSE
+from minibugs.algebra.routines import CHOLESKY
+from minibugs.algebra.store import Kind
 from minibugs.algebra.views import (
     View,
     as_view,
     concatenate,
     elementwise,
     matrix_product,
-    quadratic_form,
     scan,
     total,
     trace_of_product,
@@ -37,13 +37,11 @@ from minibugs.catalog.distribution import (
     INF,
     LOCATION,
     Distribution,
-    Mismatch,
     Rule,
     Space,
     count,
     defined_in,
     definite,
-    describe_shape,
     log_determinant,
     normal,
     positive,
@@ -54,26 +52,14 @@ from minibugs.catalog.distribution import (
     weights,
 )
 from minibugs.catalog.gammas import log_factorial, log_gamma_variate, t_log_kernel, t_scale_variate
+from minibugs.catalog.matrices import Spread, square_product
+from minibugs.catalog.matrices import diagonal as diagonal
+from minibugs.catalog.matrices import inverse as inverse
+from minibugs.catalog.matrices import square as square
 from minibugs.catalog.tails import LOG_2
 
 SIMPLEX_TOLERANCE = 1e-4
 """Proportions in a file are rounded, so their sum may be this far from 1."""
-
-
-def inverse(matrix: View) -> View:
-    return matrix.apply(INVERSE, square(matrix))
-
-
-def square(matrix: View) -> tuple[int, int]:
-    side = math.isqrt(matrix.size)
-    if side * side != matrix.size or (side > 1 and matrix.shape != (side, side)):
-        raise Mismatch(f"the matrix must be square, not {describe_shape(matrix.shape)}")
-    return side, side
-
-
-def diagonal(matrix: View) -> View:
-    side = square(matrix)[0]
-    return matrix.select(np.arange(side) * (side + 1))
 
 
 def difference(x: View, y: View) -> View:
@@ -147,9 +133,16 @@ def _normal_shape(mu: View, matrix: View, *_: Expr) -> tuple[int, ...]:
     return (mu.size,)
 
 
-def _normal_log_density(x: View, mu: View, precision: View) -> Expr:
-    form = quadratic_form(difference(x, mu), precision)
-    return 0.5 * (log_determinant(precision) - form) - x.size * LOG_ROOT_TWO_PI
+def _normal_log_density(x: View, mu: View, spread: Spread) -> Expr:
+    is_observed = bool((x.store.kind[x.menus] < Kind.UNKNOWN).all())
+    return (
+        spread.simplified().normal_kernel(difference(x, mu), is_observed) - x.size * LOG_ROOT_TWO_PI
+    )
+
+
+def _t_log_density(x: View, mu: View, precision: View, k: Expr) -> Expr:
+    log_det, form = Spread(precision).simplified().forms(difference(x, mu))
+    return 0.5 * log_det + t_log_kernel(form, k, x.size)
 
 
 def as_column(v: View) -> View:
@@ -169,27 +162,27 @@ MULTINORMAL = _real_vector(
     ("dmnorm",),
     (vector("mu"), definite("T")),
     "multivariate normal with precision matrix T",
-    _normal_log_density,
+    lambda x, mu, precision: _normal_log_density(x, mu, Spread(precision)),
     draw=lambda mu, precision: draw_normal(mu, inverse(precision)),
     log_concave=LOCATION,
+    near_normal=lambda mu, precision: (mu, Spread(precision)),
 )
 MULTINORMAL_COVARIANCE = _real_vector(
     ("dmnorm.vcov",),
     (vector("mu"), definite("S")),
     "multivariate normal with covariance matrix S",
-    lambda x, mu, covariance: _normal_log_density(x, mu, inverse(covariance)),
+    lambda x, mu, covariance: _normal_log_density(x, mu, Spread(covariance, is_covariance=True)),
     draw=draw_normal,
+    near_normal=lambda mu, covariance: (mu, Spread(covariance, is_covariance=True)),
     log_concave=LOCATION,
 )
 MULTIVARIATE_T = _real_vector(
     ("dmt",),
     (vector("mu"), definite("T"), positive("k")),
     "multivariate t with inverse scale matrix T and k degrees of freedom",
-    lambda x, mu, precision, k: (
-        0.5 * log_determinant(precision)
-        + t_log_kernel(quadratic_form(difference(x, mu), precision), k, x.size)
-    ),
+    _t_log_density,
     draw=lambda mu, precision, k: draw_normal(mu, inverse(precision), t_scale_variate(k)),
+    near_normal=lambda mu, precision, k: (mu, Spread(precision)),
 )
 
 
@@ -211,8 +204,8 @@ def _draw_wishart(rate: View, k: Expr) -> View:
         return select(column < row, normal(), select(equal(row, column), root, 0))
 
     bartlett = elementwise(entry, i, j, k, each_row=True)
-    factor = matrix_product(inverse(rate).apply(CHOLESKY, shape), bartlett)
-    return matrix_product(factor, factor.transposed())
+    factor = square_product(inverse(rate).apply(CHOLESKY, shape), bartlett)
+    return square_product(factor, factor.transposed())
 
 
 _definite_value = Rule(definite("x").rule.wording, lambda x, *_: definite("x").rule.holds(x))

@@ -8,75 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from minibugs.algebra import routines
-from minibugs.algebra.expr import PLANES
-from minibugs.codegen import chains, sparse_normal
+from minibugs.codegen import chains, matrices, sparse_normal
 from minibugs.codegen.kernels import CallKernel
 from minibugs.codegen.operands import Operand
 from minibugs.codegen.unit import Frame
 from minibugs.jit import linear_algebra as la
 from minibugs.jit.control import leave, loop, repeat
-from minibugs.jit.maths import log
 from minibugs.jit.values import INT, REAL, Array, Value, Var, select
-
-
-def _mirrored(k: Value, n: Value) -> Value:
-    return (k - k / n * n) * n + k / n
-
-
-def _inverted(matrix: Operand) -> Array:
-    work = matrix.copied()
-    la.invert(work, matrix.work(INT), matrix.side)
-    return work
-
-
-def _inverse(result: Operand, matrix: Operand) -> None:
-    result.set(_inverted(matrix).load)
-
-
-def _inverse_backward(result: Operand, matrix: Operand) -> None:
-    n, inverse = result.side, result.copied()
-    transposed, half, whole = (result.work() for _ in range(3))
-    with loop(result.count) as k:
-        transposed[k] = inverse[_mirrored(k, n)]
-    la.multiply(half, transposed, result.copied(PLANES), n)
-    la.multiply(whole, half, transposed, n)
-    matrix.add_to_slopes(lambda k: -whole[k])
-
-
-def _cholesky(result: Operand, matrix: Operand) -> None:
-    work, n = matrix.copied(), matrix.side
-    validity = la.cholesky(work, n, routines.SYMMETRY_TOLERANCE)
-    result.set(lambda k: validity * select(_mirrored(k, n) > k, 0.0, work[_mirrored(k, n)]))
-
-
-def _cholesky_backward(result: Operand, matrix: Operand) -> None:
-    """Murray (2016): inverse(L)' P inverse(L), where P is the symmetric part of the lower triangle
-    of L' times the slopes by L, with its diagonal counted once."""
-    n, inverse = result.side, _inverted(result)
-    first, second, third = (result.work() for _ in range(3))
-    with loop(result.count) as k:
-        first[k] = result.element(_mirrored(k, n))[0]
-    la.multiply(second, first, result.copied(PLANES), n)
-    with loop(result.count) as k:
-        first[k] = 0.5 * second[select(_mirrored(k, n) > k, _mirrored(k, n), k)]
-        third[k] = inverse[_mirrored(k, n)]
-    la.multiply(second, third, first, n)
-    la.multiply(first, second, inverse, n)
-    matrix.add_to_slopes(first.load)
-
-
-def _log_determinant(result: Operand, matrix: Operand) -> None:
-    work, n = matrix.copied(), matrix.side
-    total = Var(la.cholesky(work, n, routines.SYMMETRY_TOLERANCE) - 1)
-    with loop(n) as k:
-        total.now += 2 * log(work[k * n + k])
-    result.element(0)[0] = total.now
-
-
-def _log_determinant_backward(result: Operand, matrix: Operand) -> None:
-    inverse, slope = _inverted(matrix), result.element(0, PLANES)[0]
-    matrix.add_to_slopes(lambda k: select(slope.equals(0.0), 0.0, slope * inverse[k]))
 
 
 def _sorting(keys: Array, like: Operand) -> Array:
@@ -128,9 +66,11 @@ def _choose(result: Operand, weights: Operand, uniform: Operand) -> None:
 
 Writer = Callable[..., None]
 _WRITERS: dict[str, tuple[Writer, Writer | None]] = {
-    "inverse": (_inverse, _inverse_backward),
-    "log_determinant": (_log_determinant, _log_determinant_backward),
-    "cholesky": (_cholesky, _cholesky_backward),
+    "inverse": (matrices.inverse, matrices.inverse_backward),
+    "log_determinant": (matrices.log_determinant, matrices.log_determinant_backward),
+    "cholesky": (matrices.cholesky, matrices.cholesky_backward),
+    "product": (matrices.product, matrices.product_backward),
+    "covariance_form": (matrices.covariance_form, matrices.covariance_form_backward),
     "eigenvalues": (_eigenvalues, None),
     "exponential": (_exponential, None),
     "order": (_order, None),

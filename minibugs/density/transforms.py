@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from minibugs.algebra.expr import ref
+from minibugs.algebra.expr import PLANES, ref
+from minibugs.algebra.facts import REAL
 from minibugs.algebra.indexing import join
-from minibugs.algebra.store import planes_of
-from minibugs.codegen.kernels import Kernel, Write, cost_of_program, running
+from minibugs.algebra.store import Store, planes_of
+from minibugs.codegen.gradient import differentiate
+from minibugs.codegen.kernels import Block, Kernel, Program, Write, cost_of_program, running
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Memory, Unit
+from minibugs.structure.centring import Likelihood
 from minibugs.structure.coordinates import Chart
 
 
@@ -33,6 +36,8 @@ class Transforms:
             writes = [Write(ref(cells, plane=plane), value) for plane, value in enumerate(values)]
             outward.append(Kernel(len(cells), writes))
         self._inward = running(store, inward, also=self.observed)
+        for likelihood in filter(None, (each.likelihood for each in chart.centrings)):
+            self._inward += _finding_slopes(store, likelihood)
         self._outward = running(store, outward)
         self.cost = cost_of_program(self._outward)
 
@@ -43,3 +48,10 @@ class Transforms:
     def reset(self, memory: Memory, weight: float = 1.0) -> None:
         """Gives every centring this weight. The default is halfway for an effect of order one."""
         memory.words[self.weights], memory.words[self.pulls] = weight, 0
+
+
+def _finding_slopes(store: Store, likelihood: Likelihood) -> Program:
+    terms, cells, slopes = likelihood
+    gradient = differentiate(store, terms, cells, store.variables(1, REAL))
+    copying = Kernel(len(cells), [Write(ref(slopes), ref(cells, plane=PLANES))])
+    return [*gradient.setup, *gradient.program, Block([copying])]

@@ -32,12 +32,24 @@ def multiply(result: Array, a: Array, b: Array, n: Value) -> None:
 
 
 @function
-def cholesky(a: Array, n: Value, tolerance: Value) -> Value:
-    """Leaves U, with A = U'U, in the upper triangle. Gives 1, or NaN if there is no such U."""
-    with loop(n) as i, loop(i) as j:
+def transpose(result: Array, a: Array, n: Value) -> None:
+    with loop(n) as i, loop(n) as j:
+        result[i * n + j] = a[j * n + i]
+
+
+@function
+def symmetry(a: Array, n: Value, tolerance: Value) -> Value:
+    """1, or NaN if mirrored entries differ by more than that share of their diagonal entries."""
+    with loop(n) as i, loop(i + 1) as j:
         slack = tolerance * (abs(a[i * n + i]) + abs(a[j * n + j]))
         with when(~(abs(a[i * n + j] - a[j * n + i]) <= slack)):
             give(math.nan)
+    return value(1.0)
+
+
+@function
+def cholesky(a: Array, n: Value) -> Value:
+    """Leaves U, with A = U'U, in the upper triangle. Gives 1, or NaN if there is no such U."""
     with loop(n) as k:
         row = a + k * n
         with when(~(row[k] > 0.0)):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -276,6 +277,15 @@ def _scipy_address(name: str, arity: int) -> int:
     """The version for doubles that scipy.special.cython_special exports."""
     from scipy.special import cython_special
 
+    wanted = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
+    for key, signature, address in exported_functions(cython_special):
+        if key.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and signature == wanted:
+            return address
+    raise ImportError(f"this version of scipy does not export {name}")
+
+
+def exported_functions(module: ModuleType) -> Iterator[tuple[str, bytes, int]]:
+    """The name, signature and address of each C function of a Cython module."""
     # Prototypes of our own, since other packages share the attributes of ctypes.pythonapi.
     signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)
@@ -283,9 +293,5 @@ def _scipy_address(name: str, arity: int) -> int:
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    wanted = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
-    for key, capsule in cython_special.__pyx_capi__.items():
-        plain = key.removeprefix("__pyx_fuse_").lstrip("0123456789_")
-        if plain == name and signature_of(capsule) == wanted:
-            return int(pointer_of(capsule, wanted))
-    raise ImportError(f"this version of scipy does not export {name}")
+    for key, capsule in module.__pyx_capi__.items():
+        yield key, signature_of(capsule), int(pointer_of(capsule, signature_of(capsule)))

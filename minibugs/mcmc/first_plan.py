@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from minibugs.algebra.expr import Expr
-from minibugs.algebra.indexing import Ints, Mask, join
+from minibugs.algebra.indexing import NO_CELLS, Ints, Mask, join
 from minibugs.algebra.nodes import links_of, touching
 from minibugs.graph.model import Plate
 from minibugs.mcmc import tuning
@@ -15,28 +15,32 @@ from minibugs.mcmc.options import Strategy
 from minibugs.structure.conjugate import find_conjugate
 from minibugs.structure.gaussian import find_gaussian, normal_unknowns
 from minibugs.structure.integrable import under_indicators
+from minibugs.structure.smoothness import in_step_functions
 from minibugs.structure.target import Target
 
 
 def suggested_strategy(target: Target) -> Strategy:
     """Conjugate draws win where they cover nearly everything, and nothing is known to slow them."""
+    target = target.on(target.store.copy())  # the cells that looking adds are not kept
     indirect = np.flatnonzero(target.read_indirectly())
     continuous = [plate for plate in target.priors if not plate.law.space.discrete]
     found = (find_conjugate(target, plate, target.store.mask(indirect))[0] for plate in continuous)
     covered = target.unknowns([each.prior for each in found if each])
     cells, normals = target.unknowns(continuous), normal_unknowns(target)
     block = find_gaussian(target, normals)[0]
-    left = len(np.setdiff1d(cells, join([covered, block])))
+    stepped = np.intersect1d(cells, in_step_functions(target))
+    sliced = stepped if len(stepped) > tuning.MANY_STEPPED else NO_CELLS
+    left = len(np.setdiff1d(cells, join([covered, block, sliced])))
     if latent := len(target.unknowns()) - len(cells):
         is_wide = len(cells) > tuning.MANY_PARAMETERS or latent <= tuning.FEW_LATENT
         is_gibbs = is_wide and not left and not under_indicators(target, block)
     else:
         few_left = not left or (left <= tuning.FEW_LEFT_TO_SLICES and len(block) > 2 * left)
-        is_gibbs = few_left and not _is_tied_to_others(target, block)
+        is_gibbs = few_left and not _is_tied_to_others(target, block, sliced)
     return Strategy.CONJUGATE if is_gibbs else Strategy.GRADIENT
 
 
-def _is_tied_to_others(target: Target, block: Ints) -> bool:
+def _is_tied_to_others(target: Target, block: Ints, sliced: Ints) -> bool:
     """Whether Gibbs sampling of a normal block, and of the other unknowns given it, is slow.
 
     So it is for a loading or a slope, and for the variance of effects that the data say little
@@ -46,7 +50,7 @@ def _is_tied_to_others(target: Target, block: Ints) -> bool:
         return False
     inside, is_member = target.split(block)[0], target.store.mask(block)
     plates = [plate for plate in inside.plates if len(plate.law.parameters) == 2]
-    others = np.setdiff1d(target.unknowns(), block)
+    others = np.setdiff1d(target.unknowns(), join([block, sliced]))
     if _read_by(target, plates, 0)[others].any():
         return True
     data = [plate for plate in plates if plate.observed]

@@ -39,6 +39,8 @@ MANY_PARAMETERS, FEW_LATENT = 100, 50
 FEW_GROUPS, DATA_FOR_AN_EFFECT = 10, 1.5
 """With so few groups, or fewer observations for each normal effect, their variance may well be near
 0, where Gibbs sampling sticks."""
+MANY_STEPPED = 1000
+"""Unknowns that pass through step() or the like. With more, every trajectory meets many steps."""
 LEADING_PARAMETERS = 40
 """How many unknowns are looked at to tell chains, or modes, apart."""
 

@@ -11,16 +11,17 @@ from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.facts import POSITIVE, REAL
 from minibugs.algebra.indexing import Floats, Ints, join
+from minibugs.algebra.nodes import Term
 from minibugs.algebra.ops import log, sqrt
 from minibugs.algebra.store import Store
-from minibugs.catalog.multivariate import inverse
+from minibugs.algebra.views import View
+from minibugs.catalog.matrices import Spread, diagonal, is_diagonal
 from minibugs.graph.model import Plate
 
 LARGEST_VECTOR = 6
 """A normal vector's elimination is written out, and its code grows as the cube of its length."""
 _DISTRUST = 2.0
 """How much less than its noise suggests Stein's estimate is worth, from unsettled draws."""
-_PRECISION_POWER = {"dnorm": 1, "dlnorm": 1, "dt": 1, "ddexp": 2, "dlogis": 2}
 
 
 class Effects(NamedTuple):
@@ -29,6 +30,14 @@ class Effects(NamedTuple):
     cells: Ints
     mean: Expr
     precision: Expr
+
+
+class Likelihood(NamedTuple):
+    """The terms below some cells, and cells for the derivatives of their sum by those."""
+
+    terms: list[Term]
+    cells: Ints
+    slopes: Ints
 
 
 class Centring(ABC):
@@ -42,6 +51,8 @@ class Centring(ABC):
     """The same, with the precision times the centre."""
     observed: Ints
     """The computed cells that `refit` needs."""
+    likelihood: Likelihood | None = None
+    """Terms whose slopes are among the observed cells."""
 
     @abstractmethod
     def refit(
@@ -97,31 +108,30 @@ def likelihood_shape(x: Floats, slopes: Floats, restoring: Floats) -> tuple[Floa
     trust = 1 / (1 + noise / (_DISTRUST * (prior_noise + 1 / variance)))
     weight = np.maximum(trust * direct + (1 - trust) * indirect, 0)
     pull = trust * slopes.mean(axis=0) + (1 - trust) * restoring.mean(axis=0)
+    return weight, limited_pull(weight, x, pull)
+
+
+def limited_pull(weight: Floats, x: Floats, slope: Floats) -> Floats:
+    """The pull of a normal likelihood that has this slope at the mean of the draws."""
     # With little weight, a large pull would throw the effect far off when its prior widens.
     limit = 3 * np.sqrt(weight)
-    return weight, weight * x.mean(axis=0) + np.clip(pull, -limit, limit)
+    return np.asarray(weight * x.mean(axis=0) + np.clip(slope, -limit, limit))
 
 
 def effects_of(plate: Plate) -> list[Effects]:
     """Nothing, unless the plate is of a family with a location and a spread."""
-    law, name = plate.law, plate.distribution.name
-    if plate.absorbed or plate.is_partly_given:
+    law, near_normal = plate.law, plate.distribution.near_normal
+    if near_normal is None or plate.absorbed or plate.is_partly_given:
         return []
-    if name in _PRECISION_POWER:
-        free = Effects(plate.cells[:, 0], law.scalar(0), law.scalar(1) ** _PRECISION_POWER[name])
-        if not law.is_bounded:
-            return [free]
-        return [] if name == "dlnorm" else _between(free, *law.bounds())
-    if name in ("dbeta", "dgamma") and law.bounds()[0].equals(0) and law.bounds()[1].is_constant:
-        shapes = law.scalars()[: 1 + (name == "dbeta")]
-        variance = add_up(
-            [(1 + 1 / shape) / shape for shape in shapes]
-        )  # near the trigamma function
-        return [Effects(plate.cells[:, 0], log(law.scalar(0)) - log(law.scalar(1)), 1 / variance)]
-    is_small = plate.cells.shape[1] <= LARGEST_VECTOR and not law.is_bounded
-    if name in ("dmnorm", "dmt", "dmnorm.vcov") and is_small:
-        return _one_by_one(plate)
-    return []
+    mean, precision = near_normal(*law.parameters)
+    if plate.shape:
+        return [] if law.is_bounded else _of_vectors(plate, mean, precision.simplified())
+    free, (low, high) = Effects(plate.cells[:, 0], mean, precision), law.bounds()
+    if not law.is_bounded:
+        return [free]
+    if law.support()[0].equals(-np.inf):
+        return _between(free, low, high)
+    return [free] if low.equals(0) and high.is_constant else []
 
 
 def _between(free: Effects, low: Expr, high: Expr) -> list[Effects]:
@@ -139,11 +149,19 @@ def _between(free: Effects, low: Expr, high: Expr) -> list[Effects]:
     return [Effects(cells, log(typical), precision * typical * typical + 0.5)]
 
 
-def _one_by_one(plate: Plate) -> list[Effects]:
+def _of_vectors(plate: Plate, mean: View, spread: Spread) -> list[Effects]:
+    size = mean.size
+    if is_diagonal(spread.matrix):
+        matrix, _, scale = spread.as_precision()
+        positions, rows = np.divmod(np.arange(plate.cells.size), plate.rows)
+        precision = scale * diagonal(matrix).entries(rows, positions)
+        return [Effects(plate.cells[rows, positions], mean.entries(rows, positions), precision)]
+    return _one_by_one(plate, mean, spread.as_precision()) if size <= LARGEST_VECTOR else []
+
+
+def _one_by_one(plate: Plate, mean: View, precision: Spread) -> list[Effects]:
     """Each element of a normal vector given the earlier ones, by eliminating the later ones."""
-    law, size = plate.law, plate.cells.shape[1]
-    matrix = inverse(law.array(1)) if plate.distribution.name == "dmnorm.vcov" else law.array(1)
-    means = law.array(0).items()
+    law, size, means, (matrix, _, scale) = plate.law, mean.size, mean.items(), precision
     residuals = [
         law.store.read(cells) - mean for cells, mean in zip(plate.cells.T, means, strict=True)
     ]
@@ -155,7 +173,7 @@ def _one_by_one(plate: Plate) -> list[Effects]:
         shift = add_up(
             [slope * residual for slope, residual in zip(slopes, residuals, strict=False)]
         )
-        found.append(Effects(plate.cells[:, len(links)], means[len(links)] - shift, pivot))
+        found.append(Effects(plate.cells[:, len(links)], means[len(links)] - shift, scale * pivot))
         entries = [
             [entry - slopes[i] * links[j] for j, entry in enumerate(row)]
             for i, row in enumerate(entries)

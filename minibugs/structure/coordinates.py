@@ -12,22 +12,41 @@ from minibugs.algebra.expr import TINY, ZERO, Expr, as_expr, const
 from minibugs.algebra.facts import REAL
 from minibugs.algebra.indexing import Ints, group_rows, join, split_rows
 from minibugs.algebra.nodes import Link, Map, Term, links_of, touching
-from minibugs.algebra.ops import exp, ilogit, log, log_sum_exp, select, softplus
+from minibugs.algebra.ops import (
+    exp,
+    expm1,
+    ilogit,
+    log,
+    log1p,
+    log_sum_exp,
+    maximum,
+    require,
+    select,
+    softplus,
+)
 from minibugs.algebra.routines import CHOLESKY
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind, planes_of
-from minibugs.algebra.views import View, as_view, concatenate, elementwise, matrix_product, scan
+from minibugs.algebra.views import View, as_view, concatenate, elementwise, scan
+from minibugs.catalog.continuous import GAMMA
 from minibugs.catalog.distribution import Space, normal
-from minibugs.catalog.multivariate import square
+from minibugs.catalog.matrices import diagonal, square, square_product
+from minibugs.catalog.multivariate import WISHART
 from minibugs.catalog.spatial import FIELDS
 from minibugs.graph.forward import assignment, redefine
 from minibugs.graph.model import Plate
+from minibugs.structure.block_centring import block_centring
 from minibugs.structure.centring import Centring, Effects, PartialCentring, effects_of
 from minibugs.structure.renaming import Renaming
 from minibugs.structure.target import Target
 
 FARTHEST = 700.0
 """A value that has rounded onto a bound gets a coordinate of this size: exp(-700) is not yet 0."""
+_TINY_SHAPE, _KNEE = 0.1, -10.0
+"""The log of a gamma variate has a left tail of length 1 / shape, which for the scale of a
+Wishart the data may not cut off. No step size suits both ends, so it is squeezed below the knee."""
+_OVERFLOW, _NEGLIGIBLE_MASS = 690.0, 0.002
+"""The log of nearly the largest number, and a mass that is below the error of any quantile."""
 _SLACK = 16
 """Vector loops run past the last coordinate."""
 
@@ -107,10 +126,20 @@ def _kept_finite(coordinate: Expr) -> Expr:
     return select(abs(coordinate) >= math.inf, select(coordinate < 0, -1, 1) * FARTHEST, coordinate)
 
 
+def _is_vague_scale(target: Target, plate: Plate) -> bool:
+    """Whether it is a gamma of tiny shape on the scale of a matrix's prior."""
+    if plate.distribution is not GAMMA or plate.law.is_bounded:
+        return False
+    matrices = [each for each in target.priors if each.law.space is Space.MATRIX]
+    read = join(link.cells() for each in matrices for link in each.links)
+    return plate.law.scalar(0).facts.high < _TINY_SHAPE and bool(np.isin(plate.cells, read).all())
+
+
 class _Transforms:
     """Chooses the transforms for each plate, and hands out the coordinates."""
 
     def __init__(self, target: Target, cells: Ints, relative: bool) -> None:
+        self.target = target
         self.store = store = target.store
         self.moving = np.flatnonzero(target.flow.downstream(store.mask(cells) & relative))
         store.allocate(-store.size % 8)
@@ -128,8 +157,8 @@ class _Transforms:
         unknown = store.kind[plate.cells] == Kind.UNKNOWN
         if space in (Space.REAL, Space.VECTOR):
             plate = plate.take(np.argsort(plate.cells[:, 0]))
-            if self._follows(plate, plate.links) and (effects := effects_of(plate)):
-                return [each for one in effects for each in self._within_limits(one.cells, one)]
+            if self._follows(plate, plate.links) and (centred := self._partly_centred(plate)):
+                return centred
             cells = np.sort(plate.cells[store.kind[plate.cells] == Kind.UNKNOWN])
             return self._within_limits(cells) if plate.shape else self._scalars(plate)
         groups = split_rows(unknown.sum(axis=1))
@@ -143,8 +172,22 @@ class _Transforms:
         moving = self.store.mask(self.moving)
         return not plate.absorbed and bool(touching(links, plate.rows, moving).any())
 
+    def _partly_centred(self, plate: Plate) -> list[Transform]:
+        if effects := effects_of(plate):
+            return [each for one in effects for each in self._within_limits(one.cells, one)]
+        if not (block := block_centring(self.target, plate)):
+            return []
+        cells, coordinates = block.cells, self._take(len(block.cells))
+        values, jacobian, inverse = block.placed_at(coordinates)
+        forward = Map(cells, (self.store.read(values),))
+        return [
+            Transform(cells, coordinates, forward, [jacobian], inverse, block, is_relative=True)
+        ]
+
     def _scalars(self, plate: Plate) -> list[Transform]:
         bounds = plate.law.bounds()
+        if len(self.moving) and _is_vague_scale(self.target, plate):
+            return [self._squeezed_log(plate)]
         are_numbers = all(bound.facts.finite or bound.is_constant for bound in bounds)
         if not (are_numbers and self._follows(plate, links_of(bounds, plate.rows))):
             return self._within_limits(plate.cells[:, 0])
@@ -193,6 +236,22 @@ class _Transforms:
             is_relative=centring is not None,
         )
 
+    def _squeezed_log(self, plate: Plate) -> Transform:
+        """The log, of which the part below a knee is squeezed by a second log.
+
+        A matrix keeps no logs, and overflows if its scale is too far out in the tail. Where the
+        mass beyond is negligible, that place is made a boundary, so that it is no divergence.
+        """
+        store, rows, cells = self.store, plate.rows, plate.cells[:, 0]
+        coordinates, logs = self._take(rows), _kept_finite(log(store.read(cells)))
+        depth = maximum(_KNEE - store.read(coordinates), 0) / 2
+        u = maximum(store.read(coordinates), _KNEE) - 2 * expm1(depth)
+        inverse = maximum(logs, _KNEE) - 2 * log1p(maximum(_KNEE - logs, 0) / 2)
+        forward, jacobian = Map(cells, (exp(u), u)), Term(rows, u + depth)
+        if math.exp(-_OVERFLOW * plate.law.scalar(0).facts.low) < _NEGLIGIBLE_MASS:
+            jacobian = Term(rows, jacobian.value + require(u > -_OVERFLOW))
+        return Transform(cells, coordinates, forward, [jacobian], store.define(inverse, rows))
+
     def _stick_breaking(self, cells: Ints) -> Transform:
         """The logit of each share of what is left, under which a Dirichlet's are independent."""
         store, (rows, size) = self.store, cells.shape
@@ -219,28 +278,34 @@ class _Transforms:
         return store.define(logits, rest.size)
 
     def _cholesky(self, plate: Plate) -> Transform:
-        """The entries of the Cholesky factor, with the logs of those on its diagonal."""
+        """The logs of the Cholesky factor's diagonal, and its other entries in units of the
+        diagonal one of their row. A change of scale then moves only the logs, and those follow
+        a Wishart's scale if that moves."""
         store, rows = self.store, plate.rows
         matrices = View.of(store, plate.cells.reshape(rows, *plate.shape))
         side = square(matrices)[0]
         i, j = np.tril_indices(side)
         coordinates = self._take(rows * len(i)).reshape(rows, len(i))
+        units = np.full((rows, side), ZERO)
+        if plate.distribution is WISHART and self._follows(plate, plate.law.array(0).links):
+            units = elementwise(lambda r: -0.5 * log(r), diagonal(plate.law.array(0))).cells()
+        log_unit = store.read(units[:, i].ravel())
+        log_scale = store.read(coordinates[:, i == j][:, i].ravel()) + log_unit
+        relative = np.where(i == j, store.constant(1.0), coordinates)
+        entries = exp(log_scale) * store.read(relative.ravel())
         factor = np.full((rows, side, side), ZERO, np.int32)
-        factor[:, i, j] = coordinates
-        log_diagonal = store.read(coordinates[:, i == j].ravel())
-        diagonal = store.define(exp(log_diagonal), rows * side)
-        factor[:, range(side), range(side)] = diagonal.reshape(rows, side)
+        factor[:, i, j] = store.define(entries, relative.size, stored=True).reshape(rows, -1)
         lower = View.of(store, factor)
-        forward = assignment(store, plate.cells, matrix_product(lower, lower.transposed()))
-        powers = np.tile(side + 1 - np.arange(side), rows)
+        forward = assignment(store, plate.cells, square_product(lower, lower.transposed()))
+        is_diagonal = const(np.tile(i == j, rows))
+        jacobian = Term(relative.size, (side + 1) * is_diagonal * log_scale)
 
-        inverse = matrices.apply(CHOLESKY, (side, side)).cells()[:, i * side + j]
-        logs = self._holding(log(store.read(inverse[:, i == j].ravel())), rows * side)
-        inverse[:, i == j] = logs.reshape(rows, side)
-        jacobian = Term(rows * side, log_diagonal * const(powers))
-        return Transform(
-            plate.cells.ravel(), coordinates.ravel(), forward, [jacobian], inverse.ravel()
+        found = matrices.apply(CHOLESKY, (side, side)).cells()
+        entry, pivot = (store.read(found[:, i * side + k].ravel()) for k in (j, i))
+        inverse = self._holding(
+            select(is_diagonal, log(pivot) - log_unit, entry / pivot), relative.size
         )
+        return Transform(plate.cells.ravel(), coordinates.ravel(), forward, [jacobian], inverse)
 
     def _zero_sum(self, plate: Plate, cells: Ints) -> Transform:
         """The coordinates less their mean. That has a normal density of its own, from which the

@@ -17,7 +17,8 @@ from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import nonzero_positions
 from minibugs.catalog.continuous import FLAT, LOG_NORMAL, NORMAL
-from minibugs.catalog.multivariate import MULTINORMAL, MULTINORMAL_COVARIANCE, inverse
+from minibugs.catalog.matrices import Spread
+from minibugs.catalog.multivariate import MULTINORMAL, MULTINORMAL_COVARIANCE
 from minibugs.graph.model import Plate
 from minibugs.structure.linear import LinearForms, Products, not_linear
 from minibugs.structure.target import Target
@@ -67,14 +68,17 @@ def quadratic_of(plate: Plate) -> Quadratic | None:
         return Quadratic(plate.rows, [(rows, residual)], rows, rows, law.scalar(1), weight)
     if law.distribution not in NORMAL_VECTORS:
         return None
-    matrix = law.array(1) if law.distribution is MULTINORMAL else inverse(law.array(1))
+    spread = Spread(law.array(1), law.distribution is MULTINORMAL_COVARIANCE)
+    matrix, _, scale = spread.simplified().as_precision()
     positions, rows = np.divmod(np.arange(plate.rows * x.size), plate.rows)
     residual = x.entries(rows, positions) - law.array(0).entries(rows, positions)
     pieces = [(part, value) for part, (value,) in inline(law.store, [residual], len(rows))]
     nonzero = nonzero_positions(matrix)
     entry, row = nonzero.repeat(plate.rows), np.tile(np.arange(plate.rows), len(nonzero))
     left, right = (k * plate.rows + row for k in np.divmod(entry, x.size))
-    return Quadratic(len(rows), pieces, left, right, matrix.entries(row, entry), weight[row])
+    return Quadratic(
+        len(rows), pieces, left, right, scale * matrix.entries(row, entry), weight[row]
+    )
 
 
 def normal_unknowns(target: Target, excluded: Ints = NO_CELLS) -> Ints:
@@ -104,11 +108,8 @@ def find_gaussian(
     if not len(cells):
         return cells, []
     store = target.store
-    affected = target.flow.downstream(store.mask(cells))
     quadratics, other = [], [link.cells() for term in target.terms for link in term.links]
-    for plate in target.plates:
-        if not touching(plate.all_links, plate.rows, affected).any():
-            continue
+    for plate in plates_reading(target, cells):
         if (quadratic := quadratic_of(plate)) is None:
             other += [link.cells() for link in plate.links]
             continue
@@ -124,6 +125,11 @@ def find_gaussian(
             break
         member &= ~flow.upstream(store.mask(wrong))
     return np.flatnonzero(member), quadratics
+
+
+def plates_reading(target: Target, cells: Ints) -> list[Plate]:
+    affected = target.flow.downstream(target.store.mask(cells))
+    return [p for p in target.plates if touching(p.all_links, p.rows, affected).any()]
 
 
 def _residuals(quadratics: Sequence[Quadratic]) -> list[Expr]:

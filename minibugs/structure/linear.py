@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from minibugs.algebra.calculus import depending_on, linear_form
+from minibugs.algebra.calculus import depending_on, linear_form, monomials
 from minibugs.algebra.expr import Expr, Plane, as_expr, postorder, reads_in, substitute, take
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, Mask, group_rows, join, matches
@@ -137,7 +137,7 @@ class LinearForms:
     def sum_of(self, value: Expr, row: Ints, column: Ints) -> Products:
         """The matrix with these entries, which do not depend on the variables."""
         store, parts = self.store, []
-        for factor, coefficient in _monomials(value).items():
+        for factor, coefficient in monomials(value).items():
             first, group = store.group_equal_rows([factor], len(row))
             cells = store.define(take([factor], first)[0], len(first))[group]
             is_fixed = store.kind[cells] == Kind.FIXED
@@ -197,29 +197,3 @@ def _sparse_product(a: _Triplets, b: _Triplets) -> _Triplets:
     rows, columns = a[0][i], b[1][order[k]]
     first, group = group_rows([rows, columns], pairs)
     return rows[first], columns[first], np.bincount(group, a[2][i] * b[2][order[k]]).astype(float)
-
-
-def _monomials(value: Expr) -> dict[Expr, Expr]:
-    """The expression as a sum of factors with constant coefficients.
-
-    Columns of data go into the coefficients, so that the factors take few distinct values.
-    """
-    one = as_expr(1)
-    found: dict[Expr, dict[Expr, Expr]] = {}
-    for part in postorder([value]):
-        terms: Sequence[tuple[Expr, Expr]] = [(part, one)]
-        args = [list(found[arg].items()) for arg in part.args]
-        if part.is_constant:
-            terms = [(one, part)]
-        elif part.op == "neg":
-            terms = [(factor, -amount) for factor, amount in args[0]]
-        elif part.op == "add" and part.varies:
-            terms = args[0] + args[1]
-        elif part.op in ("mul", "times") and min(map(len, args)) == 1:
-            terms = [(f * g, a * b) for f, a in args[0] for g, b in args[1]]
-        elif part.op == "div" and len(args[1]) == 1:
-            terms = [(f / g, a / b) for f, a in args[0] for g, b in args[1]]
-        found[part] = {}
-        for factor, amount in terms:
-            found[part][factor] = found[part].get(factor, as_expr(0)) + amount
-    return found[value]

@@ -6,14 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from minibugs.algebra.expr import ZERO, apply, const
+from minibugs.algebra.expr import ZERO, apply, as_expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.nodes import Term
-from minibugs.algebra.ops import LOG_ROOT_TWO_PI, exp, log
+from minibugs.algebra.ops import LOG_ROOT_TWO_PI, exp
 from minibugs.algebra.schedule import schedule
-from minibugs.structure.gaussian import GaussianBlock, find_gaussian, gaussian_block, is_log_normal
+from minibugs.structure.deviations import in_deviations
+from minibugs.structure.gaussian import (
+    GaussianBlock,
+    find_gaussian,
+    gaussian_block,
+    is_log_normal,
+    plates_reading,
+    quadratic_of,
+)
 from minibugs.structure.linear import TooDense
-from minibugs.structure.normal_solvers import Solver
+from minibugs.structure.normal_solvers import Solver, log_volume
 from minibugs.structure.renaming import Renaming, substituted
 from minibugs.structure.shocks import driven_recursions, in_states
 from minibugs.structure.target import Target
@@ -25,12 +33,12 @@ class Normals:
 
     cells: Ints
     target: Target
-    """With states in place of any shocks among them."""
+    """With states in place of any shocks among them, and perhaps deviations in place of effects."""
     images: Ints
     """The cells that stand for the unknowns in that target."""
     block: GaussianBlock
     sources: Ints
-    """The model's cells for those of the block, which differ only for states."""
+    """The model's cells that those of the block stand for."""
 
     def _from_logs(self, x: Ints) -> Ints:
         store, values = self.target.store, x.copy()
@@ -55,32 +63,34 @@ class Normals:
         mean, pivots = solver.solve(np.full(len(cells), ZERO))
         mean = store.define(apply("held", store.read(mean)), len(cells), stored=True)
         terms = substituted(inside, cells, self._from_logs(mean)).all_terms()
-        pivots, counts = np.unique(pivots, return_counts=True)
-        volume = (LOG_ROOT_TWO_PI - 0.5 * log(store.read(pivots))) * const(counts)
-        terms.append(Term(len(pivots), volume))
+        terms += [log_volume(store, pivots), Term(len(cells), as_expr(LOG_ROOT_TWO_PI))]
         if len(logs := mean[is_log_normal(store, cells)]):
             terms.append(Term(len(logs), store.read(logs)))  # the Jacobian
         return Target(store, outside.plates, [*outside.terms, *terms])
 
 
-def find_normals(target: Target, cells: Ints, with_descendants: bool = False) -> Normals | None:
-    """The arguments are those of `find_gaussian`."""
+def find_normals(target: Target, cells: Ints, to_integrate: bool = False) -> Normals | None:
+    """Among some `normal_unknowns`. Those `to_integrate` have no other unknown below them."""
     store = target.store
     recursions = driven_recursions(target, cells[~is_log_normal(store, cells)])
     while True:
         states, shocks = in_states(target, recursions), join(each.shocks for each in recursions)
         candidates = join([np.setdiff1d(cells, shocks), states.cells])
-        found, quadratics = find_gaussian(states.target, candidates, with_descendants)
+        found, quadratics = find_gaussian(states.target, candidates, to_integrate)
         is_lost = store.mask(shocks[~store.mask(found)[states.cells]])
         if not is_lost.any():
             break
         recursions = [each for each in recursions if not is_lost[each.shocks].any()]
     if not len(found):
         return None
+    own, target = np.setdiff1d(found, states.cells), states.target
+    images = join([own, states.shocks])
+    sources = join([own, *(each.states for each in recursions)])  # new cells come last
+    if to_integrate and (deviations := in_deviations(target, found)):
+        target, found, images = *deviations[:2], deviations.renaming.cells(images)
+        quadratics = list(filter(None, map(quadratic_of, plates_reading(target, found))))
     try:
         block = gaussian_block(store, found, quadratics)
     except TooDense:
         return None
-    own = np.setdiff1d(found, states.cells)
-    sources = join([own, *(each.states for each in recursions)])  # new cells come last
-    return Normals(join([own, shocks]), states.target, join([own, states.shocks]), block, sources)
+    return Normals(join([own, shocks]), target, images, block, sources)

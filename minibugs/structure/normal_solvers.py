@@ -5,6 +5,7 @@ With z = 0 that is the mean, and with standard normal z a draw.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import numpy as np
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import ZERO, Expr, const, take
 from minibugs.algebra.flow import connected_labels
-from minibugs.algebra.indexing import Ints, expand, group_rows, offsets, split_rows
-from minibugs.algebra.nodes import Link
-from minibugs.algebra.ops import sqrt
+from minibugs.algebra.indexing import Floats, Ints, expand, group_rows, offsets, split_rows
+from minibugs.algebra.nodes import Link, Term
+from minibugs.algebra.ops import log, sqrt
 from minibugs.algebra.routines import Routine
 from minibugs.algebra.sparse_cholesky import symbolic_cholesky
 from minibugs.algebra.sparse_normal import SparseNormal
@@ -55,9 +56,7 @@ class SparseSolver:
         return Solution(*results.reshape(2, -1)[:, np.argsort(order)])
 
 
-def sparse_solver(
-    store: Store, block: GaussianBlock, most_work: float = MOST_WORK
-) -> SparseSolver | None:
+def _sparse_solver(store: Store, block: GaussianBlock, most_work: float) -> SparseSolver | None:
     """None if the factor would be too dense to be worth it."""
     size, entries, precision = len(block.cells), block.entries, block.precision
     first, _ = group_rows([precision.row, precision.column], len(precision.row))
@@ -91,21 +90,37 @@ class GroupSolver:
         self.cost = float(len(block.entries.row) + (sizes**3).sum() / 3 + 20 * len(group))
 
     def solve(self, z: Ints) -> Solution:
-        store, table = self.store, self._entries()
+        store, x = self.store, np.full((self.side, self.count), ZERO)
+        for step in reversed(range(self.side)):
+            own, mean, pivot = self._given_later(step, x)
+            value = mean + store.read(z[own]) * sqrt(1 / pivot)
+            x[step, self.group[own]] = store.define(value, len(own), stored=True)
+        pivots = self._factors[self.place, self.place, self.group]
+        return Solution(x[self.place, self.group], pivots)
+
+    def standardise(self, x: Ints) -> Ints:
+        """The z that gives this x."""
+        store, table, z = self.store, np.full((self.side, self.count), ZERO), np.empty_like(x)
+        table[self.place, self.group] = x
+        for step in range(self.side):
+            own, mean, pivot = self._given_later(step, table)
+            z[own] = store.define((store.read(x[own]) - mean) * sqrt(pivot), len(own))
+        return z
+
+    def _given_later(self, step: int, x: Ints) -> tuple[Ints, Expr, Expr]:
+        """One unknown of each group, with its mean and precision given the later ones."""
+        own = np.flatnonzero(self.place == step)
+        pivot, *links, shift = map(self.store.read, self._factors[step:, step, self.group[own]])
+        later = map(self.store.read, x[step + 1 :, self.group[own]])
+        known = add_up([link * value for link, value in zip(links, later, strict=True)])
+        return own, -(shift + known) * (1 / pivot), pivot
+
+    @cached_property
+    def _factors(self) -> Ints:
+        table = self._entries()
         for step in range(self.side):
             self._eliminate(table, step)
-        pivots = table[self.place, self.place, self.group]
-        x = np.full((self.side, self.count), ZERO)
-        for step in reversed(range(self.side)):
-            own = np.flatnonzero(self.place == step)
-            column, later = table[step:, step, self.group[own]], x[step + 1 :, self.group[own]]
-            pivot, *links, shift = map(store.read, column)
-            known = add_up(
-                [link * store.read(cells) for link, cells in zip(links, later, strict=True)]
-            )
-            value = store.read(z[own]) * sqrt(1 / pivot) - (shift + known) * (1 / pivot)
-            x[step, self.group[own]] = store.define(value, len(own), stored=True)
-        return Solution(x[self.place, self.group], pivots)
+        return table
 
     def _entries(self) -> Ints:
         """A cell for each row, column and group. The last row is -h."""
@@ -134,7 +149,7 @@ class GroupSolver:
             table[i, j, group] = _shared(self.store, old - a * b / pivot, len(group))
 
 
-def _sums(store: Store, amounts: np.ndarray, factors: Ints) -> Ints:
+def _sums(store: Store, amounts: Floats, factors: Ints) -> Ints:
     """Cells with the sum down each column, of the amounts times the values of the factors."""
     longest, count = amounts.shape
     if longest <= UNROLL:
@@ -161,3 +176,13 @@ def group_solver(store: Store, block: GaussianBlock) -> GroupSolver | None:
 
 
 Solver = SparseSolver | GroupSolver
+
+
+def solver_for(store: Store, block: GaussianBlock, most_work: float = MOST_WORK) -> Solver | None:
+    return group_solver(store, block) or _sparse_solver(store, block, most_work)
+
+
+def log_volume(store: Store, pivots: Ints) -> Term:
+    """Minus half the log determinant of Q."""
+    pivots, counts = np.unique(pivots, return_counts=True)
+    return Term(len(pivots), log(store.read(pivots)) * const(-0.5 * counts))

@@ -78,7 +78,7 @@ def test_tempering_gives_the_normalising_constant():
 def test_the_policy_reaches_tempering_where_the_modes_are_too_many_to_list():
     """In each of five groups, a and b are both near 3 or both near -3."""
     text = """model { for (j in 1:5) {
-        a[j] ~ dnorm(0.5, 0.25)  b[j] ~ dnorm(0, 0.25)
+        a[j] ~ dnorm(0.5, 0.25) T(-20, 20)  b[j] ~ dnorm(0, 0.25) T(-20, 20)
         y[j] ~ dnorm(a[j] * b[j], 1)  gap[j] ~ dnorm(a[j] - b[j], 4)
     } }"""
     result = minibugs.run(text, {"y": np.full(5, 9), "gap": np.zeros(5)}, seed=1)

@@ -10,7 +10,7 @@ import minibugs
 from minibugs.algebra.schedule import memory_with
 from minibugs.mcmc.compiler import Compiler
 from minibugs.mcmc.options import Strategy
-from minibugs.structure import marginal, normal_solvers
+from minibugs.structure import normal_solvers
 
 INTEGRATED = "normal, so integrated out"
 WALK = """d ~ dnorm(0, 1)  s ~ dunif(0.2, 2)  for (t in 1:5) { y[t] ~ dnorm(x[t], 2) }
@@ -81,6 +81,21 @@ def test_factor_scores_are_integrated_out_in_groups():
     assert log_marginal(plan, w=1.3, r=0.4) == pytest.approx(expected)
 
 
+def test_effects_with_a_tiny_variance_lose_no_digits():
+    statements = """m ~ dnorm(0, 1.0E-4)  t ~ dgamma(1, 1.0E-60)
+        for (i in 1:6) { b[i] ~ dnorm(m, t)  y[i] ~ dnorm(b[i] + m * i, 2) }"""
+    expected = stats.norm(0.3 * np.arange(2, 8), 0.5**0.5).logpdf(Y).sum()
+    expected += stats.norm(0, 100).logpdf(0.3) + stats.expon(scale=1e60).logpdf(7e59)
+    assert log_marginal(plan_of(statements, {"y": Y}), m=0.3, t=7e59) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("slope", "count"), [("i", 1), ("1", 0)], ids=["identified", "not"])
+def test_vague_coefficients_are_integrated_out_only_if_identified(slope, count):
+    statements = f"""for (k in 1:2) {{ b[k] ~ dnorm(0, 1.0E-10) }}  s ~ dunif(0, 9)
+        for (i in 1:6) {{ y[i] ~ dnorm(b[1] + b[2] * {slope}, pow(s, -2)) }}"""
+    assert len(plan_of(statements, {"y": Y}).removed) == count
+
+
 def test_crossed_effects_with_fill_in_and_long_sums():
     rng = np.random.default_rng(1)
     a, b, x = rng.integers(45, size=150), rng.integers(45, size=150), rng.normal(size=(150, 40))
@@ -117,7 +132,7 @@ def test_conditionals_and_gradients_follow_the_joint_density(statements, strateg
 
 
 def test_a_lost_determinant_is_caught(monkeypatch):
-    monkeypatch.setattr(marginal, "log", lambda x: 0 * x)
+    monkeypatch.setattr(normal_solvers, "log", lambda x: 0 * x)
     assert Geweke(model_of(SHOCKS), Strategy.GRADIENT).worst_score() > LIMIT
 
 

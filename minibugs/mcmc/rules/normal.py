@@ -11,16 +11,20 @@ from minibugs.mcmc.plan import Draft, Removed
 from minibugs.mcmc.rules.conjugate import conjugates
 from minibugs.mcmc.updates.gaussian import GaussianDraw
 from minibugs.structure.gaussian import normal_unknowns
-from minibugs.structure.integrable import worth_integrating
+from minibugs.structure.integrable import under_indicators, worth_integrating
 from minibugs.structure.marginal import find_normals
-from minibugs.structure.normal_solvers import group_solver, sparse_solver
+from minibugs.structure.normal_solvers import solver_for
 
 
 def remove_normal_block(draft: Draft) -> None:
-    """The centred plan keeps them, in case rounding spoils the marginal density."""
-    if draft.strategy is Strategy.CENTRED:
-        return
-    if found := worth_integrating(draft.target, draft.excluded):
+    """Where variances differ by a factor of 1e13, rounding can spoil the marginal density of a
+    chain. So the plans that mend divergences integrate out only what indicators need."""
+    target = draft.target
+    if draft.strategy in (Strategy.CAREFUL, Strategy.CENTRED):
+        found = under_indicators(target, normal_unknowns(target, draft.excluded))
+    else:
+        found = worth_integrating(target, draft.excluded)
+    if found:
         (normals, solver), title = found, "normal, so integrated out"
         draft.target = normals.integrated(solver)
         draw = partial(GaussianDraw, normals, solver, title)
@@ -34,6 +38,6 @@ def draw_normal_blocks(draft: Draft) -> None:
         cells, block = normals.cells, normals.block
         if len(cells) == 1 and any(np.isin(cells, c.prior.cells).all() for c in conjugates(draft)):
             return
-        if not (solver := group_solver(store, block) or sparse_solver(store, block)):
+        if not (solver := solver_for(store, block)):
             return
         draft.updates.append(GaussianDraw(normals, solver))
