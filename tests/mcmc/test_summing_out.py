@@ -156,10 +156,10 @@ def test_a_change_point_costs_as_much_as_its_data(prior, is_after, chances):
     assert sum(link.menus.size for node in nodes for link in node.links) < 30 * len(Y)
 
 
-def test_a_subscript_out_of_range_after_a_change_point_is_named():
+def test_a_subscript_out_of_range_after_a_change_point_is_shown():
     statements = """k ~ dunif(0, 120)  m <- c(a, b)
         for (t in 1:120) { y[t] ~ dnorm(m[1 + 2 * step(t - k)], 1) }"""
-    with pytest.raises(minibugs.ModelError, match="subscript"):
+    with pytest.raises(minibugs.ModelError, match=r"m\[1 \+ 2 \* step"):
         minibugs.Model(f"model {{\n{UNIT_PRIORS}{statements}\n}}", {"y": Y}).run(draws=10)
 
 
