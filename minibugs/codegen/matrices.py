@@ -34,8 +34,8 @@ def _transposed(like: Operand, a: Array) -> Array:
 def _factorised(matrix: Operand) -> tuple[Array, Value]:
     """The upper Cholesky factor, and 1 or, if there is none, NaN."""
     work, n = matrix.copied(), matrix.side
-    symmetry = la.symmetry(work, n, SYMMETRY_TOLERANCE)
-    return work, symmetry * (lapack.cholesky if _is_large(matrix) else la.cholesky)(work, n)
+    algebra = lapack if _is_large(matrix) else la
+    return work, algebra.cholesky(work, n, SYMMETRY_TOLERANCE)
 
 
 def _inverted(matrix: Operand) -> Array:

@@ -10,7 +10,7 @@ import math
 from functools import cache
 
 from minibugs.jit.control import function, loop, when
-from minibugs.jit.linear_algebra import fill
+from minibugs.jit.linear_algebra import fill, symmetry
 from minibugs.jit.maths import exported_functions
 from minibugs.jit.module import current
 from minibugs.jit.values import INT, Array, Number, Value, Var, local_array, select, value
@@ -55,14 +55,14 @@ def multiply(result: Array, a: Array, b: Array, n: Value) -> None:
 
 
 @function
-def cholesky(a: Array, n: Value) -> Value:
-    return _validity("dpotrf", _LOWER, n, a, n)
+def cholesky(a: Array, n: Value, tolerance: Value) -> Value:
+    return symmetry(a, n, tolerance) * _validity("dpotrf", _LOWER, n, a, n)
 
 
 @function
 def invert_definite(a: Array, n: Value) -> Value:
     """In half the work of `invert`. Gives 1, or NaN if the matrix is not positive definite."""
-    validity = Var(cholesky(a, n))
+    validity = Var(_validity("dpotrf", _LOWER, n, a, n))
     with when(validity.now.equals(1.0)):
         validity.now = _validity("dpotri", _LOWER, n, a, n)
     with loop(n) as i, loop(i) as j:

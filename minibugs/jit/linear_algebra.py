@@ -48,8 +48,9 @@ def symmetry(a: Array, n: Value, tolerance: Value) -> Value:
 
 
 @function
-def cholesky(a: Array, n: Value) -> Value:
+def cholesky(a: Array, n: Value, tolerance: Value) -> Value:
     """Leaves U, with A = U'U, in the upper triangle. Gives 1, or NaN if there is no such U."""
+    validity = symmetry(a, n, tolerance)
     with loop(n) as k:
         row = a + k * n
         with when(~(row[k] > 0.0)):
@@ -59,7 +60,7 @@ def cholesky(a: Array, n: Value) -> Value:
             row[j] *= scale
         with loop(k + 1, n) as i, when(~row[i].equals(0.0)):
             add_multiple(a + (i * n + i), -row[i], row + i, n - i)
-    return value(1.0)
+    return validity
 
 
 @function
