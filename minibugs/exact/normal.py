@@ -16,6 +16,7 @@ from minibugs.algebra.expr import Expr, as_expr
 from minibugs.algebra.indexing import Floats, Ints, Mask, expand, join, offsets, split_rows
 from minibugs.algebra.nodes import links_of, touching
 from minibugs.algebra.ops import log
+from minibugs.algebra.reach import TooDense
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import View
@@ -31,7 +32,7 @@ from minibugs.structure.gaussian import (
     is_log_normal,
     normal_unknowns,
 )
-from minibugs.structure.linear import Products, TooDense
+from minibugs.structure.linear import Products
 from minibugs.structure.target import Target
 
 MOST_UNKNOWNS = 3000

@@ -6,7 +6,7 @@ import math
 
 from minibugs.jit.control import function, give, lanes, leave, loop, repeat, when
 from minibugs.jit.maths import sqrt
-from minibugs.jit.values import INT, Array, Number, Value, Var, maximum, minimum, select, value
+from minibugs.jit.values import INT, Array, Value, Var, maximum, minimum, select, value
 
 
 @function
@@ -19,8 +19,11 @@ def add_multiple(target: Array, factor: Value, source: Array, count: Value) -> N
         target[k] += factor * source[k]
 
 
-def fill(target: Array, number: Number, count: Value) -> None:
-    with loop(count) as k:
+def fill(target: Array, number: float, count: Value) -> None:
+    whole = count & -lanes()
+    with loop(0, whole, lanes()) as k:
+        target[k] = value(float(number)).spread(lanes())
+    with loop(whole, count) as k:
         target[k] = number
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from minibugs.algebra.facts import POSITIVE, REAL
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term, touching
+from minibugs.algebra.reach import TooDense
 from minibugs.graph.model import Plate
 from minibugs.structure.centring import Centring, Likelihood, limited_pull
 from minibugs.structure.gaussian import NORMAL_VECTORS, GaussianBlock, gaussian_block, quadratic_of
-from minibugs.structure.linear import Products, TooDense
+from minibugs.structure.linear import Products
 from minibugs.structure.normal_solvers import Solver, log_volume, solver_for
 from minibugs.structure.target import Target
 

@@ -12,6 +12,7 @@ from minibugs.algebra.expr import Expr, Plane, as_expr, postorder, reads_in, sub
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, Mask, group_rows, join, matches
 from minibugs.algebra.nodes import Computed, Map
+from minibugs.algebra.reach import TooDense
 from minibugs.algebra.schedule import cells_read
 from minibugs.algebra.store import Kind, Store
 
@@ -19,10 +20,6 @@ MOST_PRODUCTS = 20_000_000
 """Entries of a sparse matrix. Each takes about a hundred bytes while it is built."""
 _FEW_PAIRS = 300_000
 """Multiplying so many by sorting takes less time than importing scipy.sparse."""
-
-
-class TooDense(Exception):
-    """A matrix would have more than `MOST_PRODUCTS` entries."""
 
 
 class Products(NamedTuple):

@@ -10,6 +10,7 @@ from minibugs.algebra.expr import ZERO, apply, as_expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.ops import LOG_ROOT_TWO_PI, exp
+from minibugs.algebra.reach import TooDense
 from minibugs.algebra.schedule import schedule
 from minibugs.structure.deviations import in_deviations
 from minibugs.structure.gaussian import (
@@ -20,7 +21,6 @@ from minibugs.structure.gaussian import (
     plates_reading,
     quadratic_of,
 )
-from minibugs.structure.linear import TooDense
 from minibugs.structure.normal_solvers import Solver, log_volume
 from minibugs.structure.renaming import Renaming, substituted
 from minibugs.structure.shocks import driven_recursions, in_states
