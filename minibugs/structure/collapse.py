@@ -64,19 +64,24 @@ def _layer(target: Target, prior: Plate, excluded: Ints) -> Conjugate | None:
     family = conjugacy.FAMILY_OF.get(prior.distribution)
     if not (family and family.collapsed and prior.distribution.proper and prior in target.plates):
         return None
-    # One parameter costs a sampler less than the sums over all its children.
     is_lone = prior.cells.size == 1
-    if is_lone and not target.terms:
+    if is_lone and all(term.rows > 1 for term in target.terms):
         return None
     blocked = target.read_by_nodes()
     blocked[excluded] = True
     found = find_conjugate(target, prior, blocked)[0]
     if found is None and (sticks := find_sticks(target, prior, excluded)) and not sticks.is_open:
         found = sticks
-    if found is None or found.prior.rows < prior.rows or (is_lone and found.children):
+    if found is None or found.prior.rows < prior.rows:
+        return None
+    # One parameter costs a sampler less than the sums over its children, unless those are at hand.
+    has_rows = any(term.rows > 1 for term in found.terms)
+    if is_lone and (has_rows or found.children):
         return None
     # A normal layer's sums cost as much as the layer, unless only a factor of them varies.
-    if family is conjugacy.NORMAL and any(c.law.scalar(0).op != "ref" for c in found.children):
+    if family is conjugacy.NORMAL and (
+        has_rows or any(child.law.scalar(0).op != "ref" for child in found.children)
+    ):
         return None
     return found if all(each.owner.op == "ref" for each in found.contributions) else None
 
