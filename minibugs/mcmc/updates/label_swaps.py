@@ -18,7 +18,7 @@ from minibugs.mcmc.updates.base import Update
 from minibugs.structure.components import Components
 from minibugs.structure.sticks import Sticks
 
-_SWAPS_FOR_EACH_LABEL = 2
+
 _SWAP_COST = 400
 
 
@@ -47,7 +47,7 @@ class LabelSwaps(Update):
         self.parameters, self.logs = components.parameters, store.logs(components.parameters[:, 0])
         self.rest = Total(store, components.terms)
         self.cost = cost_of_program(self.setup) + 2 * self.rest.cost + 6 * len(self.cells)
-        self.cost += _SWAP_COST * _SWAPS_FOR_EACH_LABEL * len(counts)
+        self.cost += _SWAP_COST * len(counts)
 
     def declare(self, unit: Unit) -> None:
         self._rest = unit.define(lambda frame, _: self.rest.write(frame))
@@ -90,7 +90,7 @@ class LabelSwaps(Update):
             return result.now
 
         has_changed = Var(False)
-        with loop(size * _SWAPS_FOR_EACH_LABEL):
+        with loop(size):
             k = (random.uniform(frame.generator) * (size - 1).to(REAL)).to(INT)
             first, second = counts[k], counts[k + 1]
             with when(first + second > 0.0):
