@@ -28,6 +28,7 @@ from minibugs.mcmc.updates.direct import DirectDraw
 from minibugs.mcmc.updates.mode_jumps import ModeJumps
 from minibugs.mcmc.updates.tempering import Tempering
 from minibugs.structure.relaxation import large_counts
+from minibugs.structure.segments import in_segments
 from minibugs.structure.target import Target, informed, target_of
 from minibugs.structure.tempering import power_posterior
 
@@ -90,10 +91,11 @@ def make_plan(
     `target` is the graph's `sampled_target`, if that is at hand.
     """
     full = target.on(target.store.copy()) if target else sampled_target(graph)
-    strategy = strategy or conjugate.needed_strategy(full)
     counts = NO_CELLS if with_jumps else large_counts(full)
     are_counts_tied = len(counts) and len(full.unknowns()) > 1
-    strategy = strategy or (Strategy.GRADIENT if are_counts_tied else suggested_strategy(full))
+    if strategy is None and (are_counts_tied or in_segments(full, NO_CELLS)):
+        strategy = Strategy.GRADIENT
+    strategy = strategy or suggested_strategy(full)
     all_cuts = [plate.on(full.store) for plate in graph.plates if plate.distribution is CUT]
     is_read = informed(graph.copy()) if all_cuts else graph.store.mask()
     cuts = [part for plate in all_cuts for part in plate.where(is_read[plate.cells[:, 0]])]
@@ -125,12 +127,15 @@ def _apply_rules(draft: Draft, has_cuts: bool) -> None:
     selection.reserve_indicators(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)
-    if draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
+    updates = _UPDATES[draft.strategy]
+    if draft.strategy is Strategy.GRADIENT and conjugate.has_stick_breaking_mixture(draft.target):
+        updates = [discrete.draw_linked_groups, conjugate.draw_conjugates, *updates]
+    elif draft.strategy not in (Strategy.SLICE, Strategy.CONJUGATE):
         rewrite(draft)
     if draft.strategy is Strategy.TEMPERED:
         posterior = power_posterior(draft.target)
         draft.target = posterior.target
-    for rule in [*_SPECIAL, *_UPDATES[draft.strategy], *_SINGLE_SITES]:
+    for rule in [*_SPECIAL, *updates, *_SINGLE_SITES]:
         rule(draft)
     if draft.strategy is Strategy.TEMPERED and draft.updates:
         draft.updates = [Tempering(posterior, draft.updates, np.unique(draft.assigned))]

@@ -234,7 +234,7 @@ def test_a_small_concentration_has_the_known_posterior():
 
 MIXTURE = """a ~ dgamma(4, 2)  for (k in 1:2) { v[k] ~ dbeta(k, a) }
     w[1] <- v[1]  w[2] <- v[2] * (1 - v[1])  w[3] <- 1 - w[1] - w[2]
-    for (k in 1:3) { m[k] ~ dnorm(k, 0.3) }
+    for (k in 1:3) { m[k] ~ dnorm(k, 2) }
     for (i in 1:3) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], 4) }"""
 NORMALISED = """a ~ dgamma(4, 2)  b ~ dlnorm(0, 4)
     w[1] <- v[1]  for (k in 2:3) { w[k] <- v[k] * prod(1 - v[1:(k - 1)]) }
@@ -244,7 +244,7 @@ NORMALISED = """a ~ dgamma(4, 2)  b ~ dlnorm(0, 4)
 
 @pytest.mark.parametrize("statements", [MIXTURE, NORMALISED], ids=["unequal priors", "normalised"])
 def test_a_stick_breaking_mixture_keeps_the_joint_distribution(statements):
-    test = Geweke(model_of(statements), None)
+    test = Geweke(model_of(statements), Strategy.CONJUGATE)
     assert test.worst_score() < LIMIT
     assert {"label swaps", "conjugate Beta draw"} <= test.titles
 
@@ -252,7 +252,7 @@ def test_a_stick_breaking_mixture_keeps_the_joint_distribution(statements):
 @pytest.mark.parametrize(
     ("fault", "statements"),
     [
-        ((label_swaps, "_log_beta", lambda a, b: 0 * a), NORMALISED),
+        ((label_swaps, "_log_beta", lambda a, b: 3 * a * b), NORMALISED),
         ((label_swaps.Total, "write", lambda *_: label_swaps.Var(0.0).now), MIXTURE),
         ((Sticks, "overshoot_draw", lambda sticks, _: sticks.hyperparameters[0] + 9), NORMALISED),
     ],
@@ -261,7 +261,23 @@ def test_a_stick_breaking_mixture_keeps_the_joint_distribution(statements):
 def test_a_wrong_step_of_a_mixture_is_caught(fault, statements, monkeypatch):
     monkeypatch.setattr(*fault)
     monkeypatch.setattr("geweke.CHAINS", 800)
-    assert Geweke(model_of(statements), None).worst_score() > LIMIT
+    assert Geweke(model_of(statements), Strategy.CONJUGATE).worst_score() > LIMIT
+
+
+def test_a_dirichlet_process_has_the_known_posterior():
+    """Two observations share a component with prior chance 1 / (1 + a), if the sticks are many."""
+    statements = """a ~ dunif(0.2, 2)  for (k in 1:30) { v[k] ~ dbeta(1, a)  m[k] ~ dlogis(0, 1) }
+        w[1] <- v[1]  for (k in 2:30) { w[k] <- v[k] * prod(1 - v[1:(k - 1)]) }
+        for (i in 1:2) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], 4) }  same <- z[1] == z[2]"""
+    a, m = np.linspace(0.2, 2, 1001), np.linspace(-8, 8, 1601)
+    prior, (first, second) = stats.logistic.pdf(m) * 0.01, stats.norm.pdf([[0], [1.5]], m, 0.5)
+    weights = np.array(
+        [prior @ (first * second) + 0 * a, a * (prior @ first) * (prior @ second)]
+    ) / (1 + a)
+    assert titles_of(statements, {"y": [0, 1.5]})["z"] >= {"label swaps"}
+    result = minibugs.run(model_of(statements, {"y": [0, 1.5]}), monitor=["a", "same"], seed=1)
+    assert_close(result.summary["a"], np.average(a, weights=weights.sum(axis=0)))
+    assert_close(result.summary["same"], weights[0].sum() / weights.sum())
 
 
 # The ones and zeros tricks

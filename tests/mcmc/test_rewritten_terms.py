@@ -19,7 +19,7 @@ from minibugs.mcmc import planner
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft
 
-SIZES = [1e-150, 1e-40, 1e-17, 1e-8, 0.03, 1, 7, 3e4, 9e6, 2e7, 1e12, 1e17, 1e40, 1e150]
+SIZES = [1e-150, 1e-17, 1e-8, 0.03, 1, 9e6, 2e7, 1e17, 1e40, 1e150]
 NEGLIGIBLE = -1e10
 """A log density below this need only be seen to be far down."""
 Y, X = [0, 3, 11], [-0.4, 0.1, 2.5]

@@ -36,6 +36,9 @@ from minibugs.structure.sticks import Sticks, find_sticks
 from minibugs.structure.summing_out import sum_out
 from minibugs.structure.target import Target, has_parents
 
+_MANY_COMPONENTS = 6
+"""Fewer weights are seldom a Dirichlet process, and more often the chances of distinct states."""
+
 
 def conjugates(draft: Draft, but: Ints = NO_CELLS) -> list[Conjugate]:
     """Among the unknowns that have no update yet."""
@@ -86,12 +89,10 @@ def remove_rates_of_segments(draft: Draft) -> None:
         draft.removed.append(Removed(summed.cells, title, partial(BackwardSampling, summed, title)))
 
 
-def needed_strategy(target: Target) -> Strategy | None:
-    """The plan that has the remedy for a structure which has many modes on any other."""
+def has_stick_breaking_mixture(target: Target) -> bool:
+    """Its labels are best kept. With them summed out, each order of the components is a mode."""
     found = (find_sticks(target, plate) for plate in target.priors)
-    if any(sticks and len(sticks.labels) for sticks in found):
-        return Strategy.CONJUGATE
-    return Strategy.GRADIENT if in_segments(target, NO_CELLS) else None
+    return any(s and len(s.labels) and s.weights.size >= _MANY_COMPONENTS for s in found)
 
 
 def draw_conjugates(draft: Draft) -> None:

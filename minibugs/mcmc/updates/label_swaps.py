@@ -18,7 +18,6 @@ from minibugs.mcmc.updates.base import Update
 from minibugs.structure.components import Components
 from minibugs.structure.sticks import Sticks
 
-
 _SWAP_COST = 400
 
 
