@@ -138,7 +138,7 @@ class GeneratedQuantities:
             updates = [each.make() for each in reversed(chosen)]
             program = [] if results is None else computing(plan.store, results)
             drawn = np.unique(join(_named(plan, each) for each in chosen))
-            given = np.intersect1d(self.known.cells, plan.full.unknowns())
+            given = np.intersect1d(self.known.cells, join([plan.full.unknowns(), plan.state]))
             outputs = Slots.of(plan.store, drawn) if results is None else Slots.values(results)
 
             def write(frame: Frame) -> None:

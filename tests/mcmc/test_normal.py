@@ -184,3 +184,11 @@ GROUPS = """for (j in 1:G) { b[j] ~ dnorm(m, t)  for (i in 1:n) { y[j, i] ~ dnor
 )
 def test_first_plan(statements, data, strategy):
     assert plan_of(statements, data, None).strategy == strategy
+
+
+def test_effects_below_a_cut_are_drawn_back_given_it():
+    statements = """a ~ dnorm(3, 1)  k <- cut(a)  t ~ dunif(0.999, 1.001)
+        for (j in 1:6) { u[j] ~ dnorm(k, t)  y[j] ~ dnorm(u[j], 1) }"""
+    result = minibugs.run(model_of(statements), {"y": Y}, monitor="u[1]", plan="gradient", seed=1)
+    found = result.summary["u[1]"]
+    assert found.mean == pytest.approx((3 + Y[0]) / 2, abs=5 * found.mcse)
