@@ -10,8 +10,8 @@ import numpy as np
 from minibugs.api.model import Model, opened
 from minibugs.api.problem import DataSource, ModelSource, Reading, require_count
 from minibugs.errors import UsageError, did_you_mean
-from minibugs.estimate.maximum import INFINITE, confidence_interval, maximum_of
-from minibugs.graph.initial_values import NOTHING_GIVEN
+from minibugs.estimate.maximum import maximum_of
+from minibugs.estimate.point_estimates import Irregularity
 from minibugs.graph.inputs import as_list
 from minibugs.results import layout
 from minibugs.results.summary import Record, Records, finite
@@ -29,10 +29,12 @@ class Estimation(Report):
         log_likelihood: float | None,
         kind: str,
         latent: str,
-        converged: bool,
+        problems: list[str],
     ) -> None:
         self.estimates, self.log_likelihood, self.kind = estimates, log_likelihood, kind
-        self.integrated_out, self.converged = latent, converged
+        self.integrated_out, self.converged = latent, not problems
+        self.problems = problems
+        """Reasons not to trust the estimates."""
         self.codings: layout.Codings = {}
         self.notes = []
 
@@ -46,6 +48,7 @@ class Estimation(Report):
             "kind": self.kind,
             "integrated_out": self.integrated_out or None,
             "converged": self.converged,
+            "problems": self.problems,
             "levels": self.codings,
         }
 
@@ -97,22 +100,21 @@ def mle(
             raise UsageError(
                 f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
             )
-    start = next(iter(problem.initial_values(inits, notes)), NOTHING_GIVEN)
-    found = maximum_of(graph, map, as_list(parameter), start, seed)
+    found = maximum_of(graph, map, as_list(parameter), problem.initial_values(inits, notes), seed)
     rows = {}
     for group in found.groups:
-        numbers = np.column_stack([group.estimate, group.se, *confidence_interval(graph, group)])
+        numbers = np.column_stack([group.estimate, group.se, *group.interval(graph.store)])
         for cell, line, status in zip(
             group.cells.tolist(), numbers.tolist(), group.status, strict=True
         ):
-            status = f"infinite ({line[0]:+})" if status == INFINITE else status
-            values = [*(finite(x) for x in line), group.method, status and str(status)]
+            reason = f"{status} ({line[0]:+})" if status is Irregularity.INFINITE else status
+            values = [*(finite(x) for x in line), group.method, reason and str(reason)]
             rows[cell] = Record(dict(zip(_FIELDS, values, strict=True)))
     cells = graph.in_model_order(np.array(list(rows), int))
     estimates = Records(
         zip(graph.names.elements(cells), (rows[cell] for cell in cells.tolist()), strict=True)
     )
     kind, latent = "MAP" if map else "MLE", graph.names.listing(found.latent)
-    result = Estimation(estimates, finite(found.log_likelihood), kind, latent, found.converged)
-    result.notes, result.codings = [*notes, *graph.notes], problem.inputs.codings
+    result = Estimation(estimates, finite(found.log_likelihood), kind, latent, found.problems)
+    result.notes, result.codings = [*notes, *graph.notes, *found.notes], problem.inputs.codings
     return result

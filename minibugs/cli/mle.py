@@ -36,9 +36,6 @@ def execute(options: argparse.Namespace) -> int:
         shared.model_of(options), **shared.given(options, "map", "parameter", "inits", "seed")
     )
     show(result, options.format)
-    if not result.converged:
-        tell(
-            "warning",
-            "the search found no maximum; the likelihood may rise without bound, or have a jump",
-        )
+    for problem in result.problems:
+        tell("warning", problem)
     return Status.DONE if result.converged else Status.NOT_TRUSTED

@@ -2,33 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from minibugs.algebra.indexing import Ints, join
-from minibugs.algebra.nodes import touching
+from minibugs.algebra.nodes import Term, touching
+from minibugs.algebra.ops import require
 from minibugs.algebra.reach import Reach
-from minibugs.catalog.continuous import NORMAL
+from minibugs.algebra.schedule import cells_read
+from minibugs.catalog.continuous import FLAT, LAPLACE, LOG_NORMAL, LOGISTIC, NORMAL
+from minibugs.catalog.law import Law
 from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.structure.censoring import integrate_censored
 from minibugs.structure.collapse import collapse_layers
+from minibugs.structure.concavity import Concavity, concavity_of, scales_of
+from minibugs.structure.smoothness import ancestors
 from minibugs.structure.stand_ins import sum_out_with_stand_ins
 from minibugs.structure.target import Target, has_parents, informed, target_of
 
 _MANY_EFFECTS = 5
+"""Fewer standard normals are taken for coefficients with that prior."""
+_LOCATION_SCALE = (NORMAL, LOG_NORMAL, LAPLACE, LOGISTIC)
 
 
 @dataclass
 class Likelihood:
+    """The probability of a model's data, with its latent unknowns integrated out."""
+
     target: Target
     """The likelihood alone, as a function of the parameters."""
     priors: list[Plate]
+    """Of the parameters."""
+    model: Target
+    """The joint density as the model states it, with its priors and its latent unknowns."""
     latent: Ints
     unseen: Ints
     """Parameters that no observation depends on."""
+
+    def to_maximise(self, priors: Sequence[Plate], with_priors: bool) -> Target:
+        """The part that depends on these parameters. Without their priors, it keeps the ranges
+        that they set on one another."""
+        target = self.target.split(self.target.unknowns(priors))[0]
+        if with_priors:
+            return replace(target, plates=[*target.plates, *priors])
+        ranges = [
+            Term(plate.rows, require(plate.law.is_within_bounds(plate.value())))
+            for plate in priors
+            if has_parents(plate) and not plate.shape
+        ]
+        return replace(target, terms=[*target.terms, *ranges])
+
+    def has_one_maximum(self, priors: Sequence[Plate], with_priors: bool) -> bool:
+        """Whether the structure proves that every local maximum is the highest."""
+        store, cells = self.model.store, self.target.unknowns(priors)
+        plates = self.model.split(cells)[0].plates
+        if with_priors:
+            return concavity_of(Target(store, plates)) is Concavity.EVERYWHERE
+        is_parameter = store.mask(self.target.unknowns(self.priors))
+        data = [part for p in plates for part in p.where(~is_parameter[p.cells].any(axis=1))]
+        law = Law(FLAT, (), store, len(cells))
+        flat = Plate(cells[:, None], (), law, priors[0].relation, observed=False)
+        target = Target(store, [*data, flat])
+        concavity = concavity_of(target)
+        return all(plate.observed or plate.censored for plate in data) and (
+            concavity is Concavity.EVERYWHERE
+            or (concavity is Concavity.GIVEN_SCALES and _has_common_scale(target, data))
+        )
+
+
+def _has_common_scale(target: Target, data: Sequence[Plate]) -> bool:
+    """Whether the one scale is that of all the errors, whose density is log-concave. The log
+    likelihood is then concave in its inverse and in the coefficients over it (Pratt 1981)."""
+    scales = scales_of(target)
+    if len(scales) != 1 or any(plate.distribution not in _LOCATION_SCALE for plate in data):
+        return False
+    precisions = {(plate.distribution, plate.law.scalar(1)) for plate in data}
+    locations = ancestors(target, cells_read([plate.law.scalar(0) for plate in data]))
+    return len(precisions) == 1 and not precisions.pop()[1].varies and scales[0] not in locations
 
 
 def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
@@ -67,7 +120,7 @@ def likelihood_of(graph: Graph, forced: Collection[str]) -> Likelihood:
         )
     roots = [p for p in graph.unknown_plates if not has_parents(p) and not p.law.space.discrete]
     unseen = graph.unknowns([p for p in roots if p.relation.target.name not in graph.given])
-    return Likelihood(target, priors, full.unknowns(others), unseen[~evidence[unseen]])
+    return Likelihood(target, priors, full, full.unknowns(others), unseen[~evidence[unseen]])
 
 
 def _looks_like_parameter(

@@ -3,155 +3,145 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from minibugs.algebra.expr import TINY
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.errors import ModelError
 from minibugs.estimate.likelihood import Likelihood, likelihood_of
+from minibugs.estimate.point_estimates import Irregularity, PointEstimates, bounds_of
 from minibugs.exact import peaks
 from minibugs.graph.checks import fault_at
-from minibugs.graph.initial_values import NOTHING_GIVEN, Given
+from minibugs.graph.initial_values import Given
 from minibugs.graph.model import Graph, Plate
-from minibugs.structure.conjugate import find_conjugate
-from minibugs.structure.target import Target, informed, target_of
+from minibugs.structure.conjugate import Conjugate, find_conjugate
+from minibugs.structure.target import Target
 
 MOST_SEARCHED = 3000
-_STARTS = 8
-_Z = 1.959963984540054
+"""Parameters. The work grows with the cube of their number."""
 
-BOUNDARY, NO_DATA = "on the boundary", "no data"
-INFINITE, UNIDENTIFIED = "infinite", "not identified"
-
-
-@dataclass
-class Estimates:
-    cells: Ints
-    estimate: Floats
-    se: Floats
-    status: list[str | None]
-    method: str
+_NO_MAXIMUM = (
+    "the search found no maximum: the likelihood may rise without bound, as it does where a "
+    "variance can shrink to 0. Bound such a parameter by its prior, or use --map"
+)
+_UNCONFIRMED = (
+    "the likelihood has many local maxima, and only one of several searches reached the highest, "
+    "so there may be a higher one. Narrow the ranges of the priors, or give --inits"
+)
+_UNBOUNDED = (
+    "the likelihood rises without bound elsewhere, as it does where a component of a mixture "
+    "shrinks onto one observation; the estimates are at the highest proper maximum that was found"
+)
 
 
 @dataclass
 class Maximum:
-    groups: list[Estimates] = field(default_factory=list)
-    latent: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The estimates of all a model's parameters, and what there is to say about them."""
+
+    latent: Ints
+    """The unknowns that were integrated out."""
+    groups: list[PointEstimates] = field(default_factory=list)
+    point: list[tuple[Ints, Floats]] = field(default_factory=list)
+    """Values at which the likelihood is greatest, even for parameters that have no estimate."""
     log_likelihood: float = math.nan
-    converged: bool = True
+    problems: list[str] = field(default_factory=list)
+    """Reasons not to trust the estimates."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def cells(self) -> Ints:
+        return join(cells for cells, _ in self.point)
 
 
 def maximum_of(
-    graph: Graph, with_priors: bool, forced: Collection[str], start: Given, seed: int
+    graph: Graph, with_priors: bool, forced: Collection[str], inits: Sequence[Given], seed: int
 ) -> Maximum:
+    """`forced` names arrays that are parameters, whatever their priors suggest."""
     likelihood = likelihood_of(graph, forced)
     if not likelihood.priors and not len(likelihood.unseen):
         raise ModelError(
             "the model has no continuous parameter to estimate", hint="use `minibugs run`"
         )
-    result = Maximum(latent=likelihood.latent)
+    result, terms = Maximum(likelihood.latent), likelihood.target.all_terms()
     store = likelihood.target.store
-    terms = likelihood.target.all_terms()
-    evaluation = store.copy()
-    points = _closed_forms(result, graph, likelihood, with_priors)
-    solved = store.mask(join(cells for cells, _ in points))
+    for found in _conjugates(graph, likelihood):
+        _add_closed_form(result, graph, found, with_priors)
+    solved = store.mask(result.cells)
     searched = [part for p in likelihood.priors for part in p.where(~solved[p.cells].any(axis=1))]
     if searched:
-        points.append(_search(result, graph, likelihood, searched, with_priors, start, seed))
+        _add_search(result, graph, likelihood, searched, with_priors, inits, seed)
     unseen = likelihood.unseen[~solved[likelihood.unseen]]
     nothing = np.full(len(unseen), np.nan)
     result.groups.append(
-        Estimates(unseen, nothing, nothing, [NO_DATA] * len(unseen), "closed form")
-    )
-    memory = memory_with(
-        evaluation,
-        join(c for c, _ in points),
-        np.concatenate([np.zeros(0), *(x for _, x in points)]),
-    )
-    result.log_likelihood = sum(
-        float(values_at(evaluation, [t.value], t.rows, memory)[0].sum()) for t in terms
-    )
-    if not result.log_likelihood > -math.inf and (
-        fault := fault_at(
-            graph,
-            memory[:, : graph.store.size],
-            [p for p in graph.plates if p.observed and not len(result.latent)],
+        PointEstimates(
+            unseen, nothing, nothing, [Irregularity.NO_DATA for _ in unseen], "closed form"
         )
-    ):
-        raise fault
+    )
+    memory = memory_with(store, result.cells, np.concatenate([[], *(x for _, x in result.point)]))
+    result.log_likelihood = sum(
+        float(values_at(store, [term.value], term.rows, memory)[0].sum()) for term in terms
+    )
+    if not result.log_likelihood > -math.inf and not len(result.latent):
+        observed = [plate for plate in graph.plates if plate.observed]
+        if fault := fault_at(graph, memory[:, : graph.store.size], observed):
+            raise fault
     return result
 
 
-def _closed_forms(
-    result: Maximum, graph: Graph, likelihood: Likelihood, with_priors: bool
-) -> list[tuple[Ints, Floats]]:
-    """Gives, for each group, a point at which the likelihood is greatest."""
-    unseen = graph.store.mask(likelihood.unseen)
+def _conjugates(graph: Graph, likelihood: Likelihood) -> list[Conjugate]:
+    """The parameters whose likelihood has fixed sufficient statistics, if only of no data."""
+    store, unseen = likelihood.target.store, graph.store.mask(likelihood.unseen)
     idle = [
-        part.on(likelihood.target.store)
+        part.on(store)
         for p in graph.unknown_plates
         for part in p.where(unseen[p.cells].any(axis=1))
     ]
-    target = Target(
-        likelihood.target.store, [*likelihood.target.plates, *idle], likelihood.target.terms
+    target = replace(likelihood.target, plates=[*likelihood.target.plates, *idle])
+    indirect = np.flatnonzero(target.read_indirectly())
+    found = (
+        find_conjugate(target, p, store.mask(indirect))[0] for p in (*likelihood.priors, *idle)
     )
-    blocked, points = target.read_indirectly(), []
-    for plate in (*likelihood.priors, *idle):
-        found = find_conjugate(
-            target, plate, np.pad(blocked, (0, target.store.size - len(blocked)))
-        )[0]
-        if found is None or not found.is_closed:
-            continue
-        statistics, before = found.fixed_totals(), peaks.prior_numbers(found)
-        after = [a + b for a, b in zip(before, statistics, strict=True)]
-        estimate, se = peaks.peak(
-            found.family, peaks.beyond_flat(found.family, after) if with_priors else statistics
-        )
-        cells = found.prior.cells
-        free = np.isin(cells, target.unknowns([found.prior]))
-        low, high = _limits(graph, cells)
-        status = np.where(
-            (estimate <= low) | (estimate >= high),
-            np.where(np.isinf(estimate), INFINITE, BOUNDARY),
-            None,
-        )  # type: ignore[call-overload]
-        status[np.isnan(estimate)] = UNIDENTIFIED
-        has_data = np.any([each.any(axis=1) for each in statistics], axis=0)[:, None]
-        status[~has_data & np.isnan(estimate)] = NO_DATA
-        se = np.where(status.astype(bool), np.nan, se)
-        result.groups.append(
-            Estimates(cells[free], estimate[free], se[free], list(status[free]), "closed form")
-        )
-        points.append(
-            (
-                cells[free],
-                np.where(np.isnan(estimate), peaks.mean_of(found.family, after), estimate)[free],
-            )
-        )
-    return points
+    return [each for each in found if each and each.is_closed]
 
 
-def _limits(graph: Graph, cells: Ints) -> tuple[Floats, Floats]:
-    low = graph.store.low[cells]
-    return np.where(low == TINY, 0, low), graph.store.high[cells]
+def _add_closed_form(result: Maximum, graph: Graph, found: Conjugate, with_priors: bool) -> None:
+    statistics, before = found.fixed_totals(), peaks.prior_numbers(found)
+    after = [a + b for a, b in zip(before, statistics, strict=True)]
+    estimate, se = peaks.peak(
+        found.family, peaks.beyond_flat(found.family, after) if with_priors else statistics
+    )
+    cells = found.prior.cells
+    low, high = bounds_of(graph.store, cells)
+    has_data = np.any([each.any(axis=1) for each in statistics], axis=0)[:, None]
+    status = np.full(estimate.shape, None)
+    status[(estimate <= low) | (estimate >= high)] = Irregularity.BOUNDARY
+    status[np.isinf(estimate)] = Irregularity.INFINITE
+    status[np.isnan(estimate)] = Irregularity.UNIDENTIFIED
+    status[np.isnan(estimate) & ~has_data] = Irregularity.NO_DATA
+    se = np.where(status.astype(bool), np.nan, se)
+    free = np.isin(cells, Target(found.store, [found.prior]).unknowns())
+    result.groups.append(
+        PointEstimates(cells[free], estimate[free], se[free], list(status[free]), "closed form")
+    )
+    anywhere = peaks.mean_of(found.family, after)
+    result.point.append((cells[free], np.where(np.isnan(estimate), anywhere, estimate)[free]))
 
 
-def _search(
+def _add_search(
     result: Maximum,
     graph: Graph,
     likelihood: Likelihood,
     priors: list[Plate],
     with_priors: bool,
-    start: Given,
+    inits: Sequence[Given],
     seed: int,
-) -> tuple[Ints, Floats]:
+) -> None:
     from minibugs.estimate.objective import Objective
-    from minibugs.estimate.optimum import maximise
-    from minibugs.mcmc.starts.feasible import Starter
+    from minibugs.estimate.search import maximise
+    from minibugs.estimate.standard_errors import estimates_at, level_ranges
     from minibugs.mcmc.workers import serial_algebra
 
     cells = likelihood.target.unknowns(priors)
@@ -159,72 +149,23 @@ def _search(
         raise ModelError(
             f"there are {len(cells):,} parameters to search over; the limit is {MOST_SEARCHED:,}"
         )
-    target = likelihood.target.split(cells)[0]
-    target = replace(target, plates=[*target.plates, *(priors if with_priors else ())])
-    objective = Objective(graph, target, priors)
-    starter, rng = (
-        Starter(graph, target_of(graph, informed(graph, cells)), []),
-        np.random.default_rng(seed),
-    )
-    starts = [
-        objective.point_of(
-            starter.find(given, rng, lambda state: objective(objective.point_of(state))[0]).values
-        )
-        for given in [
-            start,
-            *[NOTHING_GIVEN] * (_STARTS - 1 if len(result.latent) or len(cells) <= 20 else 1),
-        ]
-    ]
+    target = likelihood.to_maximise(priors, with_priors)
+    objective = Objective(graph, target, priors, likelihood.model)
+    has_one_maximum = likelihood.has_one_maximum(priors, with_priors)
     with serial_algebra(), np.errstate(all="ignore"):
-        best = maximise(objective, starts)
-        values, steps = objective.values(best.point), np.eye(len(best.point)) * 1e-6
-        slopes = np.column_stack(
-            [
-                (objective.values(best.point + h) - objective.values(best.point - h)) / 2e-6
-                for h in steps
-            ]
-        )
-        se = np.sqrt(np.einsum("ij,ij->i", slopes @ best.covariance, slopes))
-        far = objective.values(best.point + 60 * best.runaway)
-    low, high = _limits(graph, objective.cells)
-    at_low, at_high = (
-        np.abs(far - end) < 1e-12 * np.maximum(1, np.abs(np.nan_to_num(end))) for end in (low, high)
-    )
-    at_low, at_high = at_low & np.isfinite(low), at_high & np.isfinite(high)
-    status = np.full(len(values), None)
-    status[
-        (np.abs(slopes @ best.flat) > 1e-6 * (np.abs(slopes) @ np.abs(best.flat))).any(axis=1)
-    ] = UNIDENTIFIED
-    status[np.abs(far - values) > 1] = INFINITE
-    status[(at_low | at_high) & best.runaway.any()] = BOUNDARY
-    estimate = np.where(
-        status == BOUNDARY,
-        np.where(at_low, low, high),
-        np.where(status.astype(bool), np.nan, values),
-    )
-    estimate[status == INFINITE] = np.copysign(np.inf, far - values)[status == INFINITE]
-    result.converged = best.is_stationary
-    result.groups.append(
-        Estimates(
-            objective.cells,
-            estimate,
-            np.where(status.astype(bool), np.nan, se),
-            list(status),
-            "optimised",
-        )
-    )
-    return objective.cells, values
-
-
-def confidence_interval(graph: Graph, group: Estimates) -> tuple[Floats, Floats]:
-    """Wald's 95% interval on the log or logit scale, so that it stays inside the bounds."""
-    (low, high), x, ends = _limits(graph, group.cells), group.estimate, []
-    with np.errstate(all="ignore"):
-        above, below = x - low, high - x
-        for z in (-_Z, _Z):
-            growth = np.exp(z * group.se * (1 / above + 1 / below))
-            between = low + (high - low) / (1 + below / (above * growth))
-            one_sided = np.where(np.isfinite(low), low + above * growth, high - below / growth)
-            bounded = np.where(np.isfinite(high - low), between, one_sided)
-            ends.append(np.where(np.isfinite(low) | np.isfinite(high), bounded, x + z * group.se))
-    return ends[0], ends[1]
+        outcome = maximise(objective, inits, has_one_maximum, np.random.default_rng(seed))
+        best = outcome.optimum
+        estimates, ranges = estimates_at(best), level_ranges(best)
+    result.groups.append(estimates)
+    result.point.append((estimates.cells, best.objective.values(best.point[None])[0]))
+    if not best.is_maximum:
+        result.problems.append(_NO_MAXIMUM)
+        return
+    if not outcome.is_confirmed:
+        result.problems.append(_UNCONFIRMED)
+    if outcome.is_unbounded:
+        result.notes.append(_UNBOUNDED)
+    for name, (low, high) in zip(
+        graph.names.elements(np.array([*ranges], int)), ranges.values(), strict=True
+    ):
+        result.notes.append(f"any {name} between {low:.8g} and {high:.8g} fits as well")

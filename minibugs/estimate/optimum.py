@@ -1,119 +1,105 @@
-"""Finds a maximum, its curvature, and the directions in which it is no proper maximum."""
+"""Makes sure that a point is a local maximum, and finds out what kind it is."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Mask
+from minibugs.algebra.indexing import Floats, Ints, Mask
+from minibugs.estimate.ascent import Summit, ascend, bfgs
+from minibugs.estimate.axes import Axes, Profile, negligible, widths
+from minibugs.estimate.curvature import curvature_at
+from minibugs.estimate.objective import Objective
+from minibugs.estimate.ridges import Ridge, follow
 
-Function = Callable[[Floats], tuple[float, Floats]]
-_FLAT = 1e-7
-"""The least curvature that counts, after scaling to a unit diagonal."""
-_LEVEL = 1e-6
-"""A fall in the log likelihood that counts as none."""
-_NEWTON_STEPS = 60
+_MOST_ROUNDS = 8
+"""Of finding a higher point nearby, and ascending from there."""
+_NEWTON_STEPS = 3
+"""They read only the gradient, and so go on where the height has run out of digits."""
+_JITTER = 0.1
+"""In widths. No line search can start from a kink, so the ascent is repeated from beside it."""
+_POLE_WIDTH, _POLE_LOG = 1e-12, 300.0
+"""Only an unbounded likelihood is so narrow beside its coordinate, or leads a log so far."""
 
 
-class Optimum(NamedTuple):
+@dataclass
+class Optimum:
+    """A point, with what the objective does around it."""
+
+    objective: Objective
     point: Floats
-    value: float
-    covariance: Floats
-    is_stationary: bool
-    runaway: Floats
-    """+1 or -1 for coordinates that the function would take to infinity, else 0."""
-    flat: Floats
-    """Columns that span the directions in which the function does not change."""
+    height: float
+    axes: Axes
+    basis: Floats
+    """The covariance is basis @ basis.T. Coordinates with no curvature are held."""
+    ridges: list[Ridge] = field(default_factory=list)
+    is_maximum: bool = False
+    """Whether nothing near it is higher."""
+
+    def having(self, *profiles: Profile) -> Ints:
+        return np.flatnonzero(np.isin(self.axes.profiles, profiles))
 
 
-def maximise(function: Function, starts: Sequence[Floats]) -> Optimum:
-    """The best of the stationary points reached, since a likelihood may also rise without bound."""
-    from scipy.optimize import minimize
+def poles(objective: Objective, point: Floats) -> Mask:
+    """The coordinates that show an ascent to have ended only for want of digits, as where a
+    component of a mixture has shrunk onto one observation."""
+    is_steep = np.abs(objective.at(point)[1]) > negligible(0)
+    is_narrow = widths(objective, point) < _POLE_WIDTH * np.abs(point)
+    return np.asarray(is_narrow | (objective.is_log & is_steep & (np.abs(point) > _POLE_LOG)))
 
-    def falling(point: Floats) -> tuple[float, Floats]:
-        value, slope = function(point)
-        return min(-value, 1e300), -slope
 
-    options: Any = {"maxiter": 2000, "ftol": 1e-13, "gtol": 1e-8}
-    ends = [
-        minimize(falling, start, jac=True, method="L-BFGS-B", options=options) for start in starts
-    ]
-    found: list[Optimum] = []
-    for end in sorted(ends, key=lambda end: end.fun):
-        if found and found[-1].is_stationary and -end.fun < found[-1].value + _LEVEL:
+def examine(objective: Objective, top: Summit, rng: np.random.Generator) -> Optimum:
+    """From where an ascent ended. It goes on for as long as anything nearby is higher."""
+    for _ in range(_MOST_ROUNDS):
+        scales, axes = widths(objective, top.point), Axes(objective, top.point)
+        found = Optimum(objective, *top, axes, np.zeros((len(scales), 0)))
+        if poles(objective, top.point).any():
             break
-        found.append(_polished(function, end.x))
-    return max(found, key=lambda optimum: (optimum.is_stationary, optimum.value))
-
-
-def _curvature(function: Function, point: Floats, steps: Floats) -> Floats:
-    columns = []
-    for k, step in enumerate(steps):
-        shift = np.zeros(len(point))
-        shift[k] = step
-        columns.append((function(point - shift)[1] - function(point + shift)[1]) / (2 * step))
-    matrix = np.array(columns)
-    return np.asarray((matrix + matrix.T) / 2)
-
-
-def _inverted(curvature: Floats, free: Mask) -> tuple[Floats, Floats]:
-    """The inverse where there is curvature, and the flat directions."""
-    diagonal = np.abs(np.diag(curvature))
-    units = np.where(diagonal > 1e-300, diagonal, 1.0)[free] ** -0.5
-    values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)] * np.outer(units, units))
-    directions = np.zeros((len(free), len(values)))
-    directions[free] = vectors * units[:, None]
-    curved = np.abs(values) > _FLAT
-    flat = np.where(np.abs(vectors[:, ~curved]) > 1e-4, 1, 0) * directions[free][:, ~curved]
-    spanning = np.zeros((len(free), flat.shape[1]))
-    spanning[free] = flat
-    return (directions[:, curved] / np.abs(values[curved])) @ directions[:, curved].T, spanning
-
-
-def _polished(function: Function, point: Floats) -> Optimum:
-    """Newton's method, with the Hessian from differences of the exact gradient."""
-    everything, steps = np.ones(len(point), bool), np.full(len(point), 1e-6)
-    value, slope = function(point)
-    move, gain, curvature = np.zeros(len(point)), math.inf, np.eye(len(point))
-    for _ in range(_NEWTON_STEPS):
-        settled = gain < 1e-11
-        curvature = _curvature(function, point, steps)
-        with np.errstate(divide="ignore"):
-            steps = np.clip(
-                1e-4 / np.sqrt(np.abs(np.diag(curvature))),
-                1e-12 * (1 + np.abs(point)),
-                1e-4 * (1 + np.abs(point)),
-            )
-        move = _inverted(curvature, everything)[0] @ slope
-        gain = float(move @ slope)
-        for fraction in 0.5 ** np.arange(30):
-            trial = function(point + fraction * move)
-            if trial[0] >= value - 1e-13 * abs(value):
-                point, (value, slope) = point + fraction * move, trial
-                break
-        if settled:
+        start = axes.higher_point()
+        if start is None:
+            start = _higher_in_any_direction(found, scales, rng)
+        if start is None:
+            found.is_maximum = True
             break
-    runaway = _runaway(function, point, value, move)
-    covariance, flat = _inverted(curvature, runaway == 0)
-    return Optimum(point, value, covariance, gain < 1e-5 and math.isfinite(value), runaway, flat)
-
-
-def _runaway(function: Function, point: Floats, value: float, move: Floats) -> Floats:
-    """Probes far outwards: along each coordinate, Newton's step, and the point itself."""
-    found = np.zeros(len(point))
-    large = np.abs(move) > 1e-3 * np.abs(point) + 1e-12
-    probes = [np.where(large, 30 * move, 0), point.copy()]
-    probes += [
-        np.where(np.arange(len(point)) == k, point, 0) for k in np.flatnonzero(np.abs(point) > 5)
-    ]
-    for probe in probes:
-        level_ahead = probe.any() and function(point + probe)[0] >= value - _LEVEL
-        if (
-            level_ahead
-            and min(function(point - k * probe)[0] for k in (1, 2)) < value - 1000 * _LEVEL
-        ):
-            found = np.where(probe != 0, np.sign(probe), found)
+        top = ascend(objective, start)
     return found
+
+
+def _higher_in_any_direction(
+    found: Optimum, scales: Floats, rng: np.random.Generator
+) -> Floats | None:
+    """Fills in the basis and the ridges, unless it meets a higher point first."""
+    objective, top = found.objective, Summit(found.point, found.height)
+    enough = top.height + found.axes.level
+    smooth, kinked = found.having(Profile.SMOOTH), found.having(Profile.KINK)
+    found.basis, tangents = curvature_at(objective, top.point, scales, smooth, kinked)
+    if len(kinked):
+        jitter = found.basis @ rng.normal(0, _JITTER, found.basis.shape[1])
+        again = bfgs(objective, top.point + jitter, found.basis)
+    else:
+        again = bfgs(objective, top.point, found.basis)
+    if again.height > enough:
+        return again.point
+    if not len(kinked):
+        found.point, found.height = top = _by_newton(objective, again, found.basis)
+    for axis, tangent in tangents.items():
+        others = np.diag(scales)[:, [other for other in tangents if other != axis]]
+        basis = np.hstack([found.basis, others])
+        ridge = follow(objective, top, axis, tangent, basis, found.axes.level)
+        if ridge.end.height > enough:
+            return ridge.end.point
+        found.ridges.append(ridge)
+    return None
+
+
+def _by_newton(objective: Objective, top: Summit, basis: Floats) -> Summit:
+    uphill = objective.at(top.point)[1] @ basis
+    for _ in range(_NEWTON_STEPS):
+        point = top.point + basis @ uphill
+        height, slope = objective.at(point)
+        is_flatter = np.linalg.norm(slope @ basis) < np.linalg.norm(uphill)
+        if not (is_flatter and height > top.height - negligible(top.height)):
+            break
+        top, uphill = Summit(point, height), slope @ basis
+    return top
