@@ -74,7 +74,7 @@ def bfgs(objective: Objective, point: Floats, basis: Floats) -> Summit:
     heights = [height]
     for _ in range(_MOST_STEPS + _STEPS_FOR_A_COORDINATE * size):
         uphill = slope @ basis
-        if not _SETTLED < (promise := uphill @ uphill) < np.inf:
+        if not _SETTLED < (promise := float(uphill @ uphill)) < np.inf:
             break
         direction = basis @ uphill
         trial = _line_search(objective, point, height, direction, promise)

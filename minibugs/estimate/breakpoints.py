@@ -15,7 +15,7 @@ from minibugs.algebra.nodes import Term
 from minibugs.algebra.schedule import cells_read, values_at
 from minibugs.algebra.store import set_values
 from minibugs.estimate.ascent import Summit, ascend
-from minibugs.estimate.axes import negligible
+from minibugs.estimate.axes import is_pole, negligible
 from minibugs.estimate.objective import Objective
 from minibugs.mcmc.starts.climbing import climb
 from minibugs.structure.smoothness import ancestors, formulas_of
@@ -55,9 +55,12 @@ class Breakpoints:
         for _ in range(_MOST_ROUNDS):
             before = top
             for axis in self._switches:
+                if self.objective.is_spent:
+                    return top
                 for start in self._best_pieces(top.point, axis):
                     found = ascend(self.objective, start)
-                    if found.height > top.height + negligible(top.height):
+                    is_higher = found.height > top.height + negligible(top.height)
+                    if is_higher and not is_pole(self.objective, found.point):
                         top = found
             if top is before:
                 break

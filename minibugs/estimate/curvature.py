@@ -21,6 +21,8 @@ _KINK_STEP = 1.0
 _AGREEMENT = 2e-3
 """Between the curvatures from a step and from four times that step, at a smooth maximum."""
 _MOST_PASSES = 16
+_LEAST_OWN = 0.2
+"""Of a direction's curvature, the share that the earlier ones must leave for it to be settled."""
 _MOST_STRETCH = 1e3
 """Of a direction in one pass. More would trust a difference of nearly equal numbers."""
 _MOST_INFLATION = 1e12
@@ -39,13 +41,16 @@ def curvature_at(
     objective: Objective, point: Floats, widths: Floats, smooth: Ints, kinked: Ints
 ) -> Curvature:
     """By the `smooth` coordinates and then the `kinked` ones, with any others held."""
-    rows, count, tangents = np.zeros((len(smooth) + len(kinked), len(point))), 0, {}
+    rows, count = np.zeros((len(smooth) + len(kinked), len(point))), 0
+    tangents: dict[int, Floats] = {}
     for axes in (smooth, kinked):
         first_kink = None if axes is smooth else count
         for axis in axes.tolist():
             own = np.where(np.arange(len(point)) == axis, widths, 0)
             for step in _SMOOTH_STEPS:
-                direction, is_curved = _conjugate(objective, point, rows[:count], own, step, first_kink)
+                direction, is_curved = _conjugate(
+                    objective, point, rows[:count], own, step, first_kink
+                )
                 if is_curved:
                     rows[count], count = direction, count + 1
                     tangents.pop(axis, None)
@@ -79,18 +84,18 @@ def _conjugate(
         if first_kink is not None:
             product = _hessian_times(objective, point, direction, _KINK_STEP)
             overlaps[first_kink:] = earlier[first_kink:] @ product
-        whole = direction @ product
+        whole = float(direction @ product)
         if np.isnan(whole):
             direction = direction / 10
             continue
-        own = whole - overlaps @ overlaps
-        stretch = min(abs(own) ** -0.5, _MOST_STRETCH)
+        own = whole - float(overlaps @ overlaps)
+        stretch = max(abs(own), _MOST_STRETCH**-2) ** -0.5
         direction, inflation = (direction - overlaps @ earlier) * stretch, inflation * stretch
         if inflation > _MOST_INFLATION:
             break
-        if 0.5 < stretch < 2 and abs(own) > 0.5 * abs(whole):
+        if 0.5 < stretch < 2 and abs(own) > _LEAST_OWN * abs(whole):
             if own < 0 or first_kink is not None:
                 return direction, own > 0
-            wider = direction @ _hessian_times(objective, point, direction, 4 * step)
+            wider = float(direction @ _hessian_times(objective, point, direction, 4 * step))
             return direction, abs(wider - 1) < _AGREEMENT
     return direction, False

@@ -58,6 +58,9 @@ class Likelihood:
     def has_one_maximum(self, priors: Sequence[Plate], with_priors: bool) -> bool:
         """Whether the structure proves that every local maximum is the highest."""
         store, cells = self.model.store, self.target.unknowns(priors)
+        censored = self.model.unknowns(plate for plate in self.model.priors if plate.censored)
+        if not np.isin(self.latent, censored).all():
+            return False
         plates = self.model.split(cells)[0].plates
         if with_priors:
             return concavity_of(Target(store, plates)) is Concavity.EVERYWHERE
@@ -67,10 +70,9 @@ class Likelihood:
         flat = Plate(cells[:, None], (), law, priors[0].relation, observed=False)
         target = Target(store, [*data, flat])
         concavity = concavity_of(target)
-        return all(plate.observed or plate.censored for plate in data) and (
-            concavity is Concavity.EVERYWHERE
-            or (concavity is Concavity.GIVEN_SCALES and _has_common_scale(target, data))
-        )
+        if concavity is Concavity.GIVEN_SCALES:
+            return _has_common_scale(target, data)
+        return concavity is Concavity.EVERYWHERE
 
 
 def _has_common_scale(target: Target, data: Sequence[Plate]) -> bool:

@@ -32,8 +32,9 @@ _UNCONFIRMED = (
     "so there may be a higher one. Narrow the ranges of the priors, or give --inits"
 )
 _UNBOUNDED = (
-    "the likelihood rises without bound elsewhere, as it does where a component of a mixture "
-    "shrinks onto one observation; the estimates are at the highest proper maximum that was found"
+    "the density rises without bound elsewhere, as it does where a component of a mixture shrinks "
+    "onto one observation, or where a prior is infinite at 0; the estimates are at the highest "
+    "proper maximum that was found"
 )
 
 

@@ -15,9 +15,17 @@ from minibugs.algebra.schedule import cells_read
 from minibugs.codegen.slots import places_of
 from minibugs.density.log_density import LogDensity
 from minibugs.graph.model import Graph, Plate
-from minibugs.structure.smoothness import ancestors, formulas_of, in_step_functions, is_constraint, without_gradient
+from minibugs.structure.smoothness import (
+    ancestors,
+    formulas_of,
+    in_step_functions,
+    is_constraint,
+    without_gradient,
+)
 from minibugs.structure.target import Target
 
+_MOST_CALLS = 200_000
+"""About ten seconds on a small model. They are counted, so that a seed decides the result."""
 _KINKS = ("abs", "min", "max")
 
 
@@ -54,6 +62,9 @@ class Objective:
         )
         self.cells, self.memory = density.cells, density.compile(graph)
         self.set_barrier(0.0)
+        self.constant = self.memory.call(density.constants)
+        """What a height lacks of the whole log density. It depends on the coordinates chosen."""
+        self._calls, self._unbounded, self._others = 0, unbounded, dict[bytes, Objective]()
 
         scalars = [e for e in density.chart.transforms if len(e.cells) == len(e.coordinates)]
         places = places_of(join(each.coordinates for each in scalars), density.coordinates)
@@ -68,14 +79,24 @@ class Objective:
         self.may_jump: Mask = self.is_stepped | np.isin(owners, without_gradient(model))
         self.may_bend: Mask = self.may_jump | np.isin(owners, _in_kinks(target))
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether a search should do no more than it must."""
+        return self._calls > _MOST_CALLS
+
     def without_bounds(self, cells: Ints) -> Objective:
-        return Objective(self.graph, self.target, self.priors, self.model, cells)
+        """Another objective, in which these parameters too are their own coordinates."""
+        cells = np.union1d(cells, self._unbounded)
+        if (key := cells.tobytes()) not in self._others:
+            self._others[key] = Objective(self.graph, self.target, self.priors, self.model, cells)
+        return self._others[key]
 
     def set_barrier(self, weight: float) -> None:
         self.memory.planes[0, self._barrier_weight] = weight
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:
         """The heights, which are log likelihoods up to a constant, and the gradients."""
+        self._calls += 1
         return self.density.value_and_gradient(self.memory, points)
 
     def at(self, point: Floats) -> tuple[float, Floats]:

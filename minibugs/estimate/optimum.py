@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, Mask
+from minibugs.algebra.indexing import Floats, Ints
 from minibugs.estimate.ascent import Summit, ascend, bfgs
-from minibugs.estimate.axes import Axes, Profile, negligible, widths
+from minibugs.estimate.axes import Axes, Profile, is_pole, negligible, widths
 from minibugs.estimate.curvature import curvature_at
 from minibugs.estimate.objective import Objective
 from minibugs.estimate.ridges import Ridge, follow
@@ -17,10 +17,10 @@ _MOST_ROUNDS = 8
 """Of finding a higher point nearby, and ascending from there."""
 _NEWTON_STEPS = 3
 """They read only the gradient, and so go on where the height has run out of digits."""
+_MOST_RAGGED = 0.1
+"""Where rounding hides larger changes in the height, nothing can be known to be a maximum."""
 _JITTER = 0.1
 """In widths. No line search can start from a kink, so the ascent is repeated from beside it."""
-_POLE_WIDTH, _POLE_LOG = 1e-12, 300.0
-"""Only an unbounded likelihood is so narrow beside its coordinate, or leads a log so far."""
 
 
 @dataclass
@@ -37,41 +37,34 @@ class Optimum:
     is_maximum: bool = False
     """Whether nothing near it is higher."""
 
+    @property
+    def log_density(self) -> float:
+        return self.height + self.objective.constant
+
     def having(self, *profiles: Profile) -> Ints:
         return np.flatnonzero(np.isin(self.axes.profiles, profiles))
-
-
-def poles(objective: Objective, point: Floats) -> Mask:
-    """The coordinates that show an ascent to have ended only for want of digits, as where a
-    component of a mixture has shrunk onto one observation."""
-    is_steep = np.abs(objective.at(point)[1]) > negligible(0)
-    is_narrow = widths(objective, point) < _POLE_WIDTH * np.abs(point)
-    return np.asarray(is_narrow | (objective.is_log & is_steep & (np.abs(point) > _POLE_LOG)))
 
 
 def examine(objective: Objective, top: Summit, rng: np.random.Generator) -> Optimum:
     """From where an ascent ended. It goes on for as long as anything nearby is higher."""
     for _ in range(_MOST_ROUNDS):
-        scales, axes = widths(objective, top.point), Axes(objective, top.point)
-        found = Optimum(objective, *top, axes, np.zeros((len(scales), 0)))
-        if poles(objective, top.point).any():
+        found = Optimum(objective, *top, Axes(objective, top.point), np.zeros((len(top.point), 0)))
+        if is_pole(objective, top.point):
             break
-        start = axes.higher_point()
+        start = found.axes.higher_point()
         if start is None:
-            start = _higher_in_any_direction(found, scales, rng)
+            start = _higher_in_any_direction(found, rng)
         if start is None:
-            found.is_maximum = True
+            found.is_maximum = found.axes.level < _MOST_RAGGED
             break
         top = ascend(objective, start)
     return found
 
 
-def _higher_in_any_direction(
-    found: Optimum, scales: Floats, rng: np.random.Generator
-) -> Floats | None:
+def _higher_in_any_direction(found: Optimum, rng: np.random.Generator) -> Floats | None:
     """Fills in the basis and the ridges, unless it meets a higher point first."""
     objective, top = found.objective, Summit(found.point, found.height)
-    enough = top.height + found.axes.level
+    enough, scales = top.height + found.axes.level, widths(objective, top.point)
     smooth, kinked = found.having(Profile.SMOOTH), found.having(Profile.KINK)
     found.basis, tangents = curvature_at(objective, top.point, scales, smooth, kinked)
     if len(kinked):

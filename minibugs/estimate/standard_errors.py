@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 _APPROACH = 2.0
 """A parameter is on its way to a limit if it gets so many times nearer, or larger."""
 _ALL_BUT = 0.01
-"""Of the distance over which the height is level: a value that is nearer to 0 is 0."""
+"""A value or a slope is as good as 0 if it is this share of what would change the height."""
 _HALVINGS = 50
 _OF_PROFILES = {
     Profile.KINK: Irregularity.KINK,
@@ -104,14 +104,16 @@ def _limits(optimum: Optimum, onward: Floats) -> Floats:
 
 
 def level_ranges(optimum: Optimum) -> dict[int, tuple[float, float]]:
-    """For each parameter that is between two steps, the values that fit equally well."""
+    """The values that fit equally well, for each parameter that is between two steps, or that is
+    alone between two kinks, as a median can be."""
     objective, point, ranges = optimum.objective, optimum.point, {}
-    slope = objective.at(point)[1]
-    for axis in optimum.having(Profile.STEP):
-        if slope[axis] or (cell := int(objective.owners[axis])) < 0:
+    slope, kinked = objective.at(point)[1], optimum.having(Profile.KINK)
+    for axis in (*optimum.having(Profile.STEP), *(kinked if len(kinked) == 1 else ())):
+        distances = np.minimum(optimum.axes.distances, farthest(objective, point))[:, axis]
+        if abs(slope[axis]) * distances.sum() > _ALL_BUT * optimum.axes.level:
             continue
-        near = np.zeros(2)
-        far = SIDES[:, 0] * np.minimum(optimum.axes.distances, farthest(objective, point))[:, axis]
+        cell = int(objective.owners[axis])
+        near, far = np.zeros(2), SIDES[:, 0] * distances
         for _ in range(_HALVINGS):
             middle = (near + far) / 2
             heights = along(objective, point, np.array([axis, axis]), middle)[0]

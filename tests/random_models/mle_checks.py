@@ -55,7 +55,9 @@ def check_mle(seed, with_priors=False):
         with np.errstate(all="ignore"):
             own, height = _height(model, values, False), _height(model, values, with_priors)
         if not abs(own - found.log_likelihood) < TOLERANCE:
-            faults.append(f"the log likelihood is {own} at the estimates, not {found.log_likelihood}")
+            faults.append(
+                f"the log likelihood is {own} at the estimates, not {found.log_likelihood}"
+            )
     elif with_priors:
         faults.append("a posterior mode has no estimate")
     if not height > (local := _local_maximum(model, with_priors)) - TOLERANCE:
@@ -77,7 +79,9 @@ def main():
             )
             if verdict.faults or verdict.problems:
                 print(f"model {seed}:", *verdict.faults, *verdict.problems, flush=True)
-    print("{fits} fits, {wrong:d} wrong, {doubted:d} with status 3, {seconds:.0f} s".format(**totals))
+    print(
+        "{fits} fits, {wrong:d} wrong, {doubted:d} with status 3, {seconds:.0f} s".format(**totals)
+    )
     return int(totals["wrong"] > 0)
 
 
