@@ -73,12 +73,13 @@ class _Passes:
         width, steps = chains.width, len(chains.vector)
         self.lanes = min(lanes(), width, GRAIN)
         self.width = self._size(width)
-        self.stride = 2 * self.width
+        stride = 2 * width + (GRAIN if chains.are_counts else 0)  # so rows share the cache well
+        self.stride = self._size(stride)
         self.starts, self.vector, self.matrix = map(
             self.frame.integers, (chains.starts, chains.vector, chains.matrix)
         )
         self.vector_count, self.matrix_count = vectors.size // width, parts[0].size // width**2
-        room = 2 * parts[0].size + width
+        room = self.matrix_count * width * stride + width
         self.emission, self.emission_slope = (self._kept(k, vectors.size) for k in "ef")
         self.move, self.transposed, self.move_slope = (self._kept(k, room) + width for k in "mtd")
         self.part = [self._kept(k, room) + width for k in "ab"] if parts[1:] else [self.move]

@@ -41,6 +41,8 @@ from minibugs.structure.trellis import latent_reads
 
 _ENTRIES_FOR_EACH_STEP = 3000
 """Of the matrices of counts. With more to fill at each evaluation, sampling them is quicker."""
+_ROOM_IF_SPARSE = 216
+"""Few detections say little about the counts, which then fill a prior like dunif(0, 100)."""
 _MOST_FINITE_ENTRIES = 20_000_000
 
 
@@ -128,7 +130,8 @@ def _number_of_states(store: Store, steps: Steps, matrices: int) -> int:
     if affordable < 1.5 * _first_bound(steps.largest_seen):
         raise Unsummable
     # Room for a chance of detection down to about a sixth, and for the tail beyond that.
-    return int(_rounded_up(min(6 * steps.largest_seen + 48, affordable)))
+    wanted = max(6 * steps.largest_seen + 48, _ROOM_IF_SPARSE)
+    return int(_rounded_up(min(wanted, affordable)))
 
 
 def _is_ruled_out(store: Store, table: Ints) -> Mask:

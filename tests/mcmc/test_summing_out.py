@@ -234,7 +234,7 @@ def test_counts_are_drawn_back_from_their_posterior(monkeypatch):
 
 
 def test_counts_that_outgrow_their_tables_are_reported_and_then_sampled():
-    graph = population(OPEN.format(2), first=200)
+    graph = population(OPEN.format(2), first=500)
     bench = machine.Bench(graph, Strategy.GRADIENT, burnin=20)
     assert bench.sampler.run(bench.memory, 5, 1, np.array([Header.DIVERGED])).all()
     assert not make_plan(graph, Strategy.CAREFUL).removed
