@@ -14,24 +14,29 @@ _LEAST_GAIN = 0.01
 """In the mean log density of draws that were held out, for one more component."""
 _MOST_FITTED = 6000
 _EM_STEPS = 8
+_BEYOND_NOISE = 3.0
+"""Standard errors by which an axis must differ from length 1 to be kept."""
 
 
 class _Normal:
     def __init__(self, points: Floats, weights: Floats) -> None:
-        """Correlations that noise could explain are left out (Marchenko and Pastur 1967)."""
+        """With many coordinates, half the points find the principal axes and half their lengths."""
         shares, dimensions = weights / weights.sum(), points.shape[1]
         self.mean = shares @ points
         self.sd = np.sqrt(shares @ (points - self.mean) ** 2) + 1e-12 * np.abs(self.mean) + 1e-100
         self.axes, self.stretches = np.zeros((dimensions, 0)), np.zeros(0)
-        if dimensions <= _MOST_CORRELATED:
-            scaled = (points - self.mean) / self.sd * np.sqrt(shares)[:, None]
-            variances, axes = np.linalg.eigh(scaled.T @ scaled)
-            noise = np.sqrt(dimensions * (shares @ shares))
-            is_real = np.abs(np.sqrt(np.maximum(variances, 0)) - 1) > noise
-            self.axes, self.stretches = (
-                axes[:, is_real],
-                np.sqrt(np.maximum(variances[is_real], 1e-14)),
-            )
+        if dimensions > _MOST_CORRELATED:
+            return
+        scaled = (points - self.mean) / self.sd * np.sqrt(shares)[:, None]
+        if dimensions <= _MOST_MIXED:
+            variances, self.axes = np.linalg.eigh(scaled.T @ scaled)
+        else:
+            first, second = np.array_split(scaled, 2)
+            axes = np.linalg.eigh(first.T @ first)[1]
+            variances = 2 * ((second @ axes) ** 2).sum(axis=0)
+            is_real = np.abs(np.log(variances + 1e-300)) > _BEYOND_NOISE * np.sqrt(2 / len(second))
+            self.axes, variances = axes[:, is_real], variances[is_real]
+        self.stretches = np.sqrt(np.maximum(variances, 1e-14))
 
     def _stretched(self, z: Floats, factors: Floats) -> Floats:
         return np.asarray(z + (z @ self.axes * (factors - 1)) @ self.axes.T)
