@@ -15,6 +15,7 @@ from minibugs.api.options import Request, checked
 from minibugs.api.problem import Problem, program_of
 from minibugs.codegen.slots import places_of
 from minibugs.diagnostics import diagnose
+from minibugs.errors import UsageError
 from minibugs.exact.answers import ClosedForms
 from minibugs.graph.build import Evidence
 from minibugs.graph.initial_values import Given
@@ -22,7 +23,7 @@ from minibugs.graph.inputs import Inputs
 from minibugs.graph.model import Names
 from minibugs.mcmc.options import Event
 from minibugs.results.draws import Draws
-from minibugs.results.files import PathLike
+from minibugs.results.files import PathLike, require_writable
 from minibugs.results.fit_file import reading_fit_file, write_fit_file
 from minibugs.text import source_from_text
 
@@ -35,14 +36,20 @@ _FACTS_OF_DRAWS = ("burnin", "thin", "plan", "interrupted", "ran_out_of_time", "
 
 
 def save_on_the_way(fitting: Fitting, seconds: float) -> None:
-    """Of a run whose present phase has taken so long."""
-    assert fitting.request.save_fit is not None and fitting.run is not None
+    """Of a run whose present phase has taken so long. One that cannot be saved goes on."""
+    path = fitting.request.save_fit
+    assert path is not None and fitting.run is not None
     began, so_far = (
         time.perf_counter(),
         {**fitting.seconds, "sample": fitting.seconds["sample"] + seconds},
     )
     draws = draws_of(fitting.run, judged=False)
-    save_fit(fitting.request.save_fit, replace(fitting, seconds=so_far), draws, is_judged=False)
+    try:
+        require_writable([path])  # else each save of a file in use would be left beside it
+        save_fit(path, replace(fitting, seconds=so_far), draws, is_judged=False)
+    except UsageError as error:
+        if (note := f"a save during the run was skipped: {error.message}") not in fitting.notes:
+            fitting.notes.append(note)
     fitting.next_save = began + max(
         SECONDS_BETWEEN_SAVES, (time.perf_counter() - began) / _MOST_SHARE
     )

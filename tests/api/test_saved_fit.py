@@ -1,5 +1,6 @@
 """A saved fit opens whole, and goes on as if it had never stopped."""
 
+import errno
 import io
 import json
 import pickle
@@ -102,6 +103,23 @@ def test_any_save_on_the_way_opens_and_resumes(save, examples, monkeypatch):
     result = minibugs.resume("part.npz")
     assert result.converged
     assert result.summary["sigma"].mean == pytest.approx(whole.summary["sigma"].mean, abs=0.06)
+
+
+def test_a_run_outlives_saves_that_fail(examples, monkeypatch):
+    failures, write = [OSError(errno.ENOSPC, "No space left on device")] * 2, np.savez
+
+    def write_or_fail(*arguments, **arrays):
+        if failures:
+            raise failures.pop()
+        write(*arguments, **arrays)
+
+    for module in (fit_state, saved_fit):
+        monkeypatch.setattr(module, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(saved_fit, "_MOST_SHARE", np.inf)
+    monkeypatch.setattr(np, "savez", write_or_fail)
+    result = minibugs.run(*CLINICS, draws=200, seed=1, save_fit="fit.npz")
+    assert sum("No space left" in note for note in result.notes) == 1
+    np.testing.assert_array_equal(minibugs.load("fit.npz")["mu"], result["mu"])
 
 
 def test_after_a_kill_the_last_save_opens(examples):
