@@ -18,6 +18,7 @@ from minibugs.api.fitting import fit
 from minibugs.api.problem import Problem, require_choice, require_count
 from minibugs.assessment.criteria import criteria_of, without_observations
 from minibugs.assessment.deviance import Deviance
+from minibugs.assessment.judging import lasting_problems
 from minibugs.assessment.prediction import from_prior, replicated
 from minibugs.assessment.predictive_checks import Statistic, predictive_check
 from minibugs.assessment.replicates import add_replicates, replicable
@@ -68,6 +69,11 @@ class Assessor:
             stacklevel=2,
         )
         return self._sampled(self.problem).on(self.posterior.graph)
+
+    @cached_property
+    def problems(self) -> list[str]:
+        """Reasons not to trust anything that is found from the draws."""
+        return lasting_problems(self.recorded.draws, self.posterior.closed)
 
     def _sampled(self, problem: Problem) -> Sample:
         request = replace(self.fitting.request, inits=None, save_fit=None, log_likelihood=True)
@@ -124,7 +130,7 @@ class Assessor:
     def sweeps_for_criteria(self) -> int:
         """How many more of each chain make the error of DIC small, as far as they are cheap."""
         run, draws = self.fitting.run, self.recorded.draws
-        if run is None or draws.problems or draws.interrupted or not self.has_observations:
+        if run is None or self.problems or draws.interrupted or not self.has_observations:
             return 0
         found, trace = self.deviance.totals, run.reported.trace
         assert trace is not None

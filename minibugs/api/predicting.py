@@ -15,7 +15,12 @@ from minibugs.api.assessing import Assessor
 from minibugs.api.estimates import Estimates
 from minibugs.api.problem import DataSource, Problem
 from minibugs.assessment.new_data import PREDICTED, NewData
-from minibugs.assessment.prediction import from_posterior, from_prior, replicated
+from minibugs.assessment.prediction import (
+    from_posterior,
+    from_prior,
+    replicated,
+    under_fixed_priors,
+)
 from minibugs.assessment.replicates import add_replicates, replicable
 from minibugs.data import merge, read_data
 from minibugs.errors import DataError, UsageError, did_you_mean
@@ -24,6 +29,7 @@ from minibugs.graph.inputs import as_list, data_dialect
 from minibugs.graph.labels import Codings, Labels
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import Monitors, resolve_monitors
+from minibugs.graph.naming import arrays_of
 from minibugs.graph.query import Query
 from minibugs.graph.roles import Roles
 from minibugs.limits import MAX_STORED_VALUES
@@ -87,8 +93,6 @@ class _Question:
     codings: Codings
     columns: Mapping[str, Floats]
     notes: list[str]
-    new_groups: Ints | None = None
-    """None if there are no new data."""
 
 
 def predict(
@@ -116,11 +120,11 @@ def predict(
     sample = sample if seed is None else replace(sample, seed=seed)
     if prior:
         values = from_prior(question.graph, cells, sample.shape, sample.seed)
-    elif question.new_groups is None:
+    elif data is None:
         values = replicated(sample, question.graph, cells)
     else:
-        values = from_posterior(sample, question.graph, cells, question.new_groups)
-    source = replace(sample.draws, problems=[]) if prior else sample.draws
+        values = from_posterior(sample, question.graph, cells)
+    source = replace(sample.draws, problems=[] if prior else assessor.problems)
     own = _as_posterior(question, values, source, Roles(problem.program), sample.seed)
     return Prediction(own, question.columns, fitted)
 
@@ -186,8 +190,24 @@ def _new(problem: Problem, data: DataSource, monitor: Sequence[str]) -> _Questio
     kept = {axis: own for axis, own in labels.axes.items() if new.axes.of(*axis) not in new.rows}
     columns = {name: each.values for name, each in dataset.variables.items() if not each.labels}
     columns = {name: x for name, x in (columns | new.columns).items() if name not in arrays}
-    return _Question(
-        graph, arrays, Labels(kept), new.codings, columns, new.notes, new.group_cells(graph)
+    notes = [*new.notes, *_uninformed(new, graph, join(x[x >= 0] for x in arrays.values()))]
+    return _Question(graph, arrays, Labels(kept), new.codings, columns, notes)
+
+
+def _uninformed(new: NewData, graph: Graph, cells: Ints) -> list[str]:
+    """Refuses a new level of a fixed effect, which is most often a misspelt label."""
+    if len(levels := under_fixed_priors(graph, cells, new.cells_beyond(graph, new.groups))):
+        raise DataError(
+            f"the new data need {graph.names.listing(levels)}, of which the fit knows nothing",
+            graph.span(int(levels[0])),
+            "check the labels; a new group can be predicted only from a random effect",
+        )
+    own = under_fixed_priors(graph, cells, new.cells_beyond(graph, new.rows))
+    names = ", ".join(name for name in arrays_of(graph.names, own) if name not in new.observed)
+    return (
+        [f"the new rows' {names} come from the prior, since the fit tells nothing of them"]
+        if names
+        else []
     )
 
 

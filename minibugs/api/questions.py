@@ -9,13 +9,11 @@ import numpy as np
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.store import Kind
 from minibugs.api.assessing import Assessor
+from minibugs.assessment.judging import judged, lasting_problems
 from minibugs.assessment.sample import Sample
 from minibugs.errors import UsageError
 from minibugs.exact.answers import ClosedForms
 from minibugs.graph.model import Graph
-from minibugs.mcmc import problems
-from minibugs.mcmc.convergence import judge
-from minibugs.mcmc.estimands import estimands_of
 from minibugs.results.draws import Draws
 
 
@@ -39,21 +37,5 @@ def answered(assessor: Assessor, closed: ClosedForms) -> Draws:
         before, draws = assessor.recorded.draws, extended(assessor.recorded)
     except UsageError:
         before, draws = assessor.sample.draws, extended(assessor.sample)
-    obsolete = _judged(before, assessor.posterior.closed).problems if before.problems else ()
-    kept, found = (
-        [text for text in before.problems if text not in obsolete],
-        _judged(draws, closed, True),
-    )
+    kept, found = lasting_problems(before, assessor.posterior.closed), judged(draws, closed)
     return replace(found, problems=list(dict.fromkeys([*kept, *found.problems])))
-
-
-def _judged(draws: Draws, closed: ClosedForms, with_mixing: bool = False) -> Draws:
-    """With only the problems of the query's own quantities. Poor mixing casts doubt on all."""
-    if not len(closed.open_cells):
-        return replace(draws, diagnostics=None, problems=[])
-    estimands = estimands_of(closed.query.graph, closed.open_cells, closed.open_cells)
-    values = draws.of(closed.query.graph.store, estimands.cells)
-    verdict = judge(values, estimands)
-    found = problems._mixing(values, estimands, verdict, True, True) if with_mixing else []
-    found += problems._constants(values, estimands, verdict) + problems._tails(estimands, verdict)
-    return replace(draws, diagnostics=verdict.diagnostics, problems=found)

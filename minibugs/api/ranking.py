@@ -103,7 +103,9 @@ def compare_models(
             "so they can be compared only if all the models have the same one; dloglik needs none"
         )
     troubles = [
-        f"{n}: {text}" for n, each in zip(names, results, strict=True) for text in each.problems
+        f"{n}: {text}"
+        for n, each in zip(names, results, strict=True)
+        for text in each.assessor.problems
     ]
     notes = list(dict.fromkeys(note for result in results for note in result.notes))
     return ModelComparison(_ranked(names, found, orders), troubles, warnings, notes)

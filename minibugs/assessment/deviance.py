@@ -6,22 +6,47 @@ the deviance is conditional on all the continuous unknowns.
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from minibugs.algebra.expr import const, take
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.nodes import Term
 from minibugs.assessment.function import Function
-from minibugs.assessment.grouping import Grouping, Structure
+from minibugs.assessment.grouping import FEWEST_GROUPS, Grouping, Structure
+from minibugs.assessment.hidden_chains import summed_terms
+from minibugs.assessment.marginal import NotIntegrable
 from minibugs.assessment.monte_carlo import error_of_mean
 from minibugs.assessment.pointwise import Marginal, factors_of
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import array_sets, integrating
+from minibugs.graph.monitors import log_likelihood_of
 from minibugs.graph.naming import arrays_of
 from minibugs.results.summary import Record, finite
 
 _BLOCKS = 20
 """Of consecutive draws, for the jackknife."""
+
+
+def _function(structure: Structure, grouping: Grouping, sample: Sample) -> Function:
+    arrays, which = array_sets(sample.graph.names, grouping.nodes, grouping.group)
+    observed, priors = factors_of(structure, grouping)
+    if len(grouping.latent) and len(arrays) == 1 and grouping.count < FEWEST_GROUPS:
+        graph = sample.graph.copy()
+        terms = [Term(p.rows, log_likelihood_of(p.on(graph.store))) for p, _ in observed]
+        with suppress(NotIntegrable):  # the way for long chains, which gives only their total
+            terms = summed_terms(graph, structure.priors, terms, grouping.latent)
+            return Function(graph, sums=[[Term(rows, -2 * value) for rows, value in terms]])
+    marginal = Marginal(sample, [*observed, *priors], grouping.latent, grouping.owner)
+    sums: list[list[Term]] = [[] for _ in arrays]
+    for k, terms in enumerate(sums):
+        copies = np.bincount(marginal.column[which == k], minlength=marginal.width)
+        for value, column in marginal.pieces:
+            if len(rows := np.flatnonzero(copies[column])):
+                weight = const(-2 * copies[column[rows]])
+                terms.append(Term(len(rows), take([value], rows)[0] * weight))
+    return Function(marginal.graph, sums=sums)
 
 
 class Deviance:
@@ -30,23 +55,13 @@ class Deviance:
     def __init__(self, sample: Sample) -> None:
         structure, names = Structure(sample.graph), sample.graph.names
 
-        def attempt(barred: list[str]) -> tuple[Grouping, Marginal]:
+        def attempt(barred: list[str]) -> tuple[Grouping, Function]:
             grouping = structure.for_deviance(barred)
-            observed, priors = factors_of(structure, grouping)
-            return grouping, Marginal(sample, [*observed, *priors], grouping.latent, grouping.owner)
+            return grouping, _function(structure, grouping, sample)
 
-        (grouping, marginal), _ = integrating(names, attempt)
+        (grouping, self.function), _ = integrating(names, attempt)
         self.summed = arrays_of(names, grouping.latent)
-        self.arrays, which = array_sets(names, grouping.nodes, grouping.group)
-        sums: list[list[Term]] = []
-        for k in range(len(self.arrays)):
-            copies = np.bincount(marginal.column[which == k], minlength=marginal.width)
-            sums.append([])
-            for value, column in marginal.pieces:
-                if len(rows := np.flatnonzero(copies[column])):
-                    weight = const(-2 * copies[column[rows]])
-                    sums[-1].append(Term(len(rows), take([value], rows)[0] * weight))
-        self.function = Function(marginal.graph, sums=sums)
+        self.arrays = array_sets(names, grouping.nodes, grouping.group)[0]
         self.cost = self.function.cost
         self._has_means = not sample.graph.store.is_whole(self.function.inputs).any()
         self.totals, self.of_arrays = self._criteria(sample)

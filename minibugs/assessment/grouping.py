@@ -20,6 +20,7 @@ from minibugs.catalog.continuous import NORMAL
 from minibugs.catalog.distribution import Space
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.monitors import observations
+from minibugs.structure.stand_ins import is_one_hot
 from minibugs.structure.target import Target, has_parents, informed
 
 FEWEST_GROUPS = 5
@@ -41,8 +42,13 @@ class Grouping:
     latent: Ints
     owner: Ints
     """The group of each latent cell."""
-    is_chained: bool = False
-    """Whether the latent states of a group depend on those of its neighbours, as in a series."""
+    chain: Ints | None = None
+    """If the states of a group depend on those of its neighbours, as in a series: all the latent
+    cells, with any that no observation reads."""
+
+    @property
+    def is_chained(self) -> bool:
+        return self.chain is not None
 
     @property
     def count(self) -> int:
@@ -174,7 +180,8 @@ class Structure:
         is_own = self.graph.store.mask(present.latent)
         own = [part for p in self.priors for part in p.where(is_own[p.targets].any(axis=1))]
         target = Target(self.graph.store, [*self.observed, *own])
-        trial = replace(self._grouped(join([present.latent, new.cells]), target), is_chained=True)
+        cells = join([present.latent, new.cells])
+        trial = replace(self._grouped(cells, target), chain=cells)
         if self._dimensions(trial) > MOST_DIMENSIONS or not len(trial.latent):
             return None
         if within is not None:
@@ -218,7 +225,7 @@ class Structure:
     def _candidate(self, plates: list[Plate]) -> _Candidate | None:
         graph, store = self.graph, self.graph.store
         rows, cells = sum(plate.rows for plate in plates), graph.unknowns(plates)
-        is_discrete = all(plate.law.space is Space.WHOLE for plate in plates)
+        is_discrete = all(plate.law.space is Space.WHOLE or is_one_hot(plate) for plate in plates)
         is_effect = is_discrete or any(has_parents(p) or is_standard_normal(p) for p in plates)
         is_gap = any(plate.is_partly_given for plate in plates)
         if not (is_gap or rows >= (2 if is_effect else FEWEST_GROUPS)):
@@ -246,7 +253,8 @@ def is_standard_normal(plate: Plate) -> bool:
 def _can_integrate(plate: Plate) -> bool:
     """Bounds that only restrict a prior, as I(,) does, leave it with an unknown total."""
     spaces = (Space.WHOLE, Space.REAL, Space.VECTOR, Space.SIMPLEX)
-    return plate.distribution.proper and plate.law.space in spaces and not plate.law.censoring
+    is_known = plate.law.space in spaces or is_one_hot(plate)
+    return is_known and plate.distribution.proper and not plate.law.censoring
 
 
 def _joined(parts: list[_Candidate]) -> _Candidate:

@@ -20,7 +20,7 @@ from minibugs.catalog.distribution import Space
 from minibugs.graph.model import Plate
 from minibugs.graph.monitors import log_likelihood_of
 from minibugs.structure.collapse import collapse_layers
-from minibugs.structure.summing_out import sum_out
+from minibugs.structure.stand_ins import sum_out_with_stand_ins
 from minibugs.structure.target import Target
 
 _MANY_STATES = 50
@@ -159,7 +159,7 @@ def _summed(store: Store, factors: Sequence[Factor], cells: Ints, owner: Ints) -
     markers = store.variables(owner.max() + 1, REAL)
     from_one = store.read(cells) - const(store.low[cells] - 1)
     terms.append(Term(len(cells), store.read(markers[owner]) * from_one))
-    summed = sum_out(Target(store, priors, terms))
+    summed = sum_out_with_stand_ins(Target(store, priors, terms))
     if summed is None or len(summed.target.unknowns()):
         raise NotIntegrable(cells if summed is None else summed.target.unknowns())
     labels = linked_by(summed.target, markers)

@@ -21,6 +21,7 @@ from minibugs.graph.monitors import observations
 from minibugs.graph.naming import arrays_of
 from minibugs.graph.roles import Roles
 from minibugs.graph.transformed import inverted, transformations
+from minibugs.syntax import tree
 from minibugs.syntax.tree import Program, Relation, names_in
 
 PREDICTED = " predicted"
@@ -39,7 +40,8 @@ class NewData:
         }
         plates = observations(graph)
         self.observed = arrays_of(
-            graph.names, join(p.cells[:, 0] for p in plates if not is_trick(graph, p))
+            graph.names,
+            join(p.cells[:, 0] for p in plates if p.law.can_draw and not is_trick(graph, p)),
         )
         self._childless = Roles(program).childless
         outcomes = self._childless | {p.relation.target.name for p in plates if p.censored}
@@ -75,7 +77,8 @@ class NewData:
             self.values[name] = np.where(
                 self._graph.store.kind[cells] == Kind.FIXED, self._graph.store.low[cells], np.nan
             )
-            if name in self.observed and (inverse := inverted(program, relation)):
+            inverse = inverted(program, relation) if name in self.observed else None
+            if inverse and _subscripts(inverse.target) == _subscripts(relation.target):
                 raw.add(inverse.target.name)
                 target = inverse.target._replace(name=inverse.target.name + PREDICTED)
                 inverses.append(replace(inverse, target=target))
@@ -217,13 +220,13 @@ class NewData:
         )
         return np.asarray(graph.names.cells[name][tuple(rows)])
 
-    def group_cells(self, graph: Graph) -> Ints:
-        """Those of the new groups, in the graph with the new data."""
+    def cells_beyond(self, graph: Graph, domains: Collection[Hashable]) -> Ints:
+        """The new ones along these domains, in the graph with the new data."""
         return join(
             np.moveaxis(cells, k, 0)[extent:]
             for name, cells in graph.names.cells.items()
             for k, extent in enumerate(self.axes.shapes.get(name, ()))
-            if self.axes.of(name, k) in self.groups
+            if self.axes.of(name, k) in domains
         )
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
@@ -257,6 +260,10 @@ class NewData:
                     )
                 values[name] = np.concatenate([values[name], more], axis)
         return values
+
+
+def _subscripts(variable: tree.Variable) -> set[str]:
+    return names_in(tree.children(variable))
 
 
 def _uncensored(relation: Relation) -> Relation:

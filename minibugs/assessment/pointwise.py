@@ -12,6 +12,7 @@ from minibugs.algebra.reach import Reach, TooDense
 from minibugs.algebra.store import Kind
 from minibugs.assessment.function import Function
 from minibugs.assessment.grouping import Grouping, Structure
+from minibugs.assessment.hidden_chains import GivenTheRest
 from minibugs.assessment.links import UNLINKED, linked_by, row_labels
 from minibugs.assessment.marginal import (
     Factor,
@@ -145,7 +146,7 @@ def _colours(structure: Structure, grouping: Grouping) -> Ints:
 
 
 class _Part(NamedTuple):
-    function: Function | Quadrature
+    function: Function | Quadrature | GivenTheRest
     sign: int
     columns: Ints
     """Of the result."""
@@ -153,34 +154,50 @@ class _Part(NamedTuple):
     """For each of those, the function's own column."""
 
 
-class Pointwise:
-    """Maps draws of its `inputs` to log likelihoods. Groups that are alike share a `column`.
+def _given_the_rest(structure: Structure, grouping: Grouping, states: Ints) -> GivenTheRest | None:
+    if not structure.graph.store.is_whole(states).all():
+        return None
+    try:
+        observed = factors_of(structure, grouping)[0]
+        return GivenTheRest(structure.graph, structure.priors, observed, states, grouping.count)
+    except NotIntegrable:
+        return None
 
-    In a chain, that of a group is given the states of its neighbours (Li et al. 2016): the integral
-    of its observations and of the priors that read its state, over that of those priors alone.
-    """
+
+def _given_neighbours(structure: Structure, grouping: Grouping, sample: Sample) -> Iterator[_Part]:
+    """A group's likelihood given the states beside its own (Li et al. 2016) is the integral of its
+    observations and of the priors that read its state, over that of those priors alone."""
+    for chosen in split_rows(_colours(structure, grouping)):
+        observed, priors = factors_of(structure, grouping, chosen)
+        own = np.isin(grouping.owner, chosen)
+        for sign, factors in ((1, [*observed, *priors]), (-1, priors)):
+            marginal = Marginal(sample, factors, grouping.latent[own], grouping.owner[own])
+            for columns, function in marginal.functions(sample) if factors else ():
+                is_given = np.isin(marginal.column, columns)
+                sources = np.searchsorted(columns, marginal.column[is_given])
+                yield _Part(function, sign, marginal.groups[is_given], sources)
+
+
+class Pointwise:
+    """Maps draws of its `inputs` to log likelihoods. Groups that are alike share a `column`."""
 
     def __init__(self, structure: Structure, grouping: Grouping, sample: Sample) -> None:
-        self.grouping, self._parts = grouping, list[_Part]()
-        if grouping.is_chained:
-            self.column = np.arange(grouping.count)
-            for chosen in split_rows(_colours(structure, grouping)):
-                observed, priors = factors_of(structure, grouping, chosen)
-                own = np.isin(grouping.owner, chosen)
-                for sign, factors in ((1, [*observed, *priors]), (-1, priors)):
-                    marginal = Marginal(sample, factors, grouping.latent[own], grouping.owner[own])
-                    for columns, function in marginal.functions(sample) if factors else ():
-                        is_given = np.isin(marginal.column, columns)
-                        sources = np.searchsorted(columns, marginal.column[is_given])
-                        self._parts.append(
-                            _Part(function, sign, marginal.groups[is_given], sources)
-                        )
-        else:
+        self.grouping, self.column = grouping, np.arange(grouping.count)
+        self.is_given_neighbours = False
+        if grouping.chain is None:
             observed, priors = factors_of(structure, grouping)
             marginal = Marginal(sample, [*observed, *priors], grouping.latent, grouping.owner)
             self.column = marginal.column
-            for columns, function in marginal.functions(sample):
-                self._parts.append(_Part(function, 1, columns, np.arange(len(columns))))
+            self._parts = [
+                _Part(f, 1, own, np.arange(len(own))) for own, f in marginal.functions(sample)
+            ]
+        elif whole := _given_the_rest(structure, grouping, grouping.chain):
+            self._parts = [_Part(whole, 1, self.column, self.column)]
+        else:
+            self._parts, self.is_given_neighbours = (
+                list(_given_neighbours(structure, grouping, sample)),
+                True,
+            )
         self.width = int(self.column.max(initial=-1)) + 1
         self.inputs = distinct(join(part.function.inputs for part in self._parts))
         self._places = [places_of(part.function.inputs, self.inputs) for part in self._parts]
@@ -190,7 +207,7 @@ class Pointwise:
 
     def __call__(self, values: Floats) -> Floats:
         """Of shape (draw, column)."""
-        if len(self._parts) == 1 and not self.grouping.is_chained:
+        if len(self._parts) == 1 and not self.is_given_neighbours:
             return self._parts[0].function(values[:, self._places[0]])
         result = np.zeros((len(values), self.width))
         for (function, sign, columns, sources), places in zip(

@@ -25,12 +25,11 @@ def drawn_forward(graph: Graph, cells: Ints, known: Ints, seed: int) -> Function
     """The cells as a function of the known unknowns, with all the others drawn."""
     graph = graph.copy()
     is_known = graph.store.mask(known)
-    graph.plates = [
-        part for p in graph.plates for part in p.where(~is_known[p.targets].all(axis=1))
-    ]
+    is_open = graph.store.of_kind(Kind.UNKNOWN) & ~is_known
+    graph.plates = [part for p in graph.plates for part in p.where(is_open[p.cells].any(axis=1))]
     is_needed = graph.flow().upstream(graph.store.mask(cells))
     for plate in graph.unknown_plates:
-        for part in plate.where((is_needed & ~is_known)[plate.targets].any(axis=1)):
+        for part in plate.where((is_needed & is_open)[plate.cells].any(axis=1)):
             law = replace(part.law, censoring=None) if part.censored else part.law
             is_tied = is_known[part.cells].any() or np.isin(part.cells, graph.mutual).any()
             if not law.can_draw or is_tied:
@@ -54,14 +53,13 @@ def replicated(sample: Sample, graph: Graph, cells: Ints) -> Floats:
     return sample.stacked(function.batches(sample.batches(function.inputs)), len(cells))
 
 
-def from_posterior(sample: Sample, graph: Graph, cells: Ints, groups: Ints) -> Floats:
-    """The same, for a graph that has grown by new data. `groups` are the cells of new groups."""
+def from_posterior(sample: Sample, graph: Graph, cells: Ints) -> Floats:
+    """The same, for a graph that has grown by new data."""
     old = sample.graph
     fitted = old.unknown_among(np.flatnonzero(informed(old)))
     twins = same_cells(old.names, fitted, graph.names)
     fitted, twins = fitted[twins != HOLE], twins[twins != HOLE]
     _require_same_fit(sample, graph, fitted, twins)
-    _require_random_effects(graph, cells, groups)
     function = drawn_forward(graph, cells, twins, sample.seed)
     old_of = np.zeros(graph.store.size, np.int64)
     old_of[twins] = fitted
@@ -97,15 +95,9 @@ def _require_same_fit(sample: Sample, graph: Graph, fitted: Ints, twins: Ints) -
         )
 
 
-def _require_random_effects(graph: Graph, cells: Ints, groups: Ints) -> None:
-    """Under a fixed prior, the fitted groups tell nothing of a new one."""
-    is_needed = graph.flow().upstream(graph.store.mask(cells)) & graph.store.mask(groups)
-    for plate in graph.unknown_plates:
-        for part in plate.where((is_needed & graph.store.of_kind(Kind.UNKNOWN))[plate.cells[:, 0]]):
-            if not (has_parents(part) or is_standard_normal(part)):
-                raise DataError(
-                    f"the new data need {graph.names.listing(part.cells)}, "
-                    "of which the fit knows nothing",
-                    part.relation.span,
-                    "check the labels; a new group can be predicted only from a random effect",
-                )
+def under_fixed_priors(graph: Graph, cells: Ints, new: Ints) -> Ints:
+    """The new continuous unknowns that the cells need, and of which a fit tells nothing."""
+    is_needed = graph.flow().upstream(graph.store.mask(cells)) & graph.store.mask(new)
+    plates = [p for p in graph.unknown_plates if not p.law.space.discrete]
+    parts = [part for plate in plates for part in plate.where(is_needed[plate.cells[:, 0]])]
+    return graph.unknowns([p for p in parts if not (has_parents(p) or is_standard_normal(p))])

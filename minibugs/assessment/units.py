@@ -133,7 +133,8 @@ class Units:
             if len(cells):
                 parts.append(f"with {', '.join(arrays_of(names, cells)) or 'its state'} {verb} out")
         if self.grouping.is_chained:
-            parts[-1] += " given its neighbours"
+            is_local = self.pointwise.is_given_neighbours
+            parts[-1] += " given its neighbours" if is_local else ", given the other observations"
         held = distinct(self.structure.effects_beside(self.grouping))
         if others := [name for name in arrays_of(names, held) if name not in self.integrated]:
             parts.append(f"conditional on {', '.join(others)}")

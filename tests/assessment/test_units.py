@@ -64,10 +64,17 @@ def test_states_that_the_data_give_stay_in_their_sites():
     np.testing.assert_allclose(np.sort(found), np.sort(occupancy_by_hand(result)))
 
 
-def test_a_mixture(rng):
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "z[i] ~ dcat(w)  y[i] ~ dnorm(m[z[i]], 1)",
+        "z[i, 1:2] ~ dmulti(w, 1)  y[i] ~ dnorm(inprod(z[i, ], m), 1)",
+    ],
+)
+def test_a_mixture(rng, statements):
     y = np.append(rng.normal(-2, 1, 12), rng.normal(2, 1, 12))
     result = fit(
-        "for (i in 1:24) { z[i] ~ dcat(w)  y[i] ~ dnorm(m[z[i]], 1) }  w ~ ddirch(c(1, 1))  m[1] ~ dnorm(-2, 1)  m[2] ~ dnorm(2, 1)",
+        f"for (i in 1:24) {{ {statements} }}  w ~ ddirch(c(1, 1))  m[1] ~ dnorm(-2, 1)  m[2] ~ dnorm(2, 1)",
         {"y": y},
     )
     w, m = (result[name].reshape(-1, 1, 2) for name in "wm")
@@ -94,7 +101,9 @@ CHAINS = """for (i in 1:dim(y)[1]) { z[i, 1] ~ dbern(0.5)
 def forward(y, q, m):
     alpha = np.full((2, len(q), len(y)), 0.5)
     for column in y.T:
-        seen = alpha * [stats.norm.pdf(column, 0 * m), stats.norm.pdf(column, m)]
+        seen = alpha * np.nan_to_num(
+            [stats.norm.pdf(column, 0 * m), stats.norm.pdf(column, m)], nan=1
+        )
         alpha = q * seen + (1 - q) * seen[::-1]
     return np.log(alpha.sum(axis=0))
 
@@ -105,15 +114,16 @@ def test_many_hidden_markov_chains_are_a_unit_each(rng):
     assert_units(result, forward(y, *draws(result, "q m")))
 
 
-def test_one_hidden_markov_chain_has_each_state_summed_out_given_its_neighbours(rng):
-    y = rng.normal(1, 1.5, (1, 15))
-    result = fit(CHAINS, {"y": y, "n": 1, "T": 15})
-    (q, m), z = draws(result, "q m"), result["z"].reshape(-1, 15)
-    odds = np.pad((q / (1 - q)) ** (2 * z - 1), ((0, 0), (1, 1)), constant_values=1)
-    odds = odds[:, :-2] * odds[:, 2:]
-    assert_units(result, np.log((odds * stats.norm.pdf(y, m) + stats.norm.pdf(y)) / (1 + odds)))
-    assert "given its neighbours" in result.criteria.unit
-    assert result.criteria.mean_deviance == pytest.approx(-2 * forward(y, q, m).mean())
+@pytest.mark.parametrize("length", [15, 80])
+def test_one_hidden_markov_chain_predicts_each_observation_from_the_others(rng, length):
+    y = rng.normal(1, 1.5, (1, length))
+    y[0, 4] = np.nan
+    result = fit(CHAINS, {"y": y, "n": 1, "T": length})
+    whole = forward(y, *draws(result, "q m"))
+    without = forward(np.where(np.eye(length), np.nan, y), *draws(result, "q m"))
+    assert_units(result, np.delete(whole - without, 4, axis=1))
+    assert result.criteria.unit.endswith("with z summed out, given the other observations")
+    assert result.criteria.mean_deviance == pytest.approx(-2 * whole.mean())
 
 
 def test_a_random_walk_has_each_state_integrated_out_given_its_neighbours(rng):

@@ -102,4 +102,6 @@ def test_a_network_meta_analysis_by_name_is_the_one_by_number():
     text = f"model {{ {SKILLS} for (i in 1:3) {{ y[i] ~ dnorm(a[v[i]] - a[u[i]], 4) }} }}"
     y = {"y": [2.0, 0.5, 1.0]}
     named, numbered = (minibugs.run(text, d | y) for d in (GAMES, {"u": [1, 1, 2], "v": [3, 2, 3]}))
-    assert named.summary == numbered.summary
+    assert [row.label for row in named.summary.values()] == ["a[Ajax]", "a[Benfica]", "a[Celtic]"]
+    for key, row in numbered.summary.items():
+        assert {field: named.summary[key][field] for field in row} == dict(row)
