@@ -29,6 +29,13 @@ def expand(lengths: Ints) -> tuple[Ints, Ints]:
     return run, np.arange(len(run)) - offsets(lengths)[run]
 
 
+def places_within(labels: Ints) -> tuple[Ints, Ints]:
+    """Each item's place among those with its label, and how many those are."""
+    counts, places = np.bincount(labels), np.empty(len(labels), np.int64)
+    places[np.argsort(labels, kind="stable")] = expand(counts)[1]
+    return places, counts[labels]
+
+
 def join(items: Iterable[Ints]) -> Ints:
     """Flat concatenation that also takes no arrays at all."""
     return np.concatenate([np.zeros(0, np.int64), *(np.ravel(item) for item in items)])

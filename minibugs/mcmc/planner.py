@@ -17,6 +17,7 @@ from minibugs.mcmc.rules import (
     constraints,
     discrete,
     gradient,
+    individuals,
     normal,
     partitions,
     selection,
@@ -48,10 +49,12 @@ _GIBBS: list[Rule] = [
     discrete.draw_change_points,
     normal.draw_normal_blocks,
     conjugate.draw_conjugates,
+    individuals.move_individuals,
 ]
 _GRADIENT: list[Rule] = [
     discrete.draw_change_points,
     gradient.move_counts_along_gradient,
+    individuals.move_individuals,
     conjugate.draw_conjugates_unsuited_to_gradient,
     discrete.slice_stepped,
     gradient.move_along_gradient,

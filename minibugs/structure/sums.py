@@ -8,7 +8,7 @@ import numpy as np
 
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.flow import connected_labels
-from minibugs.algebra.indexing import Floats, Ints, Mask, expand, group_rows, split_rows
+from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows, places_within, split_rows
 from minibugs.algebra.linear import Combinations, combinations_of, one_after_another
 from minibugs.algebra.schedule import schedule
 from minibugs.algebra.store import Kind, Store
@@ -89,13 +89,6 @@ def _solvable_entries(target: Target, equations: Combinations) -> Mask:
     return np.asarray(is_linear & (is_real | ~equations.has(is_linear & is_real)[equations.row]))
 
 
-def _places(labels: Ints) -> tuple[Ints, Ints]:
-    """Each item's place among those with its label, and how many those are."""
-    counts, places = np.bincount(labels), np.empty(len(labels), np.int64)
-    places[np.argsort(labels, kind="stable")] = expand(counts)[1]
-    return places, counts[labels]
-
-
 def _systems(equations: Combinations, totals: Ints, owners: list[Plate]) -> list[FixedSum]:
     """Splits the equations into independent systems, and groups those with equal matrices."""
     if not len(equations.row):
@@ -103,7 +96,10 @@ def _systems(equations: Combinations, totals: Ints, owners: list[Plate]) -> list
     rows, row = np.unique(equations.row, return_inverse=True)
     cells, column = np.unique(equations.cell, return_inverse=True)
     labels = connected_labels(len(rows) + len(cells), row, len(rows) + column)
-    (i, heights), (j, widths) = _places(labels[: len(rows)]), _places(labels[len(rows) :])
+    (i, heights), (j, widths) = (
+        places_within(labels[: len(rows)]),
+        places_within(labels[len(rows) :]),
+    )
     found = []
     for entries in split_rows(group_rows([heights[row], widths[column]], len(row))[1]):
         r, c = row[entries], column[entries]

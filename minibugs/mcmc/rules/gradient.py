@@ -29,7 +29,7 @@ from minibugs.structure.smoothness import (
 _WITH_SLICES = (Strategy.CAREFUL, Strategy.TEMPERED)
 
 
-def _suited_to_gradient(draft: Draft, may_round: bool = False) -> list[Plate]:
+def suited_to_gradient(draft: Draft, may_round: bool = False) -> list[Plate]:
     """The continuous unknowns with no update yet, unless the density jumps as they move."""
     target, unsuited = draft.target, [draft.reserved, without_gradient(draft.target)]
     continuous = [plate for plate in draft.unassigned() if not plate.law.space.discrete]
@@ -50,7 +50,7 @@ def move_counts_along_gradient(draft: Draft) -> None:
     counts = [part for plate in target.priors for part in plate.where(is_count[plate.cells[:, 0]])]
     if not counts or draft.strategy is Strategy.CAREFUL:
         return
-    priors = [p for p in _suited_to_gradient(draft, True) if p.law.space is not Space.MATRIX]
+    priors = [p for p in suited_to_gradient(draft, True) if p.law.space is not Space.MATRIX]
     rounded = np.intersect1d(in_roundings(target), target.unknowns(priors))
     relaxation = Relaxation(target, counts, rounded)
     relative = draft.strategy is not Strategy.CENTRED
@@ -70,7 +70,7 @@ def move_counts_along_gradient(draft: Draft) -> None:
 
 def move_along_gradient(draft: Draft) -> None:
     """A constraint cuts trajectories short if it binds, so its unknowns also get slices."""
-    if draft.density or not (priors := _suited_to_gradient(draft)):
+    if draft.density or not (priors := suited_to_gradient(draft)):
         return
     target, strategy = draft.target, draft.strategy
     density = draft.density = LogDensity(target, priors, relative=strategy is not Strategy.CENTRED)

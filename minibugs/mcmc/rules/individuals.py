@@ -1,0 +1,54 @@
+"""Many small latents, one or a few for each individual, that a gradient would move badly."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from minibugs.algebra.indexing import join
+from minibugs.catalog.continuous import UNIFORM
+from minibugs.catalog.discrete import CATEGORICAL
+from minibugs.graph.model import Plate
+from minibugs.mcmc import tuning
+from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.plan import Draft
+from minibugs.mcmc.rules.gradient import suited_to_gradient
+from minibugs.mcmc.updates.metropolis import Metropolis
+from minibugs.structure.individuals import individuals_of
+from minibugs.structure.smoothness import ancestors, in_constraints
+
+_MANY = 30
+"""Rows of a statement."""
+
+
+def move_individuals(draft: Draft) -> None:
+    """Counts; whatever is behind a jump or a constraint; and places that are uniform over a
+    region, whose posteriors are rings and plateaus. The careful plan does without."""
+    target, store = draft.target, draft.store
+    plates = [p for p in draft.unassigned(draft.reserved) if p.rows >= _MANY and _can_propose(p)]
+    if not plates or draft.strategy is Strategy.CAREFUL:
+        return
+    smooth = target.unknowns(suited_to_gradient(draft))
+    smooth = np.setdiff1d(smooth, in_constraints(draft.stated))
+    parents = ancestors(target, join(link.cells() for p in target.priors for link in p.links))
+    chosen = [p for p in plates if not np.isin(p.cells, smooth).all()]
+    places = [
+        plate
+        for plate in plates
+        if plate.distribution is UNIFORM and plate not in chosen
+        if not np.isin(plate.cells, np.intersect1d(parents, smooth)).any()
+    ]
+    if len(np.setdiff1d(smooth, target.unknowns(places))) <= _MANY:
+        chosen += places
+    if individuals := individuals_of(target, target.unknowns(chosen)):
+        draft.updates.append(Metropolis(target, chosen, individuals))
+
+
+def _can_propose(plate: Plate) -> bool:
+    """Not where a few values can all be tried, or where a value may be too small to hold."""
+    law = plate.law
+    if plate.shape or plate.absorbed or not (law.can_draw and law.distribution.proper):
+        return False
+    if law.space.discrete:
+        are_many = law.store.states(plate.cells).min() > tuning.FEW_STATES
+        return bool(are_many and law.distribution is not CATEGORICAL)
+    return law.distribution is UNIFORM or law.distribution.parameters[0].is_location
