@@ -5,13 +5,17 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from minibugs.algebra import incomplete
 from minibugs.algebra.ops import SCIPY_OPS
 from minibugs.jit import maths, random
 from minibugs.jit.control import function, loop, when
-from minibugs.jit.values import BOOL, REAL, Value, Var, maximum, minimum, select
+from minibugs.jit.module import current
+from minibugs.jit.values import BOOL, REAL, Array, Value, Var, local_array, maximum, minimum, select
+
+_LONG_FUNCTION = 1500
+"""Instructions, beyond which compiling another copy of a long formula costs more than calls do."""
 
 
 def number(x: Value) -> Value:
@@ -34,6 +38,25 @@ def _share(term: Value, *terms: Value) -> Value:
     return maths.softmax([each.name for each in terms].index(term.name), *terms)
 
 
+def _inline_or_called(name: str, x: Value) -> Value:
+    """A model of many counts has hundreds of gamma functions, which would be most of its code."""
+    if len(current.get().lines) < _LONG_FUNCTION:
+        result: Value = getattr(maths, name)(x)
+        return result
+    vector = local_array(REAL, x.lanes)
+    vector[0] = x
+    _in_place(name, x.lanes)(vector)
+    return vector.load(0, x.lanes)
+
+
+@cache
+def _in_place(name: str, width: int) -> Callable[..., Value]:
+    def in_place(vector: Array) -> None:
+        vector[0] = getattr(maths, name)(vector.load(0, width))
+
+    return function(in_place)
+
+
 ON_NUMBERS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "neg": operator.neg,
@@ -52,9 +75,10 @@ ON_NUMBERS: dict[str, Callable[..., Value]] = {
         name: getattr(maths, name)
         for name in (
             *("floor", "sqrt", "exp", "expm1", "log", "log1p", "log1mexp", "ilogit", "softplus"),
-            *("log_sum_exp", "phi", "log_phi", "hazard", "lgamma", "digamma", "sin", "cos"),
+            *("log_sum_exp", "phi", "log_phi", "hazard", "sin", "cos"),
         )
     },
+    **{name: partial(_inline_or_called, name) for name in ("lgamma", "digamma")},
 }
 WITH_TRUTHS: dict[str, Callable[..., Value]] = {
     "and": lambda a, b: truth(a) & truth(b),

@@ -128,6 +128,7 @@ def _apply_rules(draft: Draft, has_cuts: bool) -> None:
         discrete.remove_one_hots(draft)
     constraints.solve_sums(draft)
     selection.reserve_indicators(draft)
+    gradient.reserve_linked_counts(draft)
     if draft.strategy not in (Strategy.SLICE, Strategy.TEMPERED) and not has_cuts:
         conjugate.remove_closed_forms(draft)
     updates = _UPDATES[draft.strategy]

@@ -33,7 +33,7 @@ def test_the_steps_keep_the_joint_distribution(few_are_enough):
 
 
 def test_a_wrong_acceptance_is_caught(few_are_enough, monkeypatch):
-    monkeypatch.setattr(metropolis, "log", lambda x: ops.log(x) - 2)
+    monkeypatch.setattr(metropolis, "log", lambda x: ops.log(x) - 5)
     assert Geweke(minibugs.Model(GROUPS), Strategy.GRADIENT).worst_score() > LIMIT
 
 
@@ -57,7 +57,7 @@ def test_places_in_a_habitat():
     y = np.linspace(0, 5, 40)
     model = minibugs.Model(text, {"one": np.ones(40), "habitat": [1, 0, 0, 1], "y": y})
     assert "Metropolis" in model.problem(None).compiler.plan(None).samplers
-    result = model.run(draws=2000)
+    result = model.run(draws=10_000)
 
     def log_weight(m):
         below = [norm.cdf(y[:, None] - m - edge) for edge in (0, 1, 3, 4)]

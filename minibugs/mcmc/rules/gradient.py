@@ -20,6 +20,7 @@ from minibugs.mcmc.updates.unconstrained import Unconstrained
 from minibugs.structure.jumps import under_jumps
 from minibugs.structure.relaxation import Relaxation
 from minibugs.structure.smoothness import (
+    ancestors,
     in_constraints,
     in_roundings,
     in_step_functions,
@@ -39,6 +40,17 @@ def suited_to_gradient(draft: Draft, may_round: bool = False) -> list[Plate]:
     elif len(stepped):
         unsuited.append(under_jumps(target, stepped, may_round))
     return [plate for plate in draft.unassigned(join(unsuited)) if not plate.law.space.discrete]
+
+
+def reserve_linked_counts(draft: Draft) -> None:
+    """The first sizes of a large population have finite ranges, and so could be summed out. But
+    they move with the later ones for far less."""
+    if len(counts := draft.large_counts):
+        target = draft.target
+        plates = [plate for plate in target.priors if np.isin(plate.cells, counts).any()]
+        parents = ancestors(target, join(link.cells() for plate in plates for link in plate.links))
+        finite = counts[np.isfinite(draft.store.states(counts))]
+        draft.reserved = join([draft.reserved, np.intersect1d(finite, parents)])
 
 
 def move_counts_along_gradient(draft: Draft) -> None:

@@ -23,7 +23,7 @@ _MANY = 30
 def move_individuals(draft: Draft) -> None:
     """Counts; whatever is behind a jump or a constraint; and places that are uniform over a
     region, whose posteriors are rings and plateaus. The careful plan does without."""
-    target, store = draft.target, draft.store
+    target = draft.target
     plates = [p for p in draft.unassigned(draft.reserved) if p.rows >= _MANY and _can_propose(p)]
     if not plates or draft.strategy is Strategy.CAREFUL:
         return
