@@ -55,6 +55,11 @@ class Assessment(NamedTuple):
         return self.is_frozen or self.divergences > tuning.FEW_DIVERGENCES
 
     @property
+    def is_wrong(self) -> bool:
+        """Whether its fault is so large that the slowest of other plans is better."""
+        return self.divergences > tuning.MANY_DIVERGENCES
+
+    @property
     def work_ahead(self) -> float:
         return self.work * max(0, self.shortfall - 1)
 
@@ -117,12 +122,18 @@ class Stop(NamedTuple):
 Action = Extend | Switch | Regroup | Stop
 
 
+def _usable(attempts: Sequence[Assessment]) -> list[int]:
+    everything = list(range(len(attempts)))
+    return [k for k in everything if not attempts[k].is_wrong] or everything
+
+
 def most_promising(attempts: Sequence[Assessment]) -> int:
     """The attempt that should reach the goals first. If none has shown its speed, the newest
     whose chains were regrouped or retuned stands for the first plan."""
-    measured = [k for k, each in enumerate(attempts) if each.ess >= tuning.MEASURED_ESS]
+    usable = _usable(attempts)
+    measured = [k for k in usable if attempts[k].ess >= tuning.MEASURED_ESS]
     if not measured:
-        return max(k for k, each in enumerate(attempts) if each.strategy is attempts[0].strategy)
+        return max(k for k in usable if attempts[k].strategy is attempts[usable[0]].strategy)
     return min(
         measured,
         key=lambda k: (attempts[k].work_ahead + tuning.PATIENT_WORK * attempts[k].is_faulty, -k),
@@ -138,7 +149,7 @@ def best_so_far(attempts: Sequence[Assessment]) -> int:
             return 3, -each.sweeps
         return 2 if each.shortfall > 1 else int(each.is_faulty), each.shortfall
 
-    return min(range(len(attempts)), key=rank)
+    return min(_usable(attempts), key=rank)
 
 
 def next_action(history: History) -> Action:

@@ -39,11 +39,13 @@ def problems_of(trace: Trace, estimands: Estimands, verdict: Verdict, is_fixed: 
             f"the arguments of {runaways} ran off to infinity, "
             "so the posterior is probably improper; replace dflat() by a proper prior"
         )
-    problems += _mixing(trace.draws, estimands, verdict, is_fixed, has_proper_priors(plan))
+    is_proper = has_proper_priors(plan)
+    problems += _mixing(trace.draws, estimands, verdict, is_fixed, is_proper)
     if len(frozen := frozen_unknowns(trace)):
         problems.append(
             f"{plan.graph.names.listing(frozen)} never changed within a chain, and there is no "
             "sign that other values are improbable: the updates cannot reach them"
+            + _unless_proper(is_proper)
         )
     problems += _constants(trace.draws, estimands, verdict) + _tails(estimands, verdict)
     if trace.divergence_rate > tuning.FEW_DIVERGENCES:
@@ -104,11 +106,14 @@ def _why_stuck(means: Floats | None, is_proper: bool) -> str:
             f"each chain has settled, but around different values ({listed}), so the posterior has "
             "separate modes, or states that the updates cannot cross"
         )
-    cause = "" if is_proper else ", or the posterior may be improper"
     return (
-        f"the chains move too slowly to cover the posterior. The data may not identify it{cause}; "
-        "try a more informative prior"
+        "the chains move too slowly to cover the posterior. The data may not identify it"
+        f"{_unless_proper(is_proper)}; try a more informative prior"
     )
+
+
+def _unless_proper(is_proper: bool) -> str:
+    return "" if is_proper else ", or the posterior may be improper"
 
 
 def _constants(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:

@@ -21,6 +21,8 @@ SD_ERROR_GOAL = 0.04
 0.022 at the goal for the ESS. It is pursued for `REFINING_WORK`, and is never a warning."""
 FEW_DIVERGENCES = 0.002
 """A share of the sweeps. The mass that so few could hide is below the error of any quantile."""
+MANY_DIVERGENCES = 0.25
+"""With more, the draws are of some other distribution, and any plan without them is better."""
 STUCK = 50
 """An ESS below this is mostly a count of the chains."""
 MEASURED_ESS = 20

@@ -55,6 +55,11 @@ def test_a_rival_is_tried_only_if_it_can_repay_its_compiling():
     assert next_action(History([seen(GIBBS, ess=30)], rival))[:2] == (0, NUTS)
 
 
+def test_draws_that_mostly_diverged_give_way_to_the_slowest_plan():
+    attempts = [seen(divergences=0.9), seen(CAREFUL, ess=8, rhat=1.4, work=1e10)]
+    assert next_action(History(attempts)).attempt == best_so_far(attempts) == 1
+
+
 def test_divergences_are_worth_a_trial_and_a_slower_plan():
     diverging = seen(divergences=0.02)
     assert next_action(History([diverging], [CURE]))[:2] == (0, CAREFUL)

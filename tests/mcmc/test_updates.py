@@ -30,10 +30,12 @@ LAYERS = """a ~ dgamma(4, 2)  b ~ dlnorm(0, 4)
 CENSORED = """m ~ dnorm(0, 1)  s ~ dlnorm(0, 4)
     for (i in 1:2) { t[i] ~ dlogis(m, s)  y[i] ~ dinterval(t[i], c(-1, 1)) }"""
 SUM = """r ~ dgamma(40, 2)  a ~ dpois(r)  b ~ dnegbin(0.3, 8)  y ~ dsum(a, b)"""
+LONGER_SUM = SUM.replace("y ~ dsum(a, b)", "c ~ dpois(6)  y ~ dsum(a, b, c)")
 CLOSED = "p ~ dbeta(2, 3)  for (i in 1:3) { y[i] ~ dbern(p) }"
 SERIES = """t ~ dgamma(4, 2)  x[1] ~ dnorm(0, 1)  for (i in 2:5) { x[i] ~ dnorm(0.8 * x[i - 1], t) }
     for (i in 1:5) { y[i] ~ dt(x[i], 1, 4) }"""
 STEP = """a ~ dunif(0, 4)  m ~ dnorm(1, 1)  for (i in 1:3) { y[i] ~ dnorm(m * step(i - a), 2) }"""
+HINGE = STEP.replace("m * step(i - a)", "(m + a) * step(i - a)")
 CASES = [
     (CLOSED, "conjugate", "independent Beta draws"),
     (HIERARCHY, "conjugate", "joint normal draw"),
@@ -49,7 +51,8 @@ CASES = [
     (POSITIVE, "gradient", "NUTS"),
     (SERIES, "gradient", "NUTS"),
     (VECTORS, "careful", "NUTS"),
-    (STEP, "guarded", "slice sampling"),
+    (STEP, "guarded", "summed out"),
+    (HINGE, "guarded", "slice sampling"),
     (MIXTURE, "gradient", "summed out"),
     (SURVIVAL, "gradient", "summed out"),
     (COUNTS, "gradient", "summed out"),
@@ -58,7 +61,8 @@ CASES = [
     (VECTORS, "slice", "slice sampling"),
     (MIXTURE, "slice", "enumeration of its values"),
     (LARGE_COUNT, "slice", "discrete slice sampling"),
-    (SUM, "slice", "slice sampling of counts that keep their sums"),
+    (SUM, "slice", "the total less the other terms"),
+    (LONGER_SUM, "slice", "slice sampling of counts that keep their sums"),
 ]
 NAMES = {text: name.lower() for name, text in globals().items() if isinstance(text, str)}
 
