@@ -65,7 +65,9 @@ def test_links(page):
     for path, anchor in re.findall(
         r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")
     ):
-        text = (page.parent / (path or page.name)).read_text(encoding="utf-8")
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        text = target.read_text(encoding="utf-8") if anchor else ""
         headings = [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
             for h in re.findall(r"(?m)^#+ (.*)", text)
