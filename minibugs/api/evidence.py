@@ -12,7 +12,7 @@ from minibugs.algebra.indexing import NO_CELLS
 from minibugs.api.marginal_likelihood import LARGE_ERROR, Found, estimated
 from minibugs.api.options import Request, checked
 from minibugs.api.problem import DataSource, Problem, Reading, require_choice
-from minibugs.api.ranking import Candidate, named, problem_of
+from minibugs.api.ranking import Candidate, named, notes_of, problem_of
 from minibugs.api.same_data import matching_cells
 from minibugs.assessment.bridge import Estimate
 from minibugs.assessment.normalised import log_prior_total
@@ -58,13 +58,11 @@ def evidence(
             Record({"model": name} | {k: finite(x) for k, x in numbers.items()}, method=how)
         )
         troubles += [f"{name}: {text}" for text in [*own, *_imprecision(error)]]
-    notes = [note for problem in problems for note in problem.inputs.notes]
+    notes = notes_of(names, [list(problem.inputs.notes) for problem in problems])
     if any(plate.distribution is LOG_LIKELIHOOD for p in problems for plate in p.graph.plates):
         notes.append("a dloglik counts as it is written, so it must have all its constants")
     is_sampled = any(row.method != "exact" for row in rows)
-    return Evidences(
-        rows, troubles, list(dict.fromkeys(notes)), request.seed if is_sampled else None
-    )
+    return Evidences(rows, troubles, notes, request.seed if is_sampled else None)
 
 
 def _found(problem: Problem, request: Request, method: str) -> Found:

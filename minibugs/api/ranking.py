@@ -58,6 +58,13 @@ def problem_of(candidate: Model | Result, data: DataSource, seed: int) -> Proble
     return candidate.problem if isinstance(candidate, Result) else candidate.problem(data, seed)
 
 
+def notes_of(names: list[str], notes: list[list[str]]) -> list[str]:
+    """Those of several models. One that they do not all share says whose it is."""
+    shared = [note for note in notes[0] if all(note in own for own in notes)]
+    pairs = zip(names, notes, strict=True)
+    return shared + [f"{name}: {note}" for name, own in pairs for note in own if note not in shared]
+
+
 def compare_models(
     *models: Candidate | Mapping[str, Candidate],
     data: DataSource = None,
@@ -107,7 +114,7 @@ def compare_models(
         for n, each in zip(names, results, strict=True)
         for text in each.assessor.problems
     ]
-    notes = list(dict.fromkeys(note for result in results for note in result.notes))
+    notes = notes_of(names, [result.notes for result in results])
     return ModelComparison(_ranked(names, found, orders), troubles, warnings, notes)
 
 

@@ -28,6 +28,7 @@ _GAIN, _GAIN_IF_SUSPECT = 4.5, 1.5
 _SUSPECT_PRECISION = 5.0
 _MOST_PROBED, _MOST_NOTES = 10, 3
 _PROBABILITIES = ("dbern", "dbin", "dbinom", "dcat", "dmulti", "dnegbin", "dgeom", "dbeta")
+_CORRELATED = ("dmnorm", "dmt", "car.proper")
 
 
 class _Prior(NamedTuple):
@@ -103,7 +104,7 @@ def _is_natural(graph: Graph, cell: int, bound: float) -> bool:
         }
     calls = (part for r in relations for part in r.expressions() if isinstance(part, Call))
     return any(
-        (call.name in (*_PROBABILITIES, "logit") or _needs_a_fraction(call))
+        (call.name in (*_PROBABILITIES, *_CORRELATED, "logit") or _needs_a_fraction(call))
         and names_in([call]) & below
         for call in calls
     )

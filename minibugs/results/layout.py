@@ -92,12 +92,14 @@ def state_lines(summary: Mapping[str, Record], codings: Codings) -> list[str]:
 
 
 def coding_lines(codings: Codings) -> list[str]:
+    """Variables that are coded alike share a line."""
+    sharing: dict[str, list[str]] = {}
+    for name, coding in codings.items():
+        text = ", ".join(f"{label} = {code}" for label, code in list(coding.items())[:50])
+        sharing.setdefault(text, []).append(name)
     return [
-        wrapped(
-            f"{name} is coded: "
-            + ", ".join(f"{label} = {code}" for label, code in list(coding.items())[:50])
-        )
-        for name, coding in codings.items()
+        wrapped(f"{', '.join(names)} {'are' if names[1:] else 'is'} coded: {text}")
+        for text, names in sharing.items()
     ]
 
 

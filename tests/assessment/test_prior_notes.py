@@ -61,6 +61,10 @@ def test_it_need_not_be_monitored(priors):
     [
         (LINE, f"{VAGUE}  s ~ dunif(0, 100)"),
         (LINE, "a ~ dnorm(4, 100)  b ~ dnorm(0, 1.0E-6)  s ~ dunif(0, 100)"),
+        (
+            "for (j in 1:8) { S[i, j] <- ifelse(i == j, 1, rho) }",
+            "x ~ dmnorm(0.9 * x0, inverse(S))  x0 <- 1:8  rho ~ dunif(0, 1)",
+        ),
         ("r[i] ~ dbern(p * q)", "p ~ dunif(0, 1)  q ~ dunif(0.5, 1)"),
         (
             "r[i] ~ dnorm(1 + s * e[i], 1)  e[i] ~ dnorm(0, 1)",
