@@ -31,6 +31,10 @@ _LIMITS = {
     "Terms of one `rep`, `c` or `%*%`": limits.MAX_ROUNDS,
     "Elements of one array of data, or of a whole model": limits.MAX_ELEMENTS,
     "Values summed over for one `dhyper`, or one bounded `dbetabin`": limits.MAX_TABLE_ENTRIES,
+    "Differential equations in one system": limits.MAX_EQUATIONS,
+    "Operations in the formulas of one `ode`, `integral` or `solution`": limits.MAX_FORMULA_TERMS,
+    "Smooth pieces of those formulas, in all the rounds of a loop": limits.MAX_PIECES,
+    "Steps of one solve, besides 1 for each time and 50 for each piece": limits.MAX_STEPS,
 }
 
 

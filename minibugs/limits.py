@@ -24,6 +24,18 @@ MAX_ELEMENTS = 100_000_000
 MAX_TABLE_ENTRIES = 10_000_000
 """Entries of one probability table, given or made during elimination."""
 
+MAX_EQUATIONS = 500
+"""Differential equations in one system."""
+
+MAX_FORMULA_TERMS = 50_000
+"""Operations in the formulas of one system, integral or root."""
+
+MAX_PIECES = 1_000_000
+"""Ranges between the jumps of those formulas, in all the rows of one statement."""
+
+MAX_STEPS = 50_000
+"""Of one solve of differential equations, besides a few for each time and each block."""
+
 MAX_CHAINS = 1000
 
 MAX_STORED_VALUES = 50_000_000

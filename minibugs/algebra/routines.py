@@ -34,6 +34,8 @@ class Routine:
     """Roughly the instructions for one row, given the size of the first argument."""
     tables: Any = None
     """What its machine code needs besides the arguments, if it is made for one use."""
+    is_solver: bool = False
+    """Whether it iterates, which is slow in NumPy, and may fail."""
 
 
 def _on_matrices(function: Callable[[Floats], Any]) -> Callable[[Floats], Floats]:

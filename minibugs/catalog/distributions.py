@@ -48,8 +48,7 @@ def _rarer() -> list[Distribution]:
 BY_NAME = Index([*DISCRETE, *CONTINUOUS, *MULTIVARIATE, *SPATIAL], _rarer)
 
 UNSUPPORTED = {
-    "differential equation solvers": r"ode(\..*)?|pk.*",
-    "numerical integration and root finding": r"integral|solution",
+    "MultiBUGS's compiled models; use D() and ode": r"pk.*|diff\.(expon|lotvol|five|change|HPS).*",
     "geostatistical and multivariate spatial distributions": r"spatial\..*|mv\.car|dpois\.conv",
     "reversible jump": r"co\.selection.*|(\w+\.spline|spline\.pred)\.[cd]|jump\..*",
     "distributions that are given by samples": r"d(like|prior)\.emp",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from minibugs.codegen.tiling import Access, Column, tile
 from minibugs.codegen.unit import Frame, Header
 from minibugs.jit.control import function, lanes, loop, per_lane, when
 from minibugs.jit.maths import floor
-from minibugs.jit.values import BOOL, INT32, Array, Number, Value, Var, lane_numbers, select, value
+from minibugs.jit.values import INT32, Array, Number, Value, Var, lane_numbers, select, value
 
 UNDEFINED_ELEMENT = -1
 """The fault site for a random subscript that chose an element with no definition."""
@@ -96,11 +97,22 @@ def _scatter(memory: Array, addresses: Array, values: Array, first: Value, stop:
             memory[addresses[k + lane]] = values[k + lane]
 
 
+class _Writer(Protocol):
+    finishes_each_tile: bool
+
+    def write(self, first: Number, stop: Number) -> None:
+        """Runs the segments from `first` to `stop`."""
+
+
 def _writer(
     frame: Frame, kernel: Kernel | CallKernel, segments: int, scalars: dict[tuple[int, int], Value]
-) -> _KernelWriter | _CallWriter:
+) -> _Writer:
     if isinstance(kernel, CallKernel):
         scalars.clear()
+        if kernel.call.routine.name == "solve_equations":
+            from minibugs.codegen.solvers.equations import EquationsWriter
+
+            return EquationsWriter(frame, kernel, segments)
         return _CallWriter(frame, kernel, segments)
     return _KernelWriter(frame, kernel, segments, scalars)
 
@@ -148,7 +160,6 @@ class _KernelWriter:
         return target.op == "pick" or self.tiling.access(target.data) is Access.SCATTERED
 
     def write(self, first: Number, stop: Number) -> None:
-        """Runs the segments from `first` to `stop`."""
         if self.kernel.segment is not None:
             starts = self.frame.integers(self.tiling.starts)
             with when(starts[first] < starts[stop]):
@@ -198,31 +209,21 @@ class _KernelWriter:
             return self._constant(part)
         if part.op == "ref":
             return self._load(part)
-        if part.op in operations.WITH_TRUTHS:
-            return operations.WITH_TRUTHS[part.op](*args)
-        if part.op == "eq" and args[0].kind == BOOL and part.args[1].equals(0):
-            return ~args[0]
-        args = [number(arg) for arg in args]
         if part.op == "pick":
             return self.frame.memory[self._chosen_address(part)]
         if part.op == "subscript":
-            return self._subscript(*args)
+            return self._subscript(*map(number, args))
         if part.op in operations.VARIATES:
-            return per_lane(
-                partial(operations.VARIATES[part.op], self.frame.generator), width, self.used, *args
-            )
-        if part.op in operations.LANE_BY_LANE:
-            return per_lane(operations.LANE_BY_LANE[part.op], width, self.used, *args)
-        return operations.ON_NUMBERS[part.op](*args)
+            draw = partial(operations.VARIATES[part.op], self.frame.generator)
+            return per_lane(draw, width, self.used, *map(number, args))
+        return operations.applied(part, args, width, self.used)
 
     def _constant(self, part: Expr) -> Value:
         if part.varies:
             return self.frame.numbers(part.data[self.tiling.rows]).load(
                 self.tile * self.lanes, self.lanes
             )
-        constant = float(part.data)
-        is_plain = abs(constant) in (0, 0.5, 1, 2, math.inf) or constant != constant
-        return value(constant) if is_plain else self.frame.real(constant)
+        return operations.constant(self.frame, float(part.data))
 
     def _first_addresses(self, read: Expr) -> Value:
         firsts = self.frame.unit.address(read.plane, read.data[self.tiling.rows[:, 0]])

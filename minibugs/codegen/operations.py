@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 from minibugs.algebra import incomplete
+from minibugs.algebra.expr import Expr
 from minibugs.algebra.ops import SCIPY_OPS
+from minibugs.codegen.unit import Frame
 from minibugs.jit import maths, random
-from minibugs.jit.control import function, loop, when
+from minibugs.jit.control import function, loop, per_lane, when
 from minibugs.jit.module import current
-from minibugs.jit.values import BOOL, REAL, Array, Value, Var, local_array, maximum, minimum, select
+from minibugs.jit.values import (
+    BOOL,
+    REAL,
+    Array,
+    Number,
+    Value,
+    Var,
+    local_array,
+    maximum,
+    minimum,
+    select,
+    value,
+)
 
 _LONG_FUNCTION = 1500
 """Instructions, beyond which compiling another copy of a long formula costs more than calls do."""
@@ -132,3 +146,19 @@ VARIATES: dict[str, Callable[..., Value]] = {
     name: getattr(random, name)
     for name in ("uniform", "normal", "gamma", "log_gamma", "poisson", "binomial")
 }
+
+
+def constant(frame: Frame, x: float) -> Value:
+    """All but the plainest are read from a table, so that other data find the same code."""
+    return value(x) if abs(x) in (0, 0.5, 1, 2, math.inf) or x != x else frame.real(x)
+
+
+def applied(part: Expr, args: Sequence[Value], lanes: int, used: Number) -> Value:
+    """An operation that reads no memory and draws nothing, for the first `used` of the lanes."""
+    if part.op in WITH_TRUTHS:
+        return WITH_TRUTHS[part.op](*args)
+    if part.op == "eq" and args[0].kind == BOOL and part.args[1].equals(0):
+        return ~args[0]
+    if part.op in LANE_BY_LANE:
+        return per_lane(LANE_BY_LANE[part.op], lanes, used, *map(number, args))
+    return ON_NUMBERS[part.op](*map(number, args))

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from minibugs.algebra.routines import Routine
 from minibugs.codegen import chains, matrices, sparse_normal
 from minibugs.codegen.kernels import CallKernel
 from minibugs.codegen.operands import Operand
@@ -83,9 +84,17 @@ _WRITERS: dict[str, tuple[Writer, Writer | None]] = {
 }
 
 
+def _writers(routine: Routine) -> tuple[Writer, Writer | None]:
+    if not routine.is_solver:
+        return _WRITERS[routine.name]
+    from minibugs.codegen.solvers.functionals import WRITERS
+
+    return WRITERS[routine.name]
+
+
 def write_call(frame: Frame, kernel: CallKernel, first: Value, stop: Value) -> None:
     call = kernel.call
-    write = _WRITERS[call.routine.name][kernel.backward]
+    write = _writers(call.routine)[kernel.backward]
     if write is None:
         return
     if call.routine.tables is not None:

@@ -1,4 +1,4 @@
-"""Runs computed nodes by NumPy or, where a long recursion would make that slow, as machine code."""
+"""Runs computed nodes by NumPy or, for a long recursion or a solver, as machine code."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from minibugs.algebra.expr import PLANES
 from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.nodes import Call
 from minibugs.algebra.schedule import interpret, schedule
 from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import block_of, merged
@@ -22,7 +23,8 @@ class Runner:
         self.flow, self._compiled = schedule(store, wanted), None
         stages = self.flow.stages
         steps = sum((each.levels.max() + 1) * len(each.nodes) for each in stages if each.recursive)
-        if steps > _MOST_INTERPRETED_STEPS:
+        calls = [node for stage in stages for node in stage.nodes if isinstance(node, Call)]
+        if steps > _MOST_INTERPRETED_STEPS or any(call.routine.is_solver for call in calls):
             program = merged(store, [block_of(stage) for stage in stages])
             self._compiled = compile_function(
                 store.size, lambda frame, _: write_program(frame, program)

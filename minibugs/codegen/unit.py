@@ -26,6 +26,8 @@ class Header(IntEnum):
 
     JOB = -24
     """What `Memory.map` asks for: eight words."""
+    FAILED_SOLVES = -13
+    """How many differential equations, integrals and roots could not be solved."""
     RESULT = -12
     """What the mapped function gave for the present row."""
     WORK = -11

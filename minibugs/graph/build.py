@@ -9,6 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from minibugs.algebra.expr import UNBOUNDED
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Map, touching
@@ -189,6 +190,8 @@ class _Reading:
             if relation.stochastic:
                 add = partial(add_stochastic, layout, evidence.ignore_observations)
                 layout.each_part(add, relation)
+        for define in context.formulas.values():
+            define()
         _simplify(graph)
         if context.postponed:
             for finish in context.postponed:
@@ -216,9 +219,12 @@ def _retire(graph: Graph, free: Ints) -> None:
     moving = graph.flow().downstream(graph.store.mask(free))
     for plate in graph.plates:
         if touching(plate.links, plate.rows, moving).any():
-            words = "this depends on the variable of a formula H(...), which has no value"
-            raise ModelError(words, plate.relation.span)
-    graph.store.fix(np.flatnonzero(moving), np.nan)
+            raise ModelError(
+                "this depends on the variable of a D(...), F(...) or H(...), which has no value",
+                plate.relation.span,
+                "for the state of differential equations, use the result of ode",
+            )
+    graph.store.declare(np.flatnonzero(moving), Kind.UNDEFINED, UNBOUNDED)
 
 
 def _simplify(graph: Graph) -> None:

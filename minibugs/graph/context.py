@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -36,7 +36,11 @@ class Context:
     postponed: list[Callable[[], None]] = field(default_factory=list)
     """Work that needs the finished plates."""
     free_variables: list[Ints] = field(default_factory=list)
-    """The placeholders for the s of each `H(s) <- ...`."""
+    """The placeholders for the s of each `H(s) <- ...`, and their like."""
+    selectors: list[Ints] = field(default_factory=list)
+    """Those of them that stand for the number of the block in a `piecewise`."""
+    formulas: dict[Hashable, Callable[[], None]] = field(default_factory=dict)
+    """The work of the calls that take formulas of them, which needs all the computed nodes."""
     distributions: Mapping[str, list[Distribution]] = field(default_factory=lambda: BY_NAME)
     """The catalog, with any that the model defines."""
     functions: Mapping[str, Callable[..., Value]] = field(default_factory=dict)

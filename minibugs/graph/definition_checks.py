@@ -41,7 +41,7 @@ def check_definitions(definitions: Sequence[Definition]) -> list[Definition]:
         _require_new_name(definition, by_name)
         by_name[definition.name] = definition
         _check_parameters(definition)
-        _check_names(definition)
+        _check_names(definition, NEED_THE_GRAPH - {each.name for each in definitions})
         if definition.result:
             _check_function(definition)
         else:
@@ -85,7 +85,7 @@ def _check_parameters(definition: Definition) -> None:
         seen.add(parameter.name)
 
 
-def _check_names(definition: Definition) -> None:
+def _check_names(definition: Definition, only_in_model: set[str]) -> None:
     arguments = {parameter.name for parameter in definition.parameters}
     known = arguments | {relation.target.name for relation in definition.body}
     unknown = names_in(filter(None, [definition.result]))
@@ -106,7 +106,7 @@ def _check_names(definition: Definition) -> None:
                 if part.name == "pi"
                 else did_you_mean(part.name, sorted(known)) or usual,
             )
-        if isinstance(part, Call) and part.name in NEED_THE_GRAPH:
+        if isinstance(part, Call) and part.name in only_in_model:
             raise ModelError(f"{part.name} can stand only in the model", part.span)
 
 

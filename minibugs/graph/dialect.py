@@ -18,7 +18,8 @@ TITLES = {"bugs": "WinBUGS", "jags": "JAGS"}
 _NIMBLE_CALLS = {"dconstraint", "dCRP", "dcar_normal", "dcar_proper", "dlkj_corr_cholesky"}
 _NIMBLE_CALLS |= {"dhalfflat", "dinvgamma", "dinvwish", "dmvt", "iprobit", "chol"}
 _EXCLUSIVE_CALLS = {
-    "bugs": {"dflat", "dloglik", "cut", "ranked", "car.normal", "car.l1", "car.proper"},
+    "bugs": {"dflat", "dloglik", "cut", "ranked", "car.normal", "car.l1", "car.proper"}
+    | {"integral", "solution"},
     "jags": {"dinterval", "dround", "dsum", "ifelse", "length", "dim", "rep", "c", "%*%"},
 }
 

@@ -23,6 +23,7 @@ from minibugs.graph.lookup import NotLaidOut
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.scope import Run, Scope
 from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_room
+from minibugs.syntax.builder import is_free_variable
 from minibugs.syntax.tree import Call, Expression, Loop, Relation, Variable, walk
 
 T = TypeVar("T")
@@ -209,10 +210,13 @@ class Layout:
 
     def claim(self, relations: list[Relation], ignore_observations: bool) -> None:
         """Marks the cells that an array's statements define, and refuses any defined twice."""
-        claims = []
+        claims: list[tuple[Relation, Ints]] = []
         for relation in relations:
             targets = self.each_part(self.target, relation)
             cells = join(target.cells[target.cells != ZERO] for target in targets).astype(np.int32)
+            if is_free_variable(relation):  # each equation of a system names the same time
+                named = join(own for other, own in claims if is_free_variable(other))
+                cells = np.setdiff1d(cells, named).astype(np.int32)
             claims += [(relation, cells)] if targets else []
         for stochastic in (True, False):
             self._require_once([claim for claim in claims if claim[0].stochastic == stochastic])
@@ -231,6 +235,12 @@ class Layout:
 
     def _given_and_computed(self, relation: Relation, cell: int) -> ModelError:
         origin = self.context.origins[relation.target.name]
+        if is_free_variable(relation):
+            return ModelError(
+                f"{relation.target.name} is this formula's variable, but {origin} gives it a value",
+                relation.target.span,
+                "use another name for one of the two",
+            )
         return ModelError(
             f"{self.graph.names.element(cell)} is computed here, but {origin} gives it a value too",
             relation.target.span,
@@ -279,7 +289,7 @@ def needs_value_for_shape(relation: Relation) -> bool:
     if subscripts is not None and all(slot is not None for slot in subscripts):
         return False
     if not relation.stochastic:
-        return True
+        return not is_free_variable(relation)
     assert isinstance(relation.value, Call)
     name = relation.value.name
     return name == "dsum" or any(entry.space.rank for entry in BY_NAME.get(name, []))

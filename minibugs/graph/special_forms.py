@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from minibugs.graph.lookup import wrong_arity
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.scope import Run
 from minibugs.graph.subscripts import Subscripts
-from minibugs.syntax.builder import FREE_VARIABLE, HAZARD_FORMULA
+from minibugs.syntax.builder import HAZARD_FORMULA
 from minibugs.syntax.tree import Call, Relation, Variable
 
 SpecialForm = Callable[[Subscripts, Call], Value]
@@ -205,23 +206,16 @@ def _replicate_vector(lowering: Subscripts, call: Call) -> Value:
     return lifted(operator.lt, [replicate, node]) if call.name == "p.valueM" else replicate
 
 
-def _free_variable(lowering: Subscripts, _: Call) -> Value:
-    """It has no value of its own, once its formula has been copied."""
-    store, context = lowering.store, lowering.context
-    cells = store.variables(lowering.scope.rows, Facts())
-    context.free_variables.append(cells)
-    return store.read(cells)
+def _loaded_late(module: str, name: str) -> SpecialForm:
+    def form(lowering: Subscripts, call: Call) -> Value:
+        loaded: SpecialForm = getattr(import_module(f"minibugs.graph.{module}"), name)
+        return loaded(lowering, call)
 
-
-def _hazard_formula(lowering: Subscripts, call: Call) -> Value:
-    from minibugs.graph.free_variables import hazard_heights
-
-    return hazard_heights(lowering, call)
+    return form
 
 
 FORMS: dict[str, SpecialForm] = {
-    FREE_VARIABLE: _free_variable,
-    HAZARD_FORMULA: _hazard_formula,
+    HAZARD_FORMULA: _loaded_late("free_variables", "hazard_heights"),
     "length": _extents,
     "dim": _extents,
     "cut": _cut,
@@ -232,9 +226,16 @@ FORMS: dict[str, SpecialForm] = {
     **dict.fromkeys(["post.p.value", "prior.p.value"], _replicate),
     **dict.fromkeys(["replicate.postM", "p.valueM"], _replicate_vector),
 }
+_RARER_FORMS: dict[str, SpecialForm] = {
+    **dict.fromkeys(
+        ["ode", "ode.solution", "ode.block"], _loaded_late("equations", "solution_of_equations")
+    ),
+    "piecewise": _loaded_late("equations", "piecewise"),
+    **dict.fromkeys(["integral", "solution"], _loaded_late("functionals", "functional")),
+}
+"""A user's definition may take one of these names."""
 
-
-NEED_THE_GRAPH = FORMS.keys() - {"length", "dim"}
+NEED_THE_GRAPH = {*FORMS, *_RARER_FORMS} - {"length", "dim"}
 
 
 def special_form(name: str, context: Context) -> SpecialForm | None:
@@ -242,4 +243,4 @@ def special_form(name: str, context: Context) -> SpecialForm | None:
         return context.functions[name]
     if name in FORMS or name in FUNCTIONS.common:
         return FORMS.get(name)
-    return distribution_function(name, context)
+    return _RARER_FORMS.get(name) or distribution_function(name, context)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from minibugs.algebra.expr import ZERO, Expr, as_expr, take
-from minibugs.algebra.facts import TRUTH
+from minibugs.algebra.facts import REAL, TRUTH
 from minibugs.algebra.indexing import Ints, Mask, join
 from minibugs.algebra.ops import maximum, minimum, select
 from minibugs.algebra.schedule import schedule
@@ -26,6 +26,7 @@ from minibugs.graph.layout import Layout, Target
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import Graph, Plate
 from minibugs.graph.scope import Scope
+from minibugs.syntax.builder import is_free_variable
 from minibugs.syntax.tree import Bounds, Call, Relation
 
 
@@ -59,14 +60,20 @@ def require_same_shape(
 def require_known_link(relation: Relation) -> None:
     if (link := relation.link) and link.name not in LINKS:
         hint = f"subscripts go in square brackets, and the only links are {', '.join(LINKS)}"
-        if link.name == "F":
-            hint = "OpenBUGS's integral and solution, which take an F(x), are not supported"
+        if link.name == "D":
+            hint = "a differential equation names its time too, as in D(C[1], t) <- ..."
         raise ModelError(f"{link.name}() cannot stand on the left", link.span, hint)
 
 
 def add_deterministic(layout: Layout, relation: Relation, scope: Scope) -> None:
     lowering, store = Lowering(layout.context, scope), layout.graph.store
-    target, value = layout.target(relation, scope), lowering.value(relation.value)
+    target = layout.target(relation, scope)
+    if is_free_variable(relation):
+        cells = target.cells[target.cells != ZERO]
+        store.declare(cells, Kind.UNKNOWN, REAL)
+        layout.context.free_variables.append(cells)
+        return
+    value = lowering.value(relation.value)
     if link := relation.link:
         value = lifted(FUNCTIONS[LINKS[link.name]][0].build, [value])
     if isinstance(value, View):

@@ -30,12 +30,19 @@ SUBSCRIPTED = "["
 WHOLE_EXTENT = ","
 """That of the call which stands for an empty one among those subscripts."""
 FREE_VARIABLE = "(free)"
-"""That of the call which defines the s of `H(s) <- ...`."""
+"""That of the call which defines the s of `H(s) <- ...`, or the C and t of `D(C, t) <- ...`."""
+FORMULA = "(formula)"
+"""That of the call which stands for F(x) or D(C, t) as an argument: its node, and its variables."""
 HAZARD_FORMULA = "(hazard)"
 """That of the call which stands for H(s) as the argument of a distribution."""
 
 _SYNONYMS = {"|": "||", "&": "&&", "**": "^"}
 _LOOSER_THAN_COLON = {"+", "-", "*", "/", "%*%", "%%", "%/%", "<", "<=", ">", ">=", "==", "!="}
+_TAKE_FORMULAS = {
+    **dict.fromkeys(["integral", "solution"], ("F", 1)),
+    **dict.fromkeys(["ode", "ode.solution", "ode.block"], ("D", 2)),
+}
+"""Functions, each with the letter of its formula and the number of that one's variables."""
 _LONG_CHAIN = 16
 
 
@@ -206,10 +213,18 @@ class TreeBuilder:
             return Relation(target, value, False, span)
         (variable,) = target.arguments
         assert isinstance(variable, Variable)
-        if target.name == "H":
-            free = Relation(variable, Call(FREE_VARIABLE, (), target.span), False, span)
-            return [free, Relation(_formula_of(target, variable), value, False, span)]
+        if target.name in ("F", "H"):
+            return _formula_statement(target, value, span)
         return Relation(variable, value, False, span, link=target)
+
+    def derivative(self, name: Token, *parts: Any) -> list[Relation]:
+        *variables, close, value = parts
+        target = self.call(name, *variables, close)
+        if name != "D":
+            hint = "subscripts go in square brackets, and a derivative is written D(C[1], t)"
+            raise ModelError(f"{name}() cannot stand on the left", target.span, hint)
+        self.program.marks.add("bugs")
+        return _formula_statement(target, value, self._span(target, value))
 
     def link(self, name: Token, variable: Variable, close: Token) -> Call:
         return self.call(name, variable, close)
@@ -286,6 +301,8 @@ class TreeBuilder:
     def call(self, name: Token, *rest: Any) -> Call:
         *parts, close = rest
         arguments = [part.value if isinstance(part, _Keyword) else part for part in parts]
+        if name in _TAKE_FORMULAS:
+            arguments = [_as_formula(argument, *_TAKE_FORMULAS[name]) for argument in arguments]
         call = self._call(name, arguments, self._span(name, close))
         keywords = tuple(part.name if isinstance(part, _Keyword) else None for part in parts)
         return call._replace(keywords=keywords) if any(keywords) else call
@@ -310,6 +327,26 @@ class TreeBuilder:
 def _formula_of(call: Call, variable: Variable) -> Variable:
     """The node H(s)[i], for H(s[i])."""
     return variable._replace(name=f"{call.name}({variable.name})", span=call.span)
+
+
+def _formula_statement(target: Call, value: Expression, span: Span) -> list[Relation]:
+    """It defines its variables too, as other such statements may."""
+    variables = [each for each in target.arguments if isinstance(each, Variable)]
+    free = [Relation(each, Call(FREE_VARIABLE, (), target.span), False, span) for each in variables]
+    return [*free, Relation(_formula_of(target, variables[0]), value, False, span)]
+
+
+def is_free_variable(relation: Relation) -> bool:
+    return isinstance(relation.value, Call) and relation.value.name == FREE_VARIABLE
+
+
+def _as_formula(argument: Expression, letter: str, arity: int) -> Expression:
+    if isinstance(argument, Call) and (argument.name, len(argument.arguments)) == (letter, arity):
+        variables = [each for each in argument.arguments if isinstance(each, Variable)]
+        if len(variables) == arity:
+            parts = _formula_of(argument, variables[0]), *variables
+            return argument._replace(name=FORMULA, arguments=parts)
+    return argument
 
 
 def _with_time(argument: Expression, time: Variable) -> Expression:

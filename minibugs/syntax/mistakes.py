@@ -171,8 +171,8 @@ class Trail:
             return _LOOP
         if owner == "return":
             return "return(...) stands once, at the end; for a choice, write ifelse(test, a, b)"
-        if owner == "D" and token == ",":
-            return "differential equations are not supported"
+        if owner == "D":
+            return "a differential equation is written D(C[1], t) <- ..., with names for C and t"
         if owner.type == "BOUND" and self.tokens[self._open[-1] - 2] == "~":
             return f"write the distribution and both bounds, as in {owner}(dnorm(0, 1), 0, Inf)"
         if owner.type == "BOUND":

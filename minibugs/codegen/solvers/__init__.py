@@ -1,0 +1,1 @@
+"""Differential equations, integrals and roots as machine code, with their derivatives."""
