@@ -100,6 +100,11 @@ def draws_of(run: Run, judged: bool) -> Draws:
         )
     if trace.thin > settings.thin:
         notes.append(f"1 draw in {trace.thin} was kept, to bound the memory that they take")
+    if failed := trace.failed_solves:
+        notes.append(
+            f"{failed:,} solves of ode, integral or solution failed after the warm-up; "
+            "the points at which they were tried count as impossible"
+        )
     plan = attempt.chains.sampler.plan
     return Draws(
         trace.cells,

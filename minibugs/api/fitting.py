@@ -135,7 +135,7 @@ def revive(fitting: Fitting, draws: Draws) -> None:
     )
     run.events, run.notes = (
         list(draws.events),
-        [note for note in draws.notes if "was kept" not in note],
+        [note for note in draws.notes if "was kept" not in note and " solves of " not in note],
     )
     if snapshot is None or not restore(run, snapshot):
         snapshot = None

@@ -213,11 +213,11 @@ class Layout:
         claims: list[tuple[Relation, Ints]] = []
         for relation in relations:
             targets = self.each_part(self.target, relation)
-            cells = join(target.cells[target.cells != ZERO] for target in targets).astype(np.int32)
+            cells = join(target.cells[target.cells != ZERO] for target in targets)
             if is_free_variable(relation):  # each equation of a system names the same time
                 named = join(own for other, own in claims if is_free_variable(other))
-                cells = np.setdiff1d(cells, named).astype(np.int32)
-            claims += [(relation, cells)] if targets else []
+                cells = np.setdiff1d(cells, named)
+            claims += [(relation, cells.astype(np.int32))] if targets else []
         for stochastic in (True, False):
             self._require_once([claim for claim in claims if claim[0].stochastic == stochastic])
         store = self.graph.store

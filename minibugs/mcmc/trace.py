@@ -40,6 +40,15 @@ class Trace:
         """Of each column of each chain's states."""
         self.work = 0.0
         """What the draws have cost."""
+        self._failed_before = self._failed_so_far()
+
+    def _failed_so_far(self) -> int:
+        return sum(int(memory.header[Header.FAILED_SOLVES]) for memory in self.chains.memories)
+
+    @property
+    def failed_solves(self) -> int:
+        """Of equations, integrals and roots, at the points tried since the warm-up."""
+        return self._failed_so_far() - self._failed_before
 
     @property
     def table(self) -> Floats:

@@ -344,6 +344,21 @@ def test_a_posterior_against_quadrature(method, sampler):
         assert abs(found.mean - np.average(values, weights=np.exp(log_likelihood))) < 4 * found.mcse
 
 
+def test_points_whose_solve_fails_are_rejected_and_counted():
+    """The solution is 1 / (1 - k t), so the data, which say nothing else, rule out k >= 1."""
+    model = """model {
+        level <- ode(1, 1, D(C, t), 0, 1.0E-6)
+        D(C, t) <- k * C * C
+        y ~ dnorm(1 / level, 1.0E-8)
+        k ~ dunif(0, 2)
+    }"""
+    result = minibugs.run(model, {"y": 0}, method="slice", monitor=["k"], seed=1)
+    found = result.summary["k"]
+    assert abs(found.mean - 0.5) < 4 * found.mcse and result["k"].max() < 1
+    (note,) = [note for note in result.notes if "failed" in note]
+    assert re.match(r"[1-9][\d,]+ solves", note)
+
+
 def test_the_maximum_of_a_likelihood():
     k, lag, log_likelihood = decay_on_a_grid()
     found, best = minibugs.mle(DECAY, OBSERVED), log_likelihood.argmax()
