@@ -170,6 +170,7 @@ def _new(problem: Problem, data: DataSource, monitor: Sequence[str]) -> _Questio
             "the model defines nothing for the new data",
             hint="name the nodes to predict with --monitor",
         )
+    new.require_predictable(names)
     values = new.appended(new.ancestors(names))
     origins = dict.fromkeys(values, "the fitted and new data")
     evidence = replace(problem.inputs.evidence, values=values, origins=origins, inputs=())

@@ -6,7 +6,7 @@ covariates are centred as the fitted ones were.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from minibugs.algebra.store import Kind
@@ -74,6 +74,15 @@ class Axes(Domains):
         pairs = ((name, pair) for name, shape in self.shapes.items() for pair in enumerate(shape))
         return {extent for name, (slot, extent) in pairs if self.of(name, slot) == domain}
 
+    def ranges(self, relations: Iterable[Relation]) -> Iterator[tuple[Hashable, Range]]:
+        """Those of loops and of subscripts outside summaries, each with its domain."""
+        for relation in relations:
+            slots = [(self.find((relation, loop.counter)), loop.over) for loop in relation.loops]
+            for variable in (relation.target, *_outside_summaries(relation.value)):
+                own = enumerate(variable.subscripts or ())
+                slots += [(self.of(variable.name, k), slot) for k, slot in own if slot]
+            yield from ((domain, slot) for domain, slot in slots if isinstance(slot, Range))
+
 
 class Growth:
     def __init__(
@@ -85,13 +94,14 @@ class Growth:
         """The new values, in bounds alone, of the names that hold the extent of such a domain."""
         self._ends: dict[int, float] = {}
         """The same for the upper ends of ranges, by their identity."""
-        for relation in (*program.relations, *program.data_relations):
-            for loop in relation.loops:
-                self._note_end(loop.over, axes.find((relation, loop.counter)))
-            for variable in (relation.target, *_outside_summaries(relation.value)):
-                for slot, subscript in enumerate(variable.subscripts or ()):
-                    self._note_end(subscript, axes.of(variable.name, slot))
-        self._loops: dict[int, Loop] = {}
+        for domain, span in axes.ranges([*program.relations, *program.data_relations]):
+            if domain in added:
+                self._note_end(span.last, domain)
+        self._kept = {
+            axes.of(name, k) for name in graph.given for k in range(len(axes.shapes.get(name, ())))
+        } - added.keys()
+        """Domains of data that do not grow, though their size may be named as one that does."""
+        self._loops: dict[tuple[int, bool], Loop] = {}
         self.program = replace(
             program,
             relations=list(map(self._relation, program.relations)),
@@ -99,11 +109,12 @@ class Growth:
             declarations=list(map(self._declaration, program.declarations)),
         )
 
-    def _note_end(self, expression: Expression | None, domain: Hashable) -> None:
-        if not (isinstance(expression, Range) and domain in self._added):
-            return
-        last, value = expression.last, None
-        if isinstance(last, Number):
+    def _note_end(self, last: Expression, domain: Hashable) -> None:
+        value = None
+        if isinstance(last, Call) and not _is_summary(last):  # as in 1:(T - 1)
+            for part in (x for x in last.arguments if not isinstance(x, Number)):
+                self._note_end(part, domain)
+        elif isinstance(last, Number):
             value = last.value
         elif isinstance(last, Variable) and not last.subscripts:
             cells, store = self._graph.names.cells.get(last.name), self._graph.store
@@ -114,12 +125,17 @@ class Growth:
             if isinstance(last, Variable):
                 self._sizes[last.name] = self._ends[id(last)]
 
+    def _is_kept(self, relation: Relation, loop: Loop) -> bool:
+        return self._axes.find((relation, loop.counter)) in self._kept
+
     def _relation(self, relation: Relation) -> Relation:
         for loop in relation.loops:  # statements in one loop go on sharing it
-            self._loops.setdefault(id(loop), loop._replace(over=self._bound(loop.over)))
+            is_kept = self._is_kept(relation, loop)
+            over = loop.over if is_kept else self._bound(loop.over)
+            self._loops.setdefault((id(loop), is_kept), loop._replace(over=over))
         target, loops = (
             self._value(relation.target),
-            tuple(self._loops[id(x)] for x in relation.loops),
+            tuple(self._loops[id(x), self._is_kept(relation, x)] for x in relation.loops),
         )
         assert isinstance(target, Variable)
         bounds = tuple(

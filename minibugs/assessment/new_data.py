@@ -1,8 +1,8 @@
-"""Appends new rows to a model's data, with their labels coded as the fitted ones were."""
+"""Appends new rows to a model's data."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,10 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.store import Kind
 from minibugs.assessment.growth import Axes, Growth
+from minibugs.assessment.new_labels import NewLabels
 from minibugs.assessment.tricks import is_trick
-from minibugs.data import Dataset, Variable
-from minibugs.data.dataset import recode
-from minibugs.data.labels import fold
-from minibugs.errors import DataError, did_you_mean
+from minibugs.data import Dataset
+from minibugs.errors import DataError
 from minibugs.graph.inputs import Inputs
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import observations
@@ -26,7 +25,6 @@ from minibugs.syntax.tree import Program, Relation, names_in
 
 PREDICTED = " predicted"
 """Ends the name of data that are worked out from the draws of their transformation."""
-_NAMED = 5
 
 
 class NewData:
@@ -34,7 +32,6 @@ class NewData:
 
     def __init__(self, program: Program, inputs: Inputs, graph: Graph, new: Dataset) -> None:
         self._graph, self.notes = graph, list(new.notes)
-        self.codings = {name: dict(coding) for name, coding in inputs.codings.items()}
         self.values = {
             name: _in_shape(graph, name, x) for name, x in inputs.evidence.values.items()
         }
@@ -51,23 +48,36 @@ class NewData:
         for relation in self._relations:
             if (name := relation.target.name).endswith(PREDICTED):
                 shapes[name] = shapes[name.removesuffix(PREDICTED)]
-        self.axes = Axes(self._relations, self.codings, shapes)
+        self.axes = Axes(self._relations, inputs.codings, shapes)
 
         self._require_known(new, program)
-        given = {name: each for name, each in new.variables.items() if name in self.values}
+        self._given = given = {
+            name: each for name, each in new.variables.items() if name in self.values
+        }
         self._ignored = given.keys() & (outcomes | raw)
         if self._ignored:
             self.notes.append(f"the new values of {', '.join(sorted(self._ignored))} are not used")
-        self.columns = {name: self._coded(name, each) for name, each in given.items()}
+        labels = NewLabels(inputs.codings, self.axes)
+        self.columns = {
+            name: each.values * np.nan if name in self._ignored else labels.coded(name, each)
+            for name, each in given.items()
+        }
+        self.codings, self.notes = labels.codings, [*self.notes, *labels.notes]
         self.replaced = {name for name in given if not self.values[name].ndim}
+        """Data whose new values take the place of the fitted ones. Others are appended to them."""
         self._row_axis = {name: self._rows_of(name) for name in given if name not in self.replaced}
+        self._drop_repeated()
+        sizes = self._replace_unfitted(arrays_of(graph.names, join(p.cells for p in plates)))
         self.rows = self._new_rows()
         """For each domain that the new data's rows run along, how many there are."""
         self.groups = self._new_groups()
         """The same for those that their subscripts reach beyond."""
+        self._require_covariates_of_new_groups()
         self._add_rows_for_sizes(program)
         self.program = Growth(program, graph, self.axes, self.groups | self.rows).program
-        self.replaced -= names_in(loop.over for r in self._relations for loop in r.loops)
+        bounds = names_in(loop.over for r in self._relations for loop in r.loops)
+        self.replaced -= {name for name in bounds if name in given and not self.values[name].ndim}
+        self.values |= {name: np.array(float(size)) for name, size in sizes.items()}
 
     def _untransformed(self, program: Program) -> tuple[Program, set[str]]:
         """With z <- log(y), z becomes the data, and y follows from it. Also gives such as y."""
@@ -103,43 +113,6 @@ class NewData:
                 "the new data have none of the model's variables", hint=f"it reads {listed}"
             )
 
-    def _coded(self, name: str, variable: Variable) -> Floats:
-        coding, labels = self.codings.get(name), variable.labels
-        if name in self._ignored:
-            return variable.values * np.nan
-        values = variable.values
-        if not labels and coding and all(label.isdigit() for label in coding):
-            numbers, places = np.unique(values, return_inverse=True)  # categories named by numbers
-            labels = tuple(f"{x:.15g}" for x in numbers if x == x)
-            values = np.where(np.isnan(values), np.nan, places.reshape(values.shape) + 1)
-        if not labels:
-            return values
-        if not coding:
-            raise DataError(
-                f"{variable.origin}: {name} holds text such as {labels[0]!r}, "
-                "but was numbers in the fit"
-            )
-        return recode(values, [self._code(name, label, variable.origin) for label in labels])
-
-    def _code(self, name: str, label: str, origin: str) -> int:
-        coding, domain = self.codings[name], self.axes.find(name)
-        alike = [code for known, code in coding.items() if fold(known) == fold(label)]
-        if label in coding or len(alike) == 1:
-            return coding.get(label, alike[0])
-        hint = did_you_mean(label, coding)
-        if not self.axes.axes(name):
-            hint = hint or f"its labels are {', '.join(list(coding)[:12])}"
-            raise DataError(
-                f"{origin}: {name} has the label {label!r}, which the fit never saw", hint=hint
-            )
-        if hint and len(self.notes) < _NAMED:
-            self.notes.append(f"{label} is taken for a new {name}; {hint}")
-        code = max(*coding.values(), *self.axes.extents(domain)) + 1
-        for other, own in self.codings.items():
-            if self.axes.find(other) == domain:
-                own[label] = code
-        return code
-
     def _rows_of(self, name: str) -> int:
         """The axis along which an array's new values go. They are given its number of axes."""
         old, new = self.values[name].shape, self.columns[name]
@@ -155,16 +128,69 @@ class NewData:
             )
         return differing[0] if differing else 0
 
+    def _domain(self, name: str) -> Hashable:
+        """That along which an array's new values go."""
+        return self.axes.of(name, self._row_axis[name])
+
+    def _subscripted(self) -> dict[Hashable, str]:
+        """The domains of groups, each with a new column that says which group a row is in."""
+        found = ((self.axes.find(name), name) for name in self._row_axis)
+        return {domain: name for domain, name in found if domain != self._domain(name)}
+
+    def _has_observations(self, domain: Hashable) -> bool:
+        shapes = ((name, self.axes.shapes[name]) for name in self.observed)
+        return any(self.axes.of(x, k) == domain for x, shape in shapes for k in range(len(shape)))
+
+    def _drop_repeated(self) -> None:
+        """New data may be the fitted list with some changes. Its knots are then no new rows."""
+        groups = self._subscripted()
+        for name, axis in list(self._row_axis.items()):
+            old, domain = self.values[name], self._domain(name)
+            head, tail = np.split(self.columns[name], [old.shape[axis]], axis)
+            if self._has_observations(domain) or not np.array_equal(head, old, equal_nan=True):
+                continue
+            alike = [other for other in self._row_axis if self._domain(other) == domain]
+            if tail.size and domain in groups:
+                self.columns[name] = tail
+            elif all(np.array_equal(self.columns[x], self.values[x], True) for x in alike):
+                del self._row_axis[name], self.columns[name]
+
+    def _replace_unfitted(self, fitted: list[str]) -> dict[str, int]:
+        """Arrays that only the model's own predictions read are replaced, as single numbers are.
+
+        A sum over such predictions is then one over the new values. Gives the sizes that change.
+        """
+        read, sizes = self._upstream(fitted, Relation.names_read), dict[str, int]()
+        for domain in dict.fromkeys(map(self._domain, self._row_axis)):
+            own = [name for name in self._row_axis if self._domain(name) == domain]
+            shapes = self.axes.shapes.items()
+            along = {x for x, s in shapes for k in range(len(s)) if self.axes.of(x, k) == domain}
+            old, new = (
+                x[own[0]].shape[self._row_axis[own[0]]] for x in (self.values, self.columns)
+            )
+            ends = [span.last for d, span in self.axes.ranges(self._relations) if d == domain]
+            named = {x for x in names_in(ends) & self.values.keys() if not self.values[x].ndim}
+            can_resize = (
+                along & self.values.keys() <= set(own)
+                and not named & read
+                and all(self.values[name] == old for name in named)
+                and not any(isinstance(end, tree.Number) for end in ends)
+            )
+            if not along & read and (new == old or can_resize):
+                self.replaced |= set(own)
+                sizes |= dict.fromkeys(named, new) if new != old else {}
+        return sizes
+
     def _new_rows(self) -> dict[Hashable, int]:
         found: dict[Hashable, tuple[str, int]] = {}
         for name, axis in self._row_axis.items():
             count = self.columns[name].shape[axis]
-            other, theirs = found.setdefault(self.axes.of(name, axis), (name, count))
+            other, theirs = found.setdefault(self._domain(name), (name, count))
             if theirs != count:
                 raise DataError(
                     f"the new data have {theirs} rows of {other}, but {count} of {name}"
                 )
-        return {domain: count for domain, (_, count) in found.items()}
+        return {d: count for d, (name, count) in found.items() if name not in self.replaced}
 
     def _new_groups(self) -> dict[Hashable, int]:
         found: dict[Hashable, int] = {}
@@ -181,20 +207,37 @@ class NewData:
                     )
         return found
 
+    def _require_covariates_of_new_groups(self) -> None:
+        groups = self._subscripted()
+        for name in self._row_axis.keys() - self.replaced:
+            domain = self._domain(name)
+            if domain in groups and self.rows[domain] != (count := self.groups.get(domain, 0)):
+                raise DataError(
+                    f"the new data give {name} for {self.rows[domain]} groups, "
+                    f"but their {groups[domain]} has {count} new ones",
+                    hint=f"give {name} for the new groups alone; a fitted group keeps its own",
+                )
+
     def _add_rows_for_sizes(self, program: Program) -> None:
         """A size with no columns beside it, such as T = 12, asks for so many more rows."""
-        for name in self.replaced:
+        numbers = self.replaced - self._row_axis.keys()
+        for name in numbers:
             if self.columns[name].size != 1:
                 raise DataError(f"{name} is a single number in the fit, but not in the new data")
-        if self.rows:
-            return
+        settled = {*map(self._domain, self._row_axis), *self._subscripted()}
+        taken = names_in(span for d, span in self.axes.ranges(program.relations) if d in settled)
+        added: dict[Hashable, int] = {}
         for relation in program.relations:
             for loop in relation.loops:
                 domain = self.axes.find((relation, loop.counter))
-                for name in names_in([loop.over]) & self.replaced:
-                    count = self.columns[name].item()
-                    if self.values[name].item() in self.axes.extents(domain) and count >= 1:
-                        self.rows[domain] = int(count)
+                for name in names_in([loop.over]) & numbers if domain not in settled else ():
+                    old, count = self.values[name].item(), self.columns[name].item()
+                    is_asked = not settled or (
+                        count != old and name not in taken and self._has_observations(domain)
+                    )
+                    if is_asked and old in self.axes.extents(domain) and count >= 1:
+                        added[domain] = int(count)
+        self.rows |= added
 
     def outcomes(self) -> list[str]:
         """The observed arrays that the new rows leave open, or else what the model predicts."""
@@ -231,11 +274,39 @@ class NewData:
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """With the names themselves. Bounds that only censor do not count."""
+        return self._upstream(names, lambda relation: _uncensored(relation).names_read())
+
+    def _upstream(self, names: Iterable[str], reads: Callable[[Relation], set[str]]) -> set[str]:
         found = list(names)
         for name in found:
             for relation in (r for r in self._relations if r.target.name == name):
-                found += _uncensored(relation).names_read() - set(found)
+                found += reads(relation) - set(found)
         return set(found)
+
+    def require_predictable(self, names: list[str]) -> None:
+        """Refuses what a draw from the fitted posterior would answer for other data than these."""
+        grown = self.rows.keys() | self.groups.keys()
+        for name in names:
+            axes = {self.axes.of(name, k) for k in range(len(self.axes.shapes.get(name, ())))}
+            above = self.ancestors([name])
+            rows = sorted(x for x in above & self._row_axis.keys() if x not in self.replaced)
+            if rows and not (axes & grown or above & self.replaced):
+                raise DataError(
+                    f"{name} has no element for each new row of {rows[0]}, "
+                    "and a summary of the rows keeps its fitted value",
+                    hint="predict the array that it summarises, and summarise those draws",
+                )
+        seen = {name for name in self._ignored if not np.isnan(self._given[name].values).all()}
+        unseen = [x for x in self.observed if x not in self.columns and self._has_new_rows(x)]
+        drawn = {r.target.name for r in self._relations if r.stochastic} - self.columns.keys()
+        for name in sorted(seen) if unseen else ():
+            shared = self.ancestors([name]) & self.ancestors(names) & drawn
+            for latent in sorted(filter(self._has_new_rows, shared)):
+                raise DataError(
+                    f"the new {name} tells of the new rows' {latent}, which needs a new fit",
+                    hint=f"add the rows to the data with NA for {unseen[0]}, and fit again; "
+                    f"or leave {name} out, to predict without it",
+                )
 
     def appended(self, needed: Collection[str]) -> dict[str, Floats]:
         """All the data. An array that is not `needed` may be missing from the new rows."""
@@ -243,7 +314,7 @@ class NewData:
         added = self.groups | self.rows
         for name, old in self.values.items():
             if name in self.replaced:
-                values[name] = self.columns[name].reshape(())
+                values[name] = self.columns[name] if old.ndim else self.columns[name].reshape(())
             for axis in sorted(range(old.ndim), key=lambda k: k != self._row_axis.get(name)):
                 if not (count := added.get(self.axes.of(name, axis))):
                     continue

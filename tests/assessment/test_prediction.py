@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas
 import pytest
 
 import minibugs
@@ -121,6 +122,62 @@ def test_the_models_own_predictions_take_new_values_unless_the_fit_would_change(
     np.testing.assert_allclose(result.predict({"x0": 5})["at"], result["a"] + 5 * result["b"])
     with pytest.raises(DataError, match=r"would change the distribution of y\[1\]"):
         result.predict({"x0": 5, "c": 4})
+
+
+LINE = f"for (i in 1:N) {{ y[i] ~ dnorm(mu[i], 4)  mu[i] <- a + b * x[i] }}  {PRIORS}"
+
+
+@pytest.mark.parametrize("size", ["M", "length(grid)"])
+def test_a_sum_over_the_models_own_predictions_is_over_the_new_ones(size):
+    own = f"for (k in 1:{size}) {{ p[k] <- a + b * grid[k] }}  average <- sum(p) / {size}"
+    result = fit(
+        f"{LINE}  {own}  fitted <- mean(mu)", {"x": X, "y": Y, "N": 6, "M": 3, "grid": [1, 2, 3]}
+    )
+    for grid in ([20, 30], [4, 5, 9], [1, 2, 3, 10]):
+        found = result.predict({"grid": grid})["average"]
+        np.testing.assert_allclose(found, result["a"] + result["b"] * np.mean(grid))
+    with pytest.raises(DataError, match="keeps its fitted value"):
+        result.predict({"x": NEW}, monitor="fitted")
+
+
+def test_covariates_of_groups_go_with_the_right_groups():
+    result = fit(
+        "for (i in 1:4) { y[i] ~ dnorm(mu[i], 1)  mu[i] <- a[g[i]] + u[g[i]] }  for (j in 1:J) { a[j] ~ dnorm(m, 1.0E12) }  m ~ dnorm(0, 1.0E12)",
+        GROUPED,
+    )
+    for u in ([7, 8], [1, 2, 3, 7, 8]):
+        found = result.predict({"g": ["Zed", "Cook", "Pine"], "u": u}, monitor="mu")["mu"]
+        np.testing.assert_allclose(found[0, 0], [8, 3, 7], atol=1e-4)
+    with pytest.raises(DataError, match="u for 3 groups"):
+        result.predict({"g": ["Cook"], "u": [4, 5, 6]})
+
+
+def test_categories_that_are_numbers_are_not_taken_for_codes():
+    model = "model { for (i in 1:3) { y[i] ~ dnorm(mu[i], 1)  mu[i] <- a[dose[i]]  a[i] ~ dnorm(0, 1) } }"
+    result = minibugs.run(
+        model, {"dose": pandas.Categorical([0.5, 1, 2]), "y": [1, 2, 3]}, draws=50
+    )
+    found = result.predict({"dose": [1, 2]}, monitor="mu")["mu"]
+    np.testing.assert_array_equal(found, result["a"][..., 1:])
+
+
+def test_a_measurement_of_a_new_latent_value_is_not_passed_over():
+    result = fit(
+        f"for (i in 1:6) {{ w[i] ~ dnorm(4, 0.1)  x[i] ~ dnorm(w[i], 4)  y[i] ~ dnorm(a + b * w[i], 4) }}  {PRIORS}",
+        {"x": X, "y": Y},
+    )
+    with pytest.raises(DataError, match="x tells of the new rows' w"):
+        result.predict({"x": NEW})
+
+
+def test_each_size_grows_its_own_loops():
+    result = fit(
+        f"for (j in 1:J) {{ for (k in 1:K) {{ y[j, k] ~ dnorm(u[j] + b * x[k], 4) }}  u[j] ~ dnorm(a, 1) }}  for (t in 1:(K - 1)) {{ z[t + 1] ~ dnorm(z[t] + b, 1) }}  {PRIORS}",
+        {"x": X, "y": [Y, Y + 1, Y - 1], "z": X, "J": 3, "K": 6},
+    )
+    assert result.predict({"x": NEW}, monitor="y")["y"].shape[2:] == (3, 2)
+    assert result.predict({"x": NEW, "J": 1}, monitor="y")["y"].shape[2:] == (1, 2)
+    assert_standard_normal(result.predict({"K": 1}, monitor="z")["z"][..., 0] - X[-1] - result["b"])
 
 
 def test_replicates_from_the_posterior_and_the_prior():
