@@ -10,6 +10,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.assessment.accuracy import Accuracy, accuracy_of
 from minibugs.assessment.deviance import Deviance
+from minibugs.assessment.edges import binding_columns
 from minibugs.assessment.monte_carlo import log_mean_exp
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import Units, array_sets
@@ -42,6 +43,7 @@ def criteria_of(
     sample: Sample, units: Units, deviance: Deviance, refit: Refit, most_refits: int
 ) -> Criteria:
     found, was_refitted = accuracy_of(units, sample), np.zeros(len(units.copies), bool)
+    found.pareto_k[binding_columns(units, sample)] = np.inf
     has_gaps = any(
         plate.is_partly_given and not plate.observed for plate in units.structure.observed
     )

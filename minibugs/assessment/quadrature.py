@@ -24,10 +24,11 @@ from minibugs.graph.model import Graph, Plate
 from minibugs.structure.coordinates import unconstrain
 from minibugs.structure.target import Target
 
-_POINTS = {1: (1, 3, 5, 9, 15, 41, 81, 161), 2: (1, 3, 5, 7, 11, 17, 41), 3: (1, 3, 5, 7, 11)}
+_POINTS = {1: (1, 3, 5, 9, 15, 40, 80, 160), 2: (1, 3, 5, 7, 11, 17, 40), 3: (1, 3, 5, 7, 11)}
 """On each axis, for so many dimensions. The cheapest rule that agrees with the last is used."""
 _MOST_HERMITE_POINTS, _SINH_RANGE = 21, 4.5
-"""Longer rules are the trapezoid rule in asinh(x), which reaches heavy tails and other modes."""
+"""Longer rules are the trapezoid rule in asinh(x), which reaches heavy tails and other modes.
+Their counts are even, so that a mode at the edge of a cliff falls between two points."""
 _TOLERANCE = 5e-4
 """Of the log likelihood, over the root of the number of groups, as its standard error grows."""
 _HOPELESS = 100
@@ -41,6 +42,9 @@ _LONGEST_STEP, _MOST_SHRINKING, _MOST_GROWTH = 4.0, 30.0, 3.0
 """Of one Newton step, and of the scale after it, in units of the scale before."""
 _SETTLED = 0.5
 """A step, or the log of a change of scale, below which the rule is centred well enough."""
+_FAR, _LEAST_DROP, _WIDENING = 10.0, 3.5, 4.0
+"""So many scales from its mode, even a Cauchy density has dropped by that much in the log. If an
+integrand has not, a cliff beside the mode has set the scale, which is then widened."""
 
 
 class _Rule(NamedTuple):
@@ -163,7 +167,18 @@ class Quadrature:
             axes = np.einsum("ij...,jk...->ik...", axes, change)
             if max(np.abs(move).max(), np.abs(np.log(np.diagonal(change))).max()) < _SETTLED:
                 break
-        return _Frame(centre, axes)
+        return self._widened(values, _Frame(centre, axes))
+
+    def _widened(self, values: Floats, frame: _Frame) -> _Frame:
+        steps = _FAR * np.eye(dimensions := self._shape[0])
+        points = np.vstack([np.zeros(dimensions), steps, -steps])
+        for _ in range(_MOST_STEPS):
+            heights = self._heights(values, frame, points)
+            is_narrow = np.maximum(*np.split(heights[1:], 2)) > heights[0] - _LEAST_DROP
+            if not (is_narrow := is_narrow & np.isfinite(heights[0])).any():
+                break
+            frame = _Frame(frame.centre, frame.axes * np.where(is_narrow, _WIDENING, 1))
+        return frame
 
     @np.errstate(all="ignore")
     def _integrals(self, values: Floats, frame: _Frame, rule: _Rule) -> Floats:

@@ -85,6 +85,17 @@ def test_an_outlier_is_named_and_refitted():
     assert (refitted.summary.refits, refitted.warnings, refitted.units[5]) == (1, [], "y[6]")
 
 
+def test_an_observation_that_bounds_an_unknown_is_refitted():
+    y = np.array([0.3, 1.1, 0.7, 1.4, 0.2, 2.0])
+    model = "model { for (i in 1:6) { y[i] ~ dunif(0, b) }  b ~ dpar(1, 0.1) }"
+    result = minibugs.run(model, {"y": y}, seed=1)
+    assert "y[6]" in result.criteria.warnings[0]
+    largest = np.array([np.delete(y, i).max() for i in range(6)])
+    exact = np.log(6 / 7 * largest**6 / np.maximum(largest, y) ** 7).sum()
+    found = result.information_criteria(refits=3).summary
+    assert abs(found.LOO + 2 * exact) < 4 * found.LOO_mcse and not found.warnings
+
+
 def test_each_array_has_its_criteria(rng):
     y, w = rng.normal(size=(2, 20))
     model = MEAN[:-1] + "for (i in 1:20) { w[i] ~ dnorm(k, 1) }  k ~ dnorm(0, 1.0E-6) }"

@@ -165,6 +165,18 @@ def test_any_other_effect_is_integrated_by_quadrature(statements, effect):
     assert_units(result, over_grid(logs), atol=0.01)
 
 
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_likelihood_with_a_step_in_the_effect(noise):
+    y = np.array([1, 0, 1, 1, 0, 1, 1, 1])
+    result = fit(
+        f"for (i in 1:8) {{ w[i] ~ dnorm(a + i / 8, 1)  y[i] ~ dbern({noise / 2} + {1 - noise} * step(w[i])) }}  a ~ dnorm(0, 1)",
+        {"y": y},
+    )
+    chance = stats.norm.cdf((2 * y - 1) * (result["a"][..., None] + np.arange(1, 9) / 8))
+    expected = np.log(noise / 2 + (1 - noise) * chance)
+    np.testing.assert_allclose(result.log_likelihood()["y"], expected, atol=0.08)
+
+
 def test_a_state_beside_an_effect():
     result = fit(
         "for (i in 1:8) { z[i] ~ dbern(w)  e[i] ~ dnorm(a, 1)  y[i] ~ dpois(z[i] * exp(e[i])) }  a ~ dnorm(0, 1)  w ~ dbeta(2, 2)",
