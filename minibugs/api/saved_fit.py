@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minibugs.algebra.indexing import Ints
+from minibugs.algebra.indexing import Ints, join
+from minibugs.algebra.store import Kind
 from minibugs.api.fit_state import SECONDS_BETWEEN_SAVES, Fitting, draws_of
 from minibugs.api.options import Request, checked
 from minibugs.api.problem import Problem, program_of
@@ -20,7 +21,7 @@ from minibugs.exact.answers import ClosedForms
 from minibugs.graph.build import Evidence
 from minibugs.graph.initial_values import Given
 from minibugs.graph.inputs import Inputs
-from minibugs.graph.model import Names
+from minibugs.graph.model import Graph
 from minibugs.mcmc.options import Event
 from minibugs.results.draws import Draws
 from minibugs.results.files import PathLike, require_writable
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 _MOST_SHARE = 0.04
 """Of the run's time, where saves are so large that they must be rarer."""
+_UNNAMED = -1
+"""In place of the number of an array."""
 _FACTS_OF_DRAWS = ("burnin", "thin", "plan", "interrupted", "ran_out_of_time", "problems", "notes")
 
 
@@ -55,24 +58,34 @@ def save_on_the_way(fitting: Fitting, seconds: float) -> None:
     )
 
 
-def _portable(names: Names, cells: Ints) -> Ints:
+def _unnamed(graph: Graph) -> Ints:
+    """The unknowns that belong to no array, as the value of a cut() does."""
+    is_named = graph.store.mask(join(graph.names.cells.values()))
+    return np.flatnonzero(graph.store.of_kind(Kind.UNKNOWN) & ~is_named)
+
+
+def _portable(graph: Graph, cells: Ints) -> Ints:
     """Each cell as the number of its array and its place there, first subscript fastest."""
-    starts = np.array([array.flat[0] if array.size else -1 for array in names.cells.values()])
+    starts = np.array([x.flat[0] if x.size else -1 for x in graph.names.cells.values()])
     order = np.argsort(starts)
     arrays = order[np.searchsorted(starts[order], cells, "right") - 1]
-    return np.array([arrays, cells - starts[arrays]])
+    places, unnamed = cells - starts[arrays], _unnamed(graph)
+    own = np.isin(cells, unnamed)
+    arrays[own], places[own] = _UNNAMED, np.searchsorted(unnamed, cells[own])
+    return np.array([arrays, places])
 
 
-def _cells(names: Names, arrays: list[str], portable: Ints) -> Ints:
+def _cells(graph: Graph, arrays: list[str], portable: Ints) -> Ints:
     cells = np.zeros(portable.shape[1], np.int64)
     for number in np.unique(portable[0]):
         own = portable[0] == number
-        cells[own] = names.cells[arrays[number]].ravel("F")[portable[1, own]]
+        array = _unnamed(graph) if number == _UNNAMED else graph.names.cells[arrays[number]]
+        cells[own] = array.ravel("F")[portable[1, own]]
     return cells
 
 
 def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: bool = True) -> None:
-    problem, request, names = fitting.problem, fitting.request, fitting.closed.query.graph.names
+    problem, request, graph = fitting.problem, fitting.request, fitting.closed.query.graph
     evidence, settings = problem.inputs.evidence, request.settings
     facts = {
         f.name: getattr(evidence, f.name)
@@ -98,7 +111,7 @@ def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: b
         "options": {**options, "plan": strategy},
         "notes": fitting.notes,
         "seconds": fitting.seconds,
-        "arrays": list(names.cells),
+        "arrays": list(graph.names.cells),
     }
     arrays: dict[str, np.ndarray] = {
         f"data/{k}": values for k, values in enumerate(evidence.values.values())
@@ -112,11 +125,11 @@ def save_fit(path: PathLike, fitting: Fitting, draws: Draws | None, is_judged: b
             "is_judged": is_judged,
         }
         arrays |= {"draws/values": draws.values, "draws/diverged": draws.diverged}
-        arrays["draws/cells"] = _portable(names, draws.cells)
-        arrays["state/cells"] = _portable(names, draws.states[0].cells)
+        arrays["draws/cells"] = _portable(graph, draws.cells)
+        arrays["state/cells"] = _portable(graph, draws.states[0].cells)
         arrays["state/values"] = np.array([each.values for each in draws.states])
         arrays |= {
-            f"samplers/{k}": _portable(names, own) for k, own in enumerate(draws.samplers.values())
+            f"samplers/{k}": _portable(graph, own) for k, own in enumerate(draws.samplers.values())
         }
         if snapshot := _snapshot(fitting):
             manifest["chains"] = snapshot.facts
@@ -182,10 +195,10 @@ def open_fit(path: PathLike) -> tuple[Fitting, Draws | None, bool]:
 def _draws(
     fitting: Fitting, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> Draws:
-    facts, names = manifest["draws"], fitting.closed.query.graph.names
+    facts, graph = manifest["draws"], fitting.closed.query.graph
 
     def cells(key: str) -> Ints:
-        return _cells(names, manifest["arrays"], arrays[key])
+        return _cells(graph, manifest["arrays"], arrays[key])
 
     draws = Draws(
         cells=cells("draws/cells"),

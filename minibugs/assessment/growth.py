@@ -172,6 +172,8 @@ class Growth:
         return expression
 
     def _value(self, expression: Expression, is_summarised: bool = False) -> Expression:
+        if isinstance(expression, Call) and expression.name == "cut":  # nothing is fitted here
+            return self._value(expression.arguments[0], is_summarised)
         if isinstance(expression, Call):
             inside = is_summarised or _is_summary(expression)
             return expression._replace(

@@ -15,7 +15,7 @@ from minibugs.assessment.grouping import is_standard_normal
 from minibugs.assessment.sample import Sample
 from minibugs.errors import DataError, ModelError
 from minibugs.graph.forward import draw_forward
-from minibugs.graph.model import Graph
+from minibugs.graph.model import CUT, Graph
 from minibugs.graph.monitors import log_likelihood_of
 from minibugs.graph.naming import same_cells
 from minibugs.structure.target import has_parents, informed
@@ -58,8 +58,8 @@ def from_posterior(sample: Sample, graph: Graph, cells: Ints) -> Floats:
     old = sample.graph
     fitted = old.unknown_among(np.flatnonzero(informed(old)))
     twins = same_cells(old.names, fitted, graph.names)
-    fitted, twins = fitted[twins != HOLE], twins[twins != HOLE]
     _require_same_fit(sample, graph, fitted, twins)
+    fitted, twins = fitted[twins != HOLE], twins[twins != HOLE]
     function = drawn_forward(graph, cells, twins, sample.seed)
     old_of = np.zeros(graph.store.size, np.int64)
     old_of[twins] = fitted
@@ -80,8 +80,9 @@ def _log_densities(graph: Graph, cells: Ints, values: Floats) -> Floats:
 def _require_same_fit(sample: Sample, graph: Graph, fitted: Ints, twins: Ints) -> None:
     """The posterior is that of the grown model only if the fitted densities are as before."""
     old, values = sample.graph, sample.thinned(1).values(fitted)[0, 0]
-    before, after = _log_densities(old, fitted, values), _log_densities(graph, twins, values)
-    nodes = join(plate.cells[:, 0] for plate in old.plates)
+    before = _log_densities(old, fitted, values)
+    after = _log_densities(graph, twins[twins != HOLE], values[twins != HOLE])
+    nodes = join(plate.cells[:, 0] for plate in old.plates if plate.distribution is not CUT)
     nodes = nodes[informed(old)[nodes] & np.isfinite(before[nodes])]
     is_same = np.isclose(
         before[nodes], after[same_cells(old.names, nodes, graph.names)], 1e-7, 1e-9

@@ -20,6 +20,7 @@ from minibugs.graph.monitors import blaming, lowered
 from minibugs.results.checks import PredictiveCheck
 from minibugs.results.replicated import Replicated
 from minibugs.results.summary import Record, Records, finite
+from minibugs.structure.target import informed
 from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import names_in
 
@@ -53,7 +54,7 @@ def predictive_check(
     }
     arrays = [
         _Array(graph, name, cells, copies[name])
-        for name in ([node] if node else list(copies)[:_MOST_ARRAYS])
+        for name in ([node] if node else _outcomes(sample.graph, list(copies))[:_MOST_ARRAYS])
     ]
     sample = sample.thinned(np.clip(_MOST_VALUES / len(cells), _FEWEST_DRAWS, _MOST_DRAWS))
     outputs = [*(array.outputs for array in arrays), *written.values()]
@@ -76,6 +77,17 @@ def predictive_check(
     return PredictiveCheck(
         rows_of, draws, {a.name: a.replicated(codings, sample.size) for a in arrays}
     )
+
+
+def _outcomes(graph: Graph, observed: list[str]) -> list[str]:
+    """Without latent states of which some are known, as where an animal was seen again.
+
+    Those are known because of their values, so their replicates would seem never to fit.
+    """
+    is_state = informed(graph) & graph.store.of_kind(Kind.UNKNOWN)
+    is_state[join(plate.cells for plate in graph.plates if plate.censored)] = False
+    is_state &= graph.store.is_whole(np.arange(graph.store.size))
+    return [name for name in observed if not is_state[graph.names.cells[name]].any()] or observed
 
 
 def _both_ways(graph: Graph, text: str, copies: Mapping[str, Ints], labels: Labels) -> Ints:

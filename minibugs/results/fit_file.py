@@ -26,11 +26,21 @@ def is_fit_file(path: PathLike) -> bool:
     return zipfile.is_zipfile(path)
 
 
+def _checksum(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+    """The archive checks each entry. This tells whether the entries were written together."""
+    shapes = {name: [array.dtype.str, array.shape] for name, array in sorted(arrays.items())}
+    checksum = zlib.crc32(json.dumps([manifest, shapes]).encode())
+    for name in shapes:
+        checksum = zlib.crc32(np.ravel(arrays[name]).data, checksum)
+    return checksum
+
+
 def write_fit_file(
     path: PathLike, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-    text = json.dumps({**header, **manifest}).encode()
+    header |= json.loads(json.dumps(manifest))
+    text = json.dumps({**header, "checksum": _checksum(header, arrays)}).encode()
     contents: dict[str, Any] = {"manifest": np.frombuffer(text, np.uint8), **arrays}
     with replacing([path]) as (temporary,), temporary.open("wb") as file:
         np.savez(file, **contents)
@@ -56,10 +66,15 @@ def reading_fit_file(path: PathLike) -> Iterator[tuple[dict[str, Any], Mapping[s
                 f"{path} was saved by minibugs {manifest['written_by']}, in a later format",
                 hint="upgrade minibugs",
             )
+        if manifest.pop("checksum") != _checksum(manifest, arrays):
+            raise ValueError("it was changed after it was saved")
         yield manifest, arrays
     except _DAMAGE as error:
+        reason = (
+            f"it lacks {error}" if isinstance(error, KeyError) else str(error) or "it ends early"
+        )
         raise DataError(
-            f"the saved fit {path} is damaged: {error!r}", hint="fit the model again"
+            f"the saved fit {path} is damaged: {reason}", hint="fit the model again"
         ) from None
 
 

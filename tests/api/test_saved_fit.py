@@ -26,6 +26,7 @@ CASES = {
         ("model { p ~ dbeta(2, 2)  for (i in 1:60) { z[i] ~ dbern(p)  y[i] ~ dt(3 * z[i], 1, 5) }  new ~ dbern(p) }", {"y": np.linspace(-1, 4, 60)}),
         {},
     ),
+    "cut": (("model { p ~ dbeta(3, 3)  y ~ dnorm(a + 5 * cut(p), 1)  a ~ dnorm(0, 0.1) }", {"y": 1}), {}),
     "jumps": (("model { t ~ dnorm(1, 0.1)  y ~ dnorm(t * t, 4) }", {"y": 25}), {}),
     "labels": (
         ("model { for (k in 1:2) { m[k] ~ dnorm(0, 0.01) }  for (i in 1:60) { z[i] ~ dbern(0.5)  y[i] ~ dnorm(m[z[i] + 1], 1) } }", {"y": np.tile([-4.0, 4.0], 30)}),
@@ -162,6 +163,8 @@ def _foreign(_):
         (_foreign, "not a saved fit"),
         (lambda content: content[:-3000] + bytes(500) + content[-2500:], "damaged"),
         (lambda content: _rewritten(content, lambda m, _: m.update(version=2)), "upgrade"),
+        (lambda content: _rewritten(content, lambda m, _: m.update(notes=1.5)), "was changed"),
+        (lambda content: _rewritten(content, lambda _, a: a["chains/words"].fill(1e9)), "was changed"),
         (lambda content: _rewritten(content, lambda _, a: a.pop("draws/cells")), "damaged"),
         (lambda content: _rewritten(content, lambda _, a: a.update(x=np.array([print]))), "damaged"),
     ],

@@ -49,6 +49,15 @@ def test_too_many_zeros_are_seen(rng):
     assert axes.get_ylabel() == "count" and axes.lines[0].get_ydata()[0] == (y == 0).sum()
 
 
+def test_states_that_are_known_where_they_were_seen_are_not_checked():
+    y = np.array([0, 2, 0, 1, 0, 3, 1, 0])
+    model = (
+        "model { for (i in 1:8) { z[i] ~ dbern(p)  y[i] ~ dbin(z[i] * 0.4, 3) }  p ~ dunif(0, 1) }"
+    )
+    result = minibugs.run(model, {"y": y, "z": np.where(y, 1, np.nan)}, draws=200, seed=1)
+    assert all("(y" in name for name in result.predictive_check().statistics)
+
+
 def test_the_zeros_trick_has_no_replicates():
     model = "model { for (i in 1:8) { z[i] ~ dpois(100 - logdensity.norm(y[i], m, 1)) }  m ~ dnorm(0, 1) }"
     with pytest.raises(ModelError, match="zeros or ones"):

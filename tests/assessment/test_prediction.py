@@ -180,6 +180,15 @@ def test_each_size_grows_its_own_loops():
     assert_standard_normal(result.predict({"K": 1}, monitor="z")["z"][..., 0] - X[-1] - result["b"])
 
 
+def test_below_a_cut():
+    result = fit(
+        f"for (i in 1:6) {{ y[i] ~ dnorm(mu[i], 4)  mu[i] <- a + cut(b) * x[i] }}  z ~ dnorm(b, 100)  {PRIORS}",
+        {"x": X, "y": Y, "z": 2},
+    )
+    expected = result["a"][..., None] + result["b"][..., None] * NEW
+    np.testing.assert_allclose(result.predict({"x": NEW}, monitor="mu")["mu"], expected)
+
+
 def test_replicates_from_the_posterior_and_the_prior():
     model, data = "for (i in 1:6) { y[i] ~ dnorm(a, 4) }  a ~ dnorm(0, 1)", {"y": [*Y[:5], None]}
     result = fit(model, data)
