@@ -38,6 +38,7 @@ from minibugs.catalog.gammas import (
     beta_variate,
     gamma_variate,
     log_beta,
+    rounding_allowance,
     t_log_kernel,
     t_scale_variate,
 )
@@ -160,7 +161,11 @@ BETA = Distribution(
     ("dbeta",),
     (positive("a"), positive("b")),
     "beta with mean a / (a + b)",
-    lambda x, a, b: times(a - 1, log(x)) + times(b - 1, log(1 - x)) - log_beta(a, b),
+    lambda x, a, b: (
+        times(a - 1, log(x))
+        + times(b - 1, log(1 - x))
+        - (log_beta(a, b) + rounding_allowance(a + b))
+    ),
     support=lambda a, b: (0, 1),
     draw=beta_variate,
     tails=lambda x, a, b: beta_tails(a, b, logit(x)),
@@ -171,7 +176,9 @@ GAMMA = half_line(
     ("dgamma",),
     (positive("r"), positive("lambda")),
     "gamma with shape r and rate lambda",
-    lambda x, r, rate: r * log(rate) + times(r - 1, log(x)) - rate * x - lgamma(r),
+    lambda x, r, rate: (
+        r * log(rate) + times(r - 1, log(x)) - rate * x - (lgamma(r) + rounding_allowance(r))
+    ),
     draw=lambda r, rate: gamma_variate(r) / rate,
     tails=lambda x, r, rate: gamma_tails(r, log(rate) + log(x)),
     quantile=lambda lp, lq, r, rate: exp(log_gamma_quantile(lp, lq, r)) / rate,

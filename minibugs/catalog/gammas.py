@@ -5,9 +5,31 @@ from __future__ import annotations
 import math
 
 from minibugs.algebra.expr import Expr, Operand, apply, as_expr
-from minibugs.algebra.ops import exp, ilogit, lgamma, log, log1p, log_sum_exp, select, times
+from minibugs.algebra.ops import (
+    exp,
+    ilogit,
+    lgamma,
+    log,
+    log1p,
+    log_sum_exp,
+    maximum,
+    select,
+    times,
+)
 
 _TINY, _HUGE = 1e-300, 1e7
+_LARGEST_SOUND_SHAPE, _ROUNDING_PER_SHAPE = 1e9, 1e-12
+"""A shape multiplies logs of up to 1,400, in a few terms with a relative error of 1e-16 each."""
+
+
+def rounding_allowance(shape: Expr) -> Expr:
+    """What to take from a log density whose terms grow with an unknown shape, and then cancel.
+
+    Their rounding errors would otherwise make false peaks, far above the true mode.
+    """
+    if shape.is_constant or shape.facts.high <= _LARGEST_SOUND_SHAPE:
+        return as_expr(0)
+    return _ROUNDING_PER_SHAPE * maximum(shape - _LARGEST_SOUND_SHAPE, 0)
 
 
 def log_factorial(n: Operand) -> Expr:

@@ -51,7 +51,13 @@ from minibugs.catalog.distribution import (
     vector,
     weights,
 )
-from minibugs.catalog.gammas import log_factorial, log_gamma_variate, t_log_kernel, t_scale_variate
+from minibugs.catalog.gammas import (
+    log_factorial,
+    log_gamma_variate,
+    rounding_allowance,
+    t_log_kernel,
+    t_scale_variate,
+)
 from minibugs.catalog.matrices import Spread, square_product
 from minibugs.catalog.matrices import diagonal as diagonal
 from minibugs.catalog.matrices import inverse as inverse
@@ -71,7 +77,8 @@ def _dirichlet_log_density(x: View, alpha: View) -> Expr:
         free = times(a - 1, log(share)) - lgamma(a)
         return select(a > 0, free, require(equal(share, 0)))
 
-    return total(term, x, alpha) + lgamma(alpha.reduce("add"))
+    size = alpha.reduce("add")
+    return total(term, x, alpha) + (lgamma(size) - rounding_allowance(size))
 
 
 def _draw_dirichlet(alpha: View) -> View:

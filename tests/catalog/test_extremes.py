@@ -87,6 +87,22 @@ def test_limit_of_many_degrees_of_freedom_or_trials(statement, limit, size):
     assert log_joint(graph, r=size) == pytest.approx(limit, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("statement", "y"),
+    [
+        ("y ~ dgamma(r, r / 3.0E-44)", 3e-44),
+        ("y ~ dbeta(0.3 * r, 0.7 * r)", 0.3),
+        ("y[1:2] ~ ddirch(r * c(0.3, 0.7))", [0.3, 0.7]),
+    ],
+)
+def test_rounding_makes_no_peak_at_a_huge_shape(statement, y):
+    """At the mean, the true log density grows only as half the log of the shape."""
+    graph = graph_of(f"r ~ dflat() T(0,)\n{statement}", {"y": y})
+    sizes, base = 10 ** np.linspace(4, 40, 37), log_joint(graph, r=1e4)
+    excess = [log_joint(graph, r=size) - base - math.log(size / 1e4) / 2 for size in sizes]
+    assert max(excess) < 1e-3 and min(excess[:6]) > -1e-3
+
+
 def test_certain_successes_beside_an_unknown_probability():
     text = "p[1] <- 1\np[2] ~ dunif(0, 1)\nfor (i in 1:2) { y[i] ~ dbin(p[i], 3) }"
     graph = graph_of(text, {"y": [3, 1]})
