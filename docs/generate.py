@@ -7,18 +7,22 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from minibugs import limits
+from minibugs.catalog.areas import AREAS
 from minibugs.catalog.conjugacy import FAMILIES
 from minibugs.catalog.distribution import Distribution
 from minibugs.catalog.distributions import BY_NAME
 from minibugs.catalog.function import Function
 from minibugs.catalog.functions import FUNCTIONS, SPECIAL_FORMS
+from minibugs.catalog.geostatistics import GEOSTATISTICS
 from minibugs.catalog.parameterisations import NAMED
 from minibugs.catalog.pareto import PARETO_FAMILY
 from minibugs.catalog.rarer_functions import RARER
 from minibugs.catalog.reliability import RELIABILITY
 from minibugs.catalog.synonyms import SYNONYMS
 
-PAGES = [Path(__file__).with_name(f"{name}.md") for name in ("language", "rarer", "nimble")]
+PAGES = [
+    Path(__file__).with_name(f"{name}.md") for name in ("language", "rarer", "spatial", "nimble")
+]
 _FORMS = {
     "Beta": "`theta` or `1 - theta`, perhaps times a 0/1 node",
     "Gamma": "`theta` times a weight",
@@ -103,7 +107,7 @@ def _conjugate_pairs() -> str:
 def tables() -> dict[str, str]:
     common = [entry for entry in BY_NAME.entries if entry in BY_NAME.common.get(entry.name, ())]
     scalars = [entry for entry in common if not entry.space.rank and not entry.function]
-    apart = {*common, *RELIABILITY, *PARETO_FAMILY, *SYNONYMS}
+    apart = {*common, *RELIABILITY, *PARETO_FAMILY, *GEOSTATISTICS, *AREAS, *SYNONYMS}
     rarer = [entry for entry in BY_NAME.entries if entry not in apart]
     return {
         "discrete": _distributions(entry for entry in scalars if entry.space.discrete),
@@ -113,6 +117,8 @@ def tables() -> dict[str, str]:
         "functions": _functions(entry for entry in FUNCTIONS.entries if entry not in RARER),
         "lifetimes": _distributions(RELIABILITY),
         "pareto": _distributions(PARETO_FAMILY),
+        "fields": _distributions(GEOSTATISTICS),
+        "areas": _distributions(AREAS),
         "rarer scalars": _distributions(entry for entry in rarer if not entry.space.rank),
         "rarer arrays": _distributions(entry for entry in rarer if entry.space.rank),
         "rarer functions": _functions(RARER),

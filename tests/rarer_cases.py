@@ -171,4 +171,8 @@ HAZARDS = {
     "dHazard(H(s[i]), event[i])": lambda s: np.exp(1 - 2 * s),
 }
 
-RARER_NAMES = {call.partition("(")[0] for call in (*SCALARS, *OTHERS, *HAZARDS)}
+RARER_NAMES = {call.partition("(")[0] for call in (*SCALARS, *OTHERS, *HAZARDS)} | {
+    # These are in language/test_spatial.py.
+    *("spatial.exp", "spatial.disc", "spatial.matern", "GPexp", "mv.car", "dpois.conv"),
+    *("spatial.pred", "spatial.unipred", "line.pred", "line.unipred"),
+}

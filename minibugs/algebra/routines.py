@@ -79,6 +79,15 @@ def _covariance_form(flat: Floats, vectors: Floats) -> Floats:
     return np.asarray(2 * logs + (np.linalg.solve(factors, vectors[..., None]) ** 2).sum(axis=1))
 
 
+def _forward_solve(factors: Floats, right: Floats) -> Floats:
+    from scipy.linalg import solve_triangular
+
+    side = math.isqrt(factors.shape[1])
+    pairs = zip(factors.reshape(-1, side, side), right.reshape(len(right), side, -1), strict=True)
+    solved = [solve_triangular(*pair, lower=True, check_finite=False) for pair in pairs]
+    return np.reshape(solved, right.shape)
+
+
 def _exponential(matrices: Floats) -> Floats:
     from scipy.linalg import expm
 
@@ -100,6 +109,8 @@ COVARIANCE_FORM = Routine("covariance_form", _covariance_form)
 """From S and r to log(det(S)) + r' inverse(S) r, or NaN as for the log determinant."""
 PRODUCT = Routine("product", _product, REAL)
 """Of two square matrices."""
+FORWARD_SOLVE = Routine("forward_solve", _forward_solve)
+"""From a Cholesky factor L and a vector or matrix B to inverse(L) B."""
 EIGENVALUES = Routine("eigenvalues", _on_matrices(np.linalg.eigvalsh), smooth=False)
 EXPONENTIAL = Routine("exponential", _on_matrices(_exponential), smooth=False)
 ORDER = Routine("order", lambda x: np.argsort(x, axis=1, kind="stable") * 1.0, COUNT)

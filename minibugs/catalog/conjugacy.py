@@ -116,7 +116,7 @@ GAMMA = Family(
         Pair(c.NORMAL, 1),
         Pair(c.LOG_NORMAL, 1),
         Pair(c.LAPLACE, 1),
-        *(Pair(entry, field.tau) for entry, field in FIELDS.items()),
+        *(Pair(entry, field.tau) for entry, field in FIELDS.items() if field.mean is None),
     ],
     ("added to the shape", "added to the rate"),
     lambda x: (log(x), -x),

@@ -168,7 +168,9 @@ class Distribution:
     equivalent: Callable[..., tuple[Any, ...]] | None = None
     """(*parameters) to another distribution and its parameters, which the graph holds instead."""
     is_sequential: bool = False
-    """Whether the graph holds an unknown array as scalars, each given those before it."""
+    """Whether the graph holds an unknown array in parts, each given those before it."""
+    predicts_field: bool = False
+    """Whether its law follows from that of its last argument, and so is left to the graph."""
     is_users_own: bool = False
 
     @property

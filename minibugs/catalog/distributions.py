@@ -13,10 +13,12 @@ from minibugs.catalog.spatial import SPATIAL
 
 
 def _rarer() -> list[Distribution]:
+    from minibugs.catalog.areas import AREAS
     from minibugs.catalog.autoregressions import AUTOREGRESSIONS
     from minibugs.catalog.circular import VON_MISES
     from minibugs.catalog.covariances import COVARIANCES
     from minibugs.catalog.diffusion import DIFFUSIONS
+    from minibugs.catalog.geostatistics import GEOSTATISTICS
     from minibugs.catalog.hazards import HAZARD, WEIBULL_HAZARD
     from minibugs.catalog.pareto import PARETO_FAMILY
     from minibugs.catalog.partitions import RESTAURANT
@@ -41,6 +43,8 @@ def _rarer() -> list[Distribution]:
         RESTAURANT,
         *COVARIANCES,
         *AUTOREGRESSIONS,
+        *GEOSTATISTICS,
+        *AREAS,
         *SYNONYMS,
     ]
 
@@ -49,7 +53,6 @@ BY_NAME = Index([*DISCRETE, *CONTINUOUS, *MULTIVARIATE, *SPATIAL], _rarer)
 
 UNSUPPORTED = {
     "MultiBUGS's compiled models; use D() and ode": r"pk.*|diff\.(expon|lotvol|five|change|HPS).*",
-    "geostatistical and multivariate spatial distributions": r"spatial\..*|mv\.car|dpois\.conv",
     "reversible jump": r"co\.selection.*|(\w+\.spline|spline\.pred)\.[cd]|jump\..*",
     "distributions that are given by samples": r"d(like|prior)\.emp",
 }

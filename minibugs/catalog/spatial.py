@@ -58,14 +58,14 @@ def _like(view: View, values: Floats) -> View:
     return View.of(view.store, view.store.constant(values), view.rows)
 
 
-def _numbers(name: str, view: View) -> Floats:
+def fixed_numbers(name: str, view: View) -> Floats:
     if not view.is_fixed or not np.isfinite(numbers := view.numbers()).all():
         raise Mismatch(f"{name} must be finite numbers that the data fix")
     return numbers
 
 
 def _neighbours(adj: View, weights: View, num: View) -> Neighbours:
-    second, counts = _numbers("adj", adj) - 1, _numbers("num", num)
+    second, counts = fixed_numbers("adj", adj) - 1, fixed_numbers("num", num)
     if counts.sum() != adj.size or (counts < 0).any() or (counts % 1).any():
         raise Mismatch(
             f"num must be counts that add up to the length of adj, which is {adj.size}, "
@@ -77,7 +77,7 @@ def _neighbours(adj: View, weights: View, num: View) -> Neighbours:
     first = expand(counts.astype(int))[0]
     if (first == second).any():
         raise Mismatch(f"area {first[first == second][0] + 1} lists itself as a neighbour")
-    return Neighbours(num.size, first, second.astype(int), _numbers("the weights", weights))
+    return Neighbours(num.size, first, second.astype(int), fixed_numbers("the weights", weights))
 
 
 def _require_symmetric(pairs: Neighbours) -> Neighbours:
@@ -94,12 +94,12 @@ def _require_symmetric(pairs: Neighbours) -> Neighbours:
     return pairs
 
 
-def _map_of_areas(adj: View, weights: View, num: View, _tau: Expr) -> Neighbours:
+def map_of_areas(adj: View, weights: View, num: View, *_: Expr | View) -> Neighbours:
     return _require_symmetric(_neighbours(adj, weights, num))
 
 
 def _map_of_steps(_tau: Expr, positions: View) -> Neighbours:
-    gaps = np.diff(_numbers("the positions", positions))
+    gaps = np.diff(fixed_numbers("the positions", positions))
     left = np.arange(len(gaps))
     if not len(gaps) or (gaps <= 0).any():
         raise Mismatch("the positions must be two or more rising numbers")
@@ -112,10 +112,14 @@ class Field(NamedTuple):
     neighbours: Callable[..., Neighbours]
     tau: int
     power: int
+    mean: int | None = None
+    """The place of a vector that is taken from the value first. It too sums to 0."""
 
     def log_density(self, x: View, *parameters: Expr | View) -> Expr:
         tau, pairs = parameters[self.tau], self.neighbours(*parameters)
         assert isinstance(tau, Expr)
+        if self.mean is not None:
+            x = elementwise(operator.sub, x, parameters[self.mean])
         roughness = pairs.roughness(x, lambda step: abs(step) if self.power == 1 else step * step)
         return pairs.rank / self.power * log(tau) - tau * (roughness / self.power)
 
@@ -145,13 +149,13 @@ CAR_NORMAL = _intrinsic(
     "car.normal",
     _CAR,
     "intrinsic normal autoregression that sums to 0",
-    Field(_map_of_areas, 3, 2),
+    Field(map_of_areas, 3, 2),
 )
 CAR_L1 = _intrinsic(
     "car.l1",
     _CAR,
     "car.normal with a Laplace kernel",
-    Field(_map_of_areas, 3, 1),
+    Field(map_of_areas, 3, 1),
 )
 RANDOM_WALK = _intrinsic(
     "drw1",
@@ -161,6 +165,10 @@ RANDOM_WALK = _intrinsic(
 )
 
 
+# What a row of mv.car stands for.
+SHIFTED_FIELD = _intrinsic("mv.car", (*_CAR, "mean"), "", Field(map_of_areas, 3, 2, mean=4))
+
+
 class _MapOfRank(Neighbours):
     """A map whose rank is stated, since its weights may be those of a higher-order field."""
 
@@ -168,7 +176,7 @@ class _MapOfRank(Neighbours):
 
 
 def _map_of_rank(adj: View, weights: View, num: View, tau: Expr, flat: Expr) -> Neighbours:
-    pairs = _MapOfRank(*_map_of_areas(adj, weights, num, tau))
+    pairs = _MapOfRank(*map_of_areas(adj, weights, num, tau))
     pairs.rank = pairs.areas - int(flat.data)
     return pairs
 
@@ -190,7 +198,7 @@ class _Proper(NamedTuple):
 
     @staticmethod
     def of(c: View, adj: View, num: View, m: View) -> _Proper:
-        pairs, variances = _neighbours(adj, c, num), _numbers("M", m)
+        pairs, variances = _neighbours(adj, c, num), fixed_numbers("M", m)
         require_shape("M", m, (pairs.areas,))
         if (variances <= 0).any():
             raise Mismatch("M must be above 0")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from minibugs.algebra.expr import PLANES
 from minibugs.algebra.routines import LARGE_SIDE, SYMMETRY_TOLERANCE
 from minibugs.codegen.operands import Operand
@@ -95,6 +97,43 @@ def cholesky_backward(result: Operand, matrix: Operand) -> None:
         inner[i * n + j] = inner[j * n + i] = 0.5 * inner[i * n + j]
     whole = _product(result, _product(result, _transposed(result, outer), inner), outer)
     matrix.add_to_slopes(whole.load)
+
+
+def _width(factor: Operand, right: Operand) -> Value:
+    return right.frame.integer(right.size // math.isqrt(factor.size))
+
+
+def _divide(row: Array, divisor: Value, width: Value) -> None:
+    with loop(width) as k:
+        row[k] /= divisor
+
+
+def forward_solve(result: Operand, factor: Operand, right: Operand) -> None:
+    n, width, rows = factor.side, _width(factor, right), right.copied()
+    with loop(n) as i:
+        with loop(i) as j:
+            la.add_multiple(
+                rows + i * width, -factor.element(i * n + j)[0], rows + j * width, width
+            )
+        _divide(rows + i * width, factor.element(i * n + i)[0], width)
+    result.set(rows.load)
+
+
+def forward_solve_backward(result: Operand, factor: Operand, right: Operand) -> None:
+    """The slopes by B are inverse(L)' times the result's. Those by L are minus them times Z'."""
+    n, width = factor.side, _width(factor, right)
+    slopes, solved = result.copied(PLANES), result.copied()
+    with loop(n - 1, -1, -1) as i:
+        own = slopes + i * width
+        _divide(own, factor.element(i * n + i)[0], width)
+        with loop(i) as j:
+            la.add_multiple(slopes + j * width, -factor.element(i * n + j)[0], own, width)
+        with loop(i + 1) as j:
+            total = Var(0.0)
+            with loop(width) as k:
+                total.now += own[k] * solved[j * width + k]
+            factor.element(i * n + j, PLANES)[0] -= total.now
+    right.add_to_slopes(slopes.load)
 
 
 def log_determinant(result: Operand, matrix: Operand) -> None:

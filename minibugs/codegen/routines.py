@@ -72,6 +72,7 @@ _WRITERS: dict[str, tuple[Writer, Writer | None]] = {
     "cholesky": (matrices.cholesky, matrices.cholesky_backward),
     "product": (matrices.product, matrices.product_backward),
     "covariance_form": (matrices.covariance_form, matrices.covariance_form_backward),
+    "forward_solve": (matrices.forward_solve, matrices.forward_solve_backward),
     "eigenvalues": (_eigenvalues, None),
     "exponential": (_exponential, None),
     "order": (_order, None),

@@ -15,7 +15,7 @@ from minibugs.algebra.store import Store
 from minibugs.algebra.views import Split, Value, View, as_view, concatenate
 from minibugs.catalog.derived import in_standard_form
 from minibugs.catalog.discrete import SUM
-from minibugs.catalog.distribution import LIKE_VALUE, Mismatch, describe_shape
+from minibugs.catalog.distribution import LIKE_VALUE, Distribution, Mismatch, describe_shape
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError, Span
 from minibugs.graph.context import Context, located
@@ -134,6 +134,15 @@ class Operands(ABC):
     def law(self, call: Call, shape: tuple[int, ...] = ()) -> Law:
         """`shape` is that of the value, for a distribution that takes its size from there."""
         entry, call = distribution_of(call, self.context)
+        law = self.law_as_written(entry, call, shape)
+        if not entry.equivalent:
+            return law
+        with located(call.span, call.name):
+            self._require_valid(law, call)
+            return in_standard_form(law)
+
+    def law_as_written(self, entry: Distribution, call: Call, shape: tuple[int, ...]) -> Law:
+        """The call has its arguments in the entry's order."""
         if entry is SUM:
             terms = concatenate([self.array(argument) for argument in call.arguments])
             return Law(entry, (terms,), self.store, self.scope.rows)
@@ -145,12 +154,7 @@ class Operands(ABC):
         ]
         if LIKE_VALUE in entry.parameters:
             parameters.insert(0, View.of(self.store, np.full(shape or 1, ZERO), self.scope.rows))
-        law = Law(entry, tuple(parameters), self.store, self.scope.rows)
-        if not entry.equivalent:
-            return law
-        with located(call.span, call.name):
-            self._require_valid(law, call)
-            return in_standard_form(law)
+        return Law(entry, tuple(parameters), self.store, self.scope.rows)
 
     def _require_valid(self, law: Law, call: Call) -> None:
         """Refuses fixed parameters in the terms in which they are written, before they change."""

@@ -1,4 +1,4 @@
-"""Unknown arrays as scalar plates, in which each element has its law given the earlier ones."""
+"""Unknown arrays as plates of their elements or rows, each with its law given those before it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from minibugs.algebra.expr import Facts, const, take
 from minibugs.algebra.ops import equal
 from minibugs.algebra.store import Kind
 from minibugs.algebra.views import View
+from minibugs.catalog.areas import MULTIVARIATE_CAR, row_given_later_ones
 from minibugs.catalog.covariances import CENTRED_BETA, remaining_length, row_shape
 from minibugs.catalog.law import Law
 from minibugs.catalog.partitions import NEXT_LABEL, RESTAURANT
@@ -19,10 +20,24 @@ from minibugs.limits import MAX_TABLE_ENTRIES, require_room
 from minibugs.syntax.tree import Variable
 
 
-def scalar_plates(graph: Graph, plate: Plate) -> list[Plate]:
-    return (
-        [_labels(graph, plate)] if plate.distribution is RESTAURANT else _correlation_factor(plate)
+def plates_of_parts(graph: Graph, plate: Plate) -> list[Plate]:
+    if plate.distribution is RESTAURANT:
+        return [_labels(graph, plate)]
+    return _fields(plate) if plate.distribution is MULTIVARIATE_CAR else _correlation_factor(plate)
+
+
+def _fields(plate: Plate) -> list[Plate]:
+    """One plate for each row of an mv.car, from the last."""
+    (side, areas), plates = plate.shape, []
+    cells, value = (
+        plate.cells.reshape(plate.rows, side, areas),
+        View.of(plate.law.store, plate.cells),
     )
+    for k in reversed(range(side)):
+        entry, parameters = row_given_later_ones(value, k, *map(plate.law.array, range(4)))
+        law = replace(plate.law, distribution=entry, parameters=parameters)
+        plates.append(replace(plate, cells=cells[:, k], shape=(areas,), law=law))
+    return plates
 
 
 def _most_clusters(graph: Graph, name: str, size: int) -> int:

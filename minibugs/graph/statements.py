@@ -104,6 +104,10 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
     lowering, store = Lowering(layout.context, scope), graph.store
     target = layout.target(relation, scope)
     law = lowering.law(call, target.shape)
+    if law.distribution.predicts_field:
+        from minibugs.graph.kriging import predictive_law
+
+        law = predictive_law(layout, law, call)
     entry, is_data = law.distribution, relation.target.name in graph.given
     if call.name == "dsum" and target.shape:
         target, law = _scalar_sums(relation, target, law, lowering)
@@ -167,12 +171,15 @@ def _require_only_predicted(plate: Plate, unknown: Mask, is_childless: bool) -> 
 
 
 def _in_parts(graph: Graph, plate: Plate) -> list[Plate]:
-    """An unknown array whose elements are sampled one given another gets scalar plates."""
+    """An unknown array whose parts are sampled one given another gets plates of those."""
     if not plate.distribution.is_sequential:
         return [plate]
-    from minibugs.graph.sequential import scalar_plates
+    from minibugs.graph.sequential import plates_of_parts
 
-    return scalar_plates(graph, plate)
+    parts = plates_of_parts(graph, plate)
+    for part in (part for part in parts if part.shape):
+        _pin_structural_zeros(graph, part)
+    return parts
 
 
 def _scalar_sums(

@@ -27,7 +27,7 @@ from minibugs.algebra.ops import (
 from minibugs.algebra.routines import CHOLESKY
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind, planes_of
-from minibugs.algebra.views import View, as_view, concatenate, elementwise, scan
+from minibugs.algebra.views import Value, View, as_view, concatenate, elementwise, scan
 from minibugs.catalog.continuous import GAMMA
 from minibugs.catalog.distribution import Space, normal
 from minibugs.catalog.matrices import diagonal, square, square_product
@@ -316,19 +316,28 @@ class _Transforms:
         tau = plate.law.scalar(field.tau)
         is_relative = self._follows(plate, links_of([tau], rows))
         scale = tau ** (-1 / field.power) if is_relative else as_expr(1)
-        mean = free.reduce("add") / size
-        values = elementwise(lambda u, m, s: (u - m) * s, free, mean, scale)
+        mean, centre = free.reduce("add") / size, self._centre_of_field(plate, field.mean)
+        values = elementwise(lambda u, m, s, c: (u - m) * s + c, free, mean, scale, centre)
         jacobian = Term(rows, (size - 1) * log(scale) - 0.5 * size * mean * mean)
 
         given = View.of(store, cells)
         excess = given.reduce("add") / size
         drawn = store.read(store.define(normal() / math.sqrt(size), rows))
-        inverse = elementwise(lambda x, e, s, m: (x - e) / s + m, given, excess, scale, drawn)
+        inverse = elementwise(
+            lambda x, c, e, s, m: (x - c - e) / s + m, given, centre, excess, scale, drawn
+        )
         return Transform(
             cells.ravel(),
             coordinates,
             assignment(store, cells, values),
             [jacobian],
             inverse.cells().ravel(),
-            is_relative=is_relative,
+            is_relative=is_relative or isinstance(centre, View),
         )
+
+    def _centre_of_field(self, plate: Plate, place: int | None) -> Value:
+        """Its mean in the areas that are not held at 0, if it has one that moves."""
+        if place is None or not self._follows(plate, plate.law.array(place).links):
+            return as_expr(0)
+        is_free = self.store.kind[plate.cells[0]] == Kind.UNKNOWN
+        return plate.law.array(place).select(np.flatnonzero(is_free))

@@ -85,7 +85,7 @@ def test_posterior_prediction_deviance_and_truncation():
     y = np.array([0.8, 2.1, 1.3])
     model = "model { for (i in 1:3) y[i] ~ drayleigh(s) T(0.5, )\n s ~ dunif(0, 5)\n new ~ drayleigh(s)\n u <- prayleigh(new, s) }"
     result = minibugs.run(
-        RAYLEIGH + model, {"y": y}, monitor=["s", "u", "deviance"], burnin=300, draws=3000
+        RAYLEIGH + model, {"y": y}, monitor=["s", "u", "deviance"], burnin=300, draws=12_000
     )
 
     def log_likelihood(s):
