@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from minibugs.algebra.store import Kind
 from minibugs.api.assessing import Assessor
 from minibugs.api.estimates import Estimates
 from minibugs.api.problem import DataSource, Problem
+from minibugs.assessment.function import Function
 from minibugs.assessment.new_data import PREDICTED, NewData
 from minibugs.assessment.prediction import (
     from_posterior,
@@ -28,8 +29,8 @@ from minibugs.exact.answers import ClosedForms
 from minibugs.graph.inputs import as_list, data_dialect
 from minibugs.graph.labels import Codings, Labels
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import Monitors, resolve_monitors
-from minibugs.graph.naming import arrays_of
+from minibugs.graph.monitors import Monitors, in_shape, resolve_monitors, with_expressions
+from minibugs.graph.naming import arrays_in_order, arrays_of
 from minibugs.graph.query import Query
 from minibugs.graph.roles import Roles
 from minibugs.limits import MAX_STORED_VALUES
@@ -61,20 +62,44 @@ class Prediction(Estimates):
     def _columns(self) -> tuple[Columns, Columns]:
         return self._data
 
-    def __getitem__(self, name: str) -> Floats:
+    def _resolved(self, texts: Sequence[str]) -> tuple[Graph, Ints]:
         graph = self.graph.copy()
+        graph.store.kind[self.cells] = Kind.UNKNOWN
+        return graph, resolve_monitors(graph, texts, self.data.labels).cells
+
+    def _values(self, graph: Graph, cells: Ints) -> Floats:
+        function = Function(graph, cells)
+        inputs = self.draws_of(function.inputs)
+        return function(np.concatenate(inputs)).reshape(*inputs.shape[:2], len(cells))
+
+    def __getitem__(self, text: str) -> Floats:
+        """The draws of a predicted array, or of an expression such as `y[1] - y[2]`."""
+        if text in self.graph.names.cells:
+            return self.draws_of(self.graph.names.cells[text])
         try:
-            cells = graph.names.cells.get(name)
-            cells = (
-                resolve_monitors(graph, [name], self.data.labels).cells.squeeze()
-                if cells is None
-                else cells
-            )
-        except UsageError:
-            cells = None
-        if cells is None or cells.max() >= self.graph.store.size:
-            raise KeyError(f"{name} was not predicted; there are {', '.join(self.names)}")
-        return self.draws_of(cells)
+            graph, cells = self._resolved([text])
+        except UsageError as error:
+            raise KeyError(f"{error.message}; the prediction has {', '.join(self.names)}") from None
+        values, shape = self._values(graph, cells), in_shape(graph.names, cells).shape
+        return values.reshape(*values.shape[:2], *shape)
+
+    def summarise(self, monitor: str | Sequence[str]) -> Prediction:
+        """Of expressions of the predicted arrays, such as a total or a difference."""
+        texts, posterior = as_list(monitor), self.data
+        graph, cells = self._resolved(texts)
+        is_shown = graph.store.mask(cells)
+        arrays = ((name, graph.names.cells[name]) for name in arrays_in_order(graph.names, cells))
+        question = _Question(
+            graph,
+            {name: np.where(is_shown[x], x, -1) for name, x in arrays},
+            with_expressions(posterior.labels, graph, texts),
+            posterior.codings,
+            self._data[0].others,
+            posterior.notes,
+        )
+        values = self._values(graph, question.cells)
+        own = _as_posterior(question, values, self._draws, (), posterior.seed)
+        return Prediction(own, question.columns, self._data[1])
 
     def write_draws(self, path: PathLike) -> None:
         """As NetCDF if the name ends in .nc, and as CSV if in .csv."""
@@ -94,6 +119,10 @@ class _Question:
     columns: Mapping[str, Floats]
     notes: list[str]
 
+    @property
+    def cells(self) -> Ints:
+        return join(array[array >= 0] for array in self.arrays.values())
+
 
 def predict(
     assessor: Assessor,
@@ -112,7 +141,7 @@ def predict(
     question = (
         _replicates(fitted, posterior, monitor) if data is None else _new(problem, data, monitor)
     )
-    cells = join(array[array >= 0] for array in question.arrays.values())
+    cells = question.cells
     room = max(_MOST_VALUES / len(cells), _FEWEST_DRAWS)
     sample = (assessor.recorded if prior else assessor.sample).thinned(
         min(draws or room, MAX_STORED_VALUES / len(cells))
@@ -125,7 +154,9 @@ def predict(
     else:
         values = from_posterior(sample, question.graph, cells)
     source = replace(sample.draws, problems=[] if prior else assessor.problems)
-    own = _as_posterior(question, values, source, Roles(problem.program), sample.seed)
+    roles = Roles(problem.program)
+    categories = [name for name in question.arrays if roles.of(name) == "category"]
+    own = _as_posterior(question, values, source, categories, sample.seed)
     return Prediction(own, question.columns, fitted)
 
 
@@ -213,14 +244,14 @@ def _uninformed(new: NewData, graph: Graph, cells: Ints) -> list[str]:
 
 
 def _as_posterior(
-    question: _Question, values: Floats, source: Draws, roles: Roles, seed: int
+    question: _Question, values: Floats, source: Draws, categories: Collection[str], seed: int
 ) -> Posterior:
     """On a graph that has only the predicted arrays."""
     graph, parts = Graph(), []
     for name, array in question.arrays.items():
         own = graph.names.add(name, graph.store.allocate(array.size), array.shape)[array >= 0]
         is_whole = bool(question.graph.store.is_whole(array[array >= 0]).all())
-        has_states = name in question.codings or roles.of(name) == "category"
+        has_states = name in question.codings or name in categories
         graph.store.declare(
             own, Kind.UNKNOWN if has_states else Kind.COMPUTED, Facts(whole=is_whole)
         )

@@ -22,7 +22,7 @@ from minibugs.assessment.prior_notes import prior_notes
 from minibugs.errors import UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import observations, resolve_monitors
+from minibugs.graph.monitors import in_shape, observations, resolve_monitors
 from minibugs.mcmc.options import Event
 from minibugs.results.files import PathLike, replacing, write_pieces, write_text
 from minibugs.results.fit import Fit
@@ -139,10 +139,7 @@ class Result(Estimates):
             cells = resolve_monitors(graph, [text], self._posterior.labels).cells
         except UsageError as error:
             raise KeyError("; ".join(filter(None, [error.message, error.hint]))) from None
-        array = graph.names.cells[graph.names.array_of(int(cells[0])) or ""]
-        return graph, array if np.array_equal(
-            array.ravel(), cells
-        ) and array.size > 1 else cells.squeeze()
+        return graph, in_shape(graph.names, cells)
 
     def __getitem__(self, text: str) -> Floats:
         """The draws of any node or expression, such as `a[Cook]` or `exp(10 * b)`.

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from minibugs.errors import UsageError
+
 if TYPE_CHECKING:
     from minibugs.api.model import Model
 
@@ -151,8 +153,11 @@ SAMPLING = ("inits", "chains", "burnin", "draws", "thin", "max_time", "seed")
 def model_of(options: argparse.Namespace, path: Path | None = None) -> Model:
     from minibugs.api.model import Model
 
+    if Path(path := path or options.model).suffix == ".npz":
+        hint = "summary, predict and resume take those"
+        raise UsageError(f"{path} is not a model but a saved fit", hint=hint)
     reading = given(options, "dialect", "array_order")
-    return Model(path or options.model, options.data, levels=dict(options.levels or ()), **reading)
+    return Model(path, options.data, levels=dict(options.levels or ()), **reading)
 
 
 def models_or_fits(options: argparse.Namespace) -> list[Model | Path]:

@@ -80,7 +80,7 @@ class Domains(Partition):
             self.unite([target.name, *self._open_axes(value.arguments[0])[-1:]])
         if not relation.stochastic:  # in e[] <- 2 * d[], the positions of e are those of d
             own = self._open_axes(target)
-            for operand in _operands(value):
+            for operand in elementwise_operands(value):
                 # A bare name may be a single number, which goes with any array.
                 if operand.subscripts and len(theirs := self._open_axes(operand)) == len(own):
                     for pair in zip(own, theirs, strict=True):
@@ -132,10 +132,10 @@ def _is_elementwise(name: str) -> bool:
     return name == GROUP or (name in FUNCTIONS and FUNCTIONS[name][0].is_elementwise)
 
 
-def _operands(expression: Expression) -> Iterator[Variable]:
+def elementwise_operands(expression: Expression) -> Iterator[Variable]:
     """The arrays to which a formula applies element by element."""
     if isinstance(expression, Variable):
         yield expression
     elif isinstance(expression, Call) and _is_elementwise(expression.name):
         for argument in expression.arguments:
-            yield from _operands(argument)
+            yield from elementwise_operands(argument)

@@ -52,7 +52,7 @@ class Labels:
 
     def labelled(self, element: str) -> str:
         """From a name such as `a[4,2]`."""
-        if not (self.axes and (match := re.fullmatch(r"([\w.]+)\[([\d,]+)\]", element))):
+        if not (self.axes and (match := re.fullmatch(r"(.+)\[([\d,]+)\]", element))):
             return element
         numbers = match[2].split(",")
         labels = [self.at(match[1], slot, int(number)) for slot, number in enumerate(numbers)]

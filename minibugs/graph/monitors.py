@@ -18,9 +18,10 @@ from minibugs.algebra.views import Value, View, reduce_groups
 from minibugs.errors import ModelError, UsageError, did_you_mean
 from minibugs.graph.context import Context
 from minibugs.graph.dialect import Dialect
+from minibugs.graph.domains import elementwise_operands
 from minibugs.graph.labels import Labels
 from minibugs.graph.lowering import Lowering
-from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.model import CUT, Graph, Names, Plate
 from minibugs.graph.scope import Scope
 from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import Call, Expression, Variable, walk
@@ -94,6 +95,12 @@ def resolve_monitors(graph: Graph, texts: Sequence[str], labels: Labels = NO_LAB
     return Monitors(cells[np.sort(np.unique(cells, return_index=True)[1])])
 
 
+def in_shape(names: Names, cells: Ints) -> Ints:
+    """Those of one monitor: in the shape of their array, if they are all of it."""
+    array = names.cells[names.array_of(int(cells[0])) or ""]
+    return array if np.array_equal(array.ravel(), cells) and array.size > 1 else cells.squeeze()
+
+
 def _listed(text: str) -> list[str]:
     """Splits at the commas that are not within brackets."""
     parts, depth = [""], 0
@@ -123,13 +130,30 @@ def resolve(graph: Graph, text: str, labels: Labels = NO_LABELS) -> Ints:
         value = lowered(graph, expression)
     shape = value.shape if isinstance(value, View) else ()
     if isinstance(value, View):
-        is_call = isinstance(expression, Call) and expression.name[0].isalpha()
-        name = name or (text if is_call else f"({text})")
+        name = name or _array_name(text, expression)
         value = value.entries(np.zeros(value.size, np.int64), np.arange(value.size))
     if (name := name or text) not in arrays:
         cells = graph.names.add(name, graph.store.allocate(math.prod(shape)), shape).ravel()
         graph.store.assign(cells, value)
     return arrays[name].ravel()
+
+
+def _array_name(text: str, expression: Expression) -> str:
+    """One that a subscript can follow."""
+    return text if isinstance(expression, Call) and expression.name[0].isalpha() else f"({text})"
+
+
+def with_expressions(labels: Labels, graph: Graph, texts: Sequence[str]) -> Labels:
+    """Once the monitors are resolved: one such as `exp(a)` has the labels of `a`."""
+    arrays, axes = graph.names.cells, dict(labels.axes)
+    for text in (" ".join(part.split()) for each in texts for part in _listed(each) if axes):
+        name, formula = match.groups() if (match := _NAMED.fullmatch(text)) else (None, text)
+        expression = parse_expression(labels.numbered(formula, arrays), "monitor", shown=text)
+        if (name := name or _array_name(text, expression)) in arrays:
+            for each in elementwise_operands(expression):
+                if not any(each.subscripts or ()) and arrays[each.name].shape == arrays[name].shape:
+                    axes |= {(name, k): own for (x, k), own in axes.items() if x == each.name}
+    return Labels(axes)
 
 
 @contextmanager
@@ -193,9 +217,6 @@ def observations(graph: Graph) -> list[Plate]:
         and not plate.distribution.function
         and (plate.observed or plate.is_partly_given or plate.censored)
     ]
-
-
-_observations = observations
 
 
 def log_likelihood_of(plate: Plate) -> Expr:

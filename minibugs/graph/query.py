@@ -11,7 +11,13 @@ from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.graph.labels import Labels
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import NO_LABELS, Monitors, resolve_monitors, statement
+from minibugs.graph.monitors import (
+    NO_LABELS,
+    Monitors,
+    resolve_monitors,
+    statement,
+    with_expressions,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,4 +47,4 @@ def ask(
         cell = own.names.add(f'"{text}"', own.store.allocate(1), ()).ravel()
         own.store.assign(cell, truth)
         statements[text] = int(cell[0])
-    return Query(own, monitors, statements, truths, labels)
+    return Query(own, monitors, statements, truths, with_expressions(labels, own, monitor))

@@ -23,7 +23,7 @@ FORMAT, VERSION = "minibugs fit", 1
 
 def is_fit_file(path: PathLike) -> bool:
     """Rather than the text of a model."""
-    return zipfile.is_zipfile(path)
+    return str(path).endswith(".npz") or zipfile.is_zipfile(path)
 
 
 def _checksum(manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:

@@ -14,6 +14,9 @@ Codings = Mapping[str, Mapping[str, int]]
 
 
 _USUAL = Intervals()
+_MOST_BINARY_LINES = 20
+"""More would only repeat a long column of means."""
+_BOUND_SPACE = "\N{NO-BREAK SPACE}"
 
 
 def summary_cells(
@@ -79,8 +82,9 @@ def fitted(text: str, rows: Iterable[Record]) -> str:
 
 def state_lines(summary: Mapping[str, Record], codings: Codings) -> list[str]:
     lines = []
+    binary = {name for name, row in summary.items() if row.get("states", {}).keys() == {"0", "1"}}
     for name, row in summary.items():
-        if "states" in row:
+        if "states" in row and not (name in binary and len(binary) > _MOST_BINARY_LINES):
             labels = {
                 str(code): label for label, code in codings.get(name.partition("[")[0], {}).items()
             }
@@ -95,10 +99,13 @@ def coding_lines(codings: Codings) -> list[str]:
     """Variables that are coded alike share a line."""
     sharing: dict[str, list[str]] = {}
     for name, coding in codings.items():
-        text = ", ".join(f"{label} = {code}" for label, code in list(coding.items())[:50])
+        pairs = (f"{label} = {code}" for label, code in list(coding.items())[:50])
+        text = ", ".join(pair.replace(" ", _BOUND_SPACE) for pair in pairs)
         sharing.setdefault(text, []).append(name)
     return [
-        wrapped(f"{', '.join(names)} {'are' if names[1:] else 'is'} coded: {text}")
+        wrapped(f"{', '.join(names)} {'are' if names[1:] else 'is'} coded: {text}").replace(
+            _BOUND_SPACE, " "
+        )
         for text, names in sharing.items()
     ]
 

@@ -180,6 +180,18 @@ def test_each_size_grows_its_own_loops():
     assert_standard_normal(result.predict({"K": 1}, monitor="z")["z"][..., 0] - X[-1] - result["b"])
 
 
+def test_expressions_of_predictions():
+    predicted = fit(LINE, {"x": X, "y": Y, "N": 6}).predict({"x": NEW})
+    y = predicted["y"]
+    np.testing.assert_array_equal(predicted["y[2]"], y[..., 1])
+    np.testing.assert_array_equal(predicted["y > 41"], y > 41)
+    found = predicted.summarise(["gap = y[2] - y[1]", "sum(y)"]).summary
+    assert found["gap"].mean == pytest.approx(np.diff(y).mean())
+    assert found["sum(y)"].sd == pytest.approx(y.sum(axis=2).std(ddof=1))
+    with pytest.raises(KeyError, match="the prediction has y"):
+        predicted["y - a"]
+
+
 def test_below_a_cut():
     result = fit(
         f"for (i in 1:6) {{ y[i] ~ dnorm(mu[i], 4)  mu[i] <- a + cut(b) * x[i] }}  z ~ dnorm(b, 100)  {PRIORS}",

@@ -70,6 +70,20 @@ def test_labels_come_out_as_they_went_in(result):
         result.summarise("a[Coook]")
 
 
+def test_an_expression_keeps_the_labels_of_its_array(result):
+    found = result.summarise(["exp(a)", "gap = a - a[Cook]", "sort(a)"])
+    assert found.summary["exp(a)[2]"].label == "exp(a)[Cook]"
+    assert found.summary["gap[Cook]"].mean == 0 and "label" not in found.summary["sort(a)[2]"]
+
+
+def test_a_ribbon_joins_only_what_lies_on_a_curve(fresh):
+    x = np.random.default_rng(0).permutation(40) / 20
+    for counties, styles in (["Cook"], {"-"}), (["Cook", "Aitkin"], {"None"}):
+        predicted = fresh.predict({"county": np.resize(counties, 40), "x": x})
+        (axes,) = predicted.plot(against="x", observed=False).axes
+        assert {line.get_linestyle() for line in axes.lines} == styles
+
+
 def test_arviz_has_labels_and_predictive_draws(fresh):
     pytest.importorskip("arviz")
     data = fresh.to_arviz()

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 _LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 _MOST_PLACES, _MOST_POINTS, _MOST_DRAWS = 500, 5000, 4000
+_NOISE = 0.15
+"""Of an interval's width. Medians that differ by less may do so by Monte Carlo error."""
+_MOST_SWINGS = 6
+"""A curve that travels its whole range more often is no curve."""
 
 
 class Ribbon(NamedTuple):
@@ -125,6 +129,17 @@ def _observations(name: str, axis: int, extras: Ribbon) -> tuple[Floats, Floats]
     return None
 
 
+def _is_scattered(x: Floats, median: Floats, width: Floats, order: Ints) -> bool:
+    """Whether the array depends on more than x, so that a line through it would zigzag.
+
+    A series may be rough, but then its rows are in the order of x, with no ties.
+    """
+    steps = np.abs(np.diff(median))
+    jumps = steps > _NOISE * width[1:]
+    is_rough = steps[jumps].sum() > _MOST_SWINGS * np.ptp(median) and (np.diff(order) < 0).any()
+    return bool(is_rough or (jumps & (np.diff(x) == 0)).any())
+
+
 def _draw(axes: Axes, result: Posterior, panel: _Panel) -> None:
     order = np.argsort(panel.x, kind="stable")[:: 1 + len(panel.x) // (_MOST_PLACES + 1)]
     x, draws = panel.x[order], np.concatenate(result.draws_of(panel.cells[order]))
@@ -133,7 +148,10 @@ def _draw(axes: Axes, result: Posterior, panel: _Panel) -> None:
             draws[:: 1 + len(draws) // _MOST_DRAWS], _LEVELS, axis=0
         )
     colour = COLOURS[0]
-    if panel.coding:  # categories have nothing between them
+    if not panel.coding and _is_scattered(x, median, most - least, order):
+        axes.vlines(x, least, most, colour, linewidth=1.2, alpha=0.4, label="95% interval")
+        axes.plot(x, median, "_", color=colour, label="median")
+    elif panel.coding:  # categories have nothing between them
         axes.vlines(x, least, most, colour, linewidth=1.2, alpha=0.5, label="95% interval")
         axes.vlines(x, low, high, colour, linewidth=4, label="50% interval")
         axes.set_xlim(x.min() - 0.6, x.max() + 0.6)

@@ -43,24 +43,28 @@ compare <- function(model, data = NULL, ..., seed = NULL) {
   with_options("compare", as_model(model), as_data(data), options = options)
 }
 
-evidence <- function(..., data = NULL) {
-  given <- list(...)
-  is_option <- seq_along(given) %in% which(nzchar(names(given)))
-  models <- lapply(unname(given[!is_option]), as_model)
-  options <- c(given[is_option], list(data = as_data(data)))
-  do.call(with_options, c("evidence", models, list(options = options)))
+evidence <- function(..., data = NULL, method = "auto", seed = NULL, max_time = NULL, options = list()) {
+  models <- named_models(list(...), substitute(list(...)))
+  options <- c(options, list(method = method, seed = seed_or_drawn(seed), max_time = max_time))
+  options$data <- as_data(data)
+  with_options("evidence", models, options = options)
 }
 
 criteria <- function(fit, unit = NULL, refits = NULL) fit$information_criteria(unit, refits)
 
 # Each model is named as the caller named it, or else as the caller wrote it.
-compare_models <- function(..., data = NULL, options = list()) {
-  models <- lapply(list(...), as_model)
-  labels <- vapply(as.list(substitute(list(...)))[-1], function(x) {
+named_models <- function(models, call) {
+  models <- lapply(models, as_model)
+  labels <- vapply(as.list(call)[-1], function(x) {
     if (is.name(x) || (is.character(x) && file.exists(x[1]))) as.character(x) else ""
   }, "")
   labels[nzchar(names(labels))] <- names(labels)[nzchar(names(labels))]
   names(models) <- make.unique(ifelse(nzchar(labels), labels, paste("model", seq_along(labels))))
+  models
+}
+
+compare_models <- function(..., data = NULL, options = list()) {
+  models <- named_models(list(...), substitute(list(...)))
   if (!all(vapply(models, inherits, NA, "minibugs_fit"))) {
     options$data <- as_data(data)
     options$seed <- seed_or_drawn(options[["seed"]])

@@ -18,7 +18,8 @@ check(model, data = NULL, ...)
 mle(model, data = NULL, ...)
 explain(model, data = NULL, ...)
 compare(model, data = NULL, ..., seed = NULL)
-evidence(..., data = NULL)
+evidence(..., data = NULL, method = "auto", seed = NULL, max_time = NULL,
+  options = list())
 learn(network, data, ..., seed = NULL)
 query(network, target = NULL, given = NULL, seed = NULL)
 invoke(name, ...)
@@ -26,7 +27,8 @@ jags_path()
 }
 \arguments{
 \item{model, data, seed}{as for \code{\link{run}}.}
-\item{\dots}{the options of the command. For \code{evidence}, the models come first.}
+\item{\dots}{the options of the command. For \code{evidence}, the models or fits, which may be named.}
+\item{method, max_time, options}{the options of \code{evidence}, and a list of any others.}
 \item{network}{the path of a Bayes net, or a result of \code{learn}.}
 \item{target}{the nodes that are asked about.}
 \item{given}{the states that are known, by the names of their nodes.}
