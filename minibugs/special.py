@@ -1,5 +1,5 @@
 """Special functions of arrays. Importing SciPy's takes a third of a small model's whole run, so the
-two that nearly every run needs come from the standard library while their arguments are few."""
+few that nearly every run needs come from the standard library while their arguments are few."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_FEW_GAMMAS, _FEW_QUANTILES = 5000, 50_000
-"""A fit calls the first many times and the second once or twice, at 0.2 microseconds a value."""
+_FEW, _FEW_RANKS = 5000, 50_000
+"""A value takes 0.2 microseconds. A fit asks for the normal scores of ranks only once or twice."""
 _OVERFLOWING = 1e305
+_FAR_TAIL, _LEAST_LOG = -35, -700
+"""Beyond this normal score, or this log, a probability is too small for a double."""
 
 
 def special(name: str) -> Callable[..., Any]:
@@ -35,14 +37,37 @@ def log_gamma(values: ArrayLike) -> NDArray[np.float64]:
     x = np.asarray(values, float)
     is_ordinary = (x > 0) & (x < _OVERFLOWING)
     ordinary = np.where(is_ordinary, x, 1.0)
-    found = _each(math.lgamma, ordinary) if x.size <= _FEW_GAMMAS else special("gammaln")(ordinary)
+    found = _each(math.lgamma, ordinary) if x.size <= _FEW else special("gammaln")(ordinary)
     return np.where(is_ordinary, found, np.where(x >= 0, np.inf, np.nan))
 
 
 def normal_quantile(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
     """Of probabilities that are neither 0 nor 1."""
-    if probabilities.size > _FEW_QUANTILES:
+    if probabilities.size > _FEW_RANKS:
         return np.asarray(special("ndtri")(probabilities))
     from statistics import NormalDist
 
     return _each(NormalDist().inv_cdf, probabilities)
+
+
+def normal_quantile_of_log(values: ArrayLike) -> NDArray[np.float64]:
+    x = np.asarray(values, float)
+    if x.size > _FEW or not ((x > _LEAST_LOG) & (x < -0.5)).all():
+        return np.asarray(special("ndtri_exp")(x))
+    return normal_quantile(np.asarray(np.exp(x)))
+
+
+def normal_cdf(values: ArrayLike) -> NDArray[np.float64]:
+    x = np.asarray(values, float)
+    if x.size > _FEW:
+        return np.asarray(special("ndtr")(x))
+    return _each(math.erfc, np.asarray(-x / math.sqrt(2))) / 2
+
+
+@np.errstate(divide="ignore")
+def log_normal_cdf(values: ArrayLike) -> NDArray[np.float64]:
+    x = np.asarray(values, float)
+    if x.size > _FEW or ((x < _FAR_TAIL) & (x > -np.inf)).any():
+        return np.asarray(special("log_ndtr")(x))
+    tail = normal_cdf(-np.abs(x))
+    return np.where(x < 0, np.log(tail), np.log1p(-tail))

@@ -12,7 +12,7 @@ import numpy as np
 from minibugs.algebra import facts as rules
 from minibugs.algebra import incomplete
 from minibugs.algebra.expr import OPS, Expr, Facts, Op, Operand, apply
-from minibugs.special import log_gamma, special
+from minibugs.special import log_gamma, log_normal_cdf, normal_cdf, normal_quantile_of_log, special
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 WHOLE_TOLERANCE = 1e-8
@@ -221,13 +221,13 @@ OPS.update(
         cost=2,
     ),
     phi=Op(
-        special("ndtr"),
+        normal_cdf,
         lambda a: Facts(0.0, 1.0, finite=a.finite),
         lambda y, a: [_normal_density(a)],
         70,
     ),
     log_phi=Op(
-        special("log_ndtr"),
+        log_normal_cdf,
         lambda a: Facts(high=0.0, finite=a.finite),
         lambda y, a: [apply("hazard", a)],
         100,
@@ -255,7 +255,7 @@ OPS.update(
     acos=_library(np.arccos, lambda y, a: -1 / sqrt(1 - a * a), _ANY),
     atan=_library(np.arctan, lambda y, a: 1 / (1 + a * a), Facts(-math.pi / 2, math.pi / 2)),
     asinh=_library(np.arcsinh, lambda y, a: 1 / sqrt(a * a + 1), _ANY),
-    ndtri_exp=_library(special("ndtri_exp"), lambda y, a: 1 / apply("hazard", y), _ANY),
+    ndtri_exp=_library(normal_quantile_of_log, lambda y, a: 1 / apply("hazard", y), _ANY),
     uniform=_variate(lambda rng, size: 1 - rng.random(size), Facts(1e-17, 1.0, finite=True), 10),
     normal=_variate(lambda rng, size: rng.standard_normal(size), rules.REAL, 30),
     gamma=_variate(

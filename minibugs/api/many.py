@@ -17,6 +17,7 @@ from minibugs.api.model import Model, opened, take_reading
 from minibugs.api.options import RunOptions, checked
 from minibugs.api.problem import DataSource, ModelSource, Problem, seed_or_random
 from minibugs.api.result import Result
+from minibugs.blas import ONE_THREAD
 from minibugs.diagnostics import usable_cores
 from minibugs.errors import MinibugsError, UsageError
 from minibugs.extras import require_extra
@@ -80,7 +81,7 @@ def _executor_for(executor: Any, count: int) -> Iterator[Executor | None]:
         from loky import ProcessPoolExecutor
 
         workers = usable_cores() - 1  # this process works too
-        pool = ProcessPoolExecutor(workers, env={"OPENBLAS_NUM_THREADS": "1"})
+        pool = ProcessPoolExecutor(workers, env=ONE_THREAD)
         feeder = _Feeder(pool, workers)
         try:
             for _ in range(workers):  # they start up while the data sets are read

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from minibugs import __version__
+from minibugs.blas import ONE_THREAD
 from minibugs.cli.process import guarded_streams, stop_signals_as_ctrl_c
 from minibugs.cli.terminal import Status, tell
 from minibugs.errors import MinibugsError, UsageError, did_you_mean
@@ -70,6 +71,7 @@ def program() -> int:
     """The whole of a process. Its objects nearly all live to the end, so looking for garbage as
     often as Python does, and again on the way out, would take a tenth of a short run."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    os.environ.update(ONE_THREAD)
     status = main()
     gc.freeze()
     return status
@@ -77,8 +79,6 @@ def program() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    # Chains are the threads here, and starting BLAS's own would only delay the first answer.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with guarded_streams() as output, stop_signals_as_ctrl_c():
         status = _execute(words)
         if output.failure is not None:
@@ -89,7 +89,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def as_jags() -> int:
     """`minibugs script` as one word, for programs that take the path of JAGS."""
-    return main(["script", *sys.argv[1:]])
+    sys.argv.insert(1, "script")
+    return program()
 
 
 def _execute(words: list[str]) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.schedule import memory_with, values_at
+from minibugs.blas import serial_algebra
 from minibugs.errors import ModelError
 from minibugs.estimate.likelihood import Likelihood, likelihood_of
 from minibugs.estimate.point_estimates import Irregularity, PointEstimates, bounds_of
@@ -143,7 +144,6 @@ def _add_search(
     from minibugs.estimate.objective import Objective
     from minibugs.estimate.search import maximise
     from minibugs.estimate.standard_errors import estimates_at, level_ranges
-    from minibugs.mcmc.workers import serial_algebra
 
     cells = likelihood.target.unknowns(priors)
     if len(cells) > MOST_SEARCHED:

@@ -45,7 +45,7 @@ class _Step:
 
     def __call__(self, memory: Memory, table: Floats) -> Floats:
         inputs, outputs = self._addresses
-        added = memory.map(self._function, Table(inputs, table[:, self._columns]), outputs)
+        added = memory.map(self._function, Table(inputs, table.take(self._columns, 1)), outputs)
         require_no_fault(self.graph, memory)
         return np.hstack([table, added])
 
@@ -163,7 +163,7 @@ class GeneratedQuantities:
         """The states have the columns of `known`."""
         for step, memory in zip(self._steps, memories, strict=True):
             states = step(memory, states)
-        return states[:, self._columns]
+        return states.take(self._columns, 1)
 
 
 def _named(plan: Plan | None, removed: Removed) -> Ints:

@@ -175,7 +175,7 @@ def after_pilot(history: History, planned_sweeps: int) -> Switch | Stop:
     scale = planned_sweeps / max(best.sweeps, 1)
     planned_work, planned_ess = best.work * scale, best.ess * scale
     for other in history.alternatives:
-        is_worth_compiling = planned_work > tuning.COMPILE_WORK or planned_ess < tuning.ESS_GOAL
+        is_worth_compiling = planned_work > tuning.COMPILE_WORK or planned_ess < tuning.AMPLE_ESS
         is_cure = other.mends_divergences and best.is_faulty
         if is_cure or (is_worth_compiling and _promises_gain(other, best)):
             return Switch(k, other.strategy, most_work=max(planned_work, tuning.FREE_TRIALS_WORK))

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
+from minibugs.blas import serial_algebra
 from minibugs.graph.initial_values import Given
 from minibugs.graph.model import Graph
 from minibugs.mcmc import policy
@@ -22,7 +23,7 @@ from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.mcmc.options import Event, Settings
 from minibugs.mcmc.sampler import Sampler
 from minibugs.mcmc.trace import Trace
-from minibugs.mcmc.workers import Workers, serial_algebra
+from minibugs.mcmc.workers import Workers
 
 
 class Run:

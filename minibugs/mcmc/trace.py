@@ -9,13 +9,14 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Mask
 from minibugs.codegen.unit import Header
 from minibugs.limits import MAX_STORED_VALUES
-from minibugs.mcmc import tuning
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.mcmc.starts.labels import Relabelling
 
 _FEWEST_KEPT = 100
 """Draws of each chain, however many values those hold."""
+_VALUES_IN_CACHE = 100_000
+"""Of a chain's states, before they are turned into draws."""
 
 
 class Trace:
@@ -37,7 +38,7 @@ class Trace:
         self._parts = [np.zeros((len(chains), 0, len(self.cells) + 1))]
         shape = len(chains), len(chains.sampler.slots)
         self.least, self.greatest = np.full(shape, np.inf), np.full(shape, -np.inf)
-        """Of each column of each chain's states."""
+        """Of each column of each chain's states, up to when it was seen to move."""
         self.work = 0.0
         """What the draws have cost."""
         self._failed_before = self._failed_so_far()
@@ -111,7 +112,7 @@ class Trace:
         """Gives the number of draws, which is less than there is room for if it was stopped."""
         sampler, memory = self.chains.sampler, self.chains.memories[k]
         addresses = np.append(sampler.addresses, Header.DIVERGED)
-        batch = max(1, tuning.VALUES_AT_ONCE // (1 + self.quantities.width))
+        batch = max(1, _VALUES_IN_CACHE // (1 + self.quantities.width))
         for first in range(0, len(output), batch):
             count = min(batch, len(output) - first)
             rows = sampler.run(memory, count, self.thin, addresses)
@@ -119,13 +120,20 @@ class Trace:
             for relabelling in self.relabellings:
                 states = relabelling.ordered(states)
             if len(rows):
-                np.fmin(self.least[k], states.min(axis=0), out=self.least[k])
-                np.fmax(self.greatest[k], states.max(axis=0), out=self.greatest[k])
+                self._note_moves(k, states[:2])
+                self._note_moves(k, states)
                 own[:, :-1] = self.quantities(self.memories[k], states)
                 own[:, -1] = np.minimum(rows[:, -1] / self.thin, 1)
             if len(rows) < count:
                 return first + len(rows)
         return len(output)
+
+    def _note_moves(self, k: int, states: Floats) -> None:
+        least, greatest = self.least[k], self.greatest[k]
+        if len(still := np.flatnonzero(~(least < greatest))):
+            values = states[:, still]
+            least[still] = np.fmin(least[still], values.min(axis=0))
+            greatest[still] = np.fmax(greatest[still], values.max(axis=0))
 
     def forget(self, sweeps: int) -> None:
         """Counts the first so many as burn-in."""

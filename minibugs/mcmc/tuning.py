@@ -61,7 +61,7 @@ WORTH_WATCHING = 1e9
 STRETCH_WORK = 2e10
 """The most that is done at a stretch. A fit can be saved between stretches."""
 VALUES_AT_ONCE = 1_000_000
-"""Of a chain's states, before they are turned into draws."""
+"""Of the quantities that are computed from a run's draws."""
 
 
 def leapfrog_overhead(coordinates: int) -> float:
@@ -156,6 +156,8 @@ def most_draws(ess: float) -> float:
 
 PILOT_SWEEPS = 200
 """Enough to measure a correlation time of 10 from one chain."""
+AMPLE_ESS = 400
+"""A quick run of fixed length that promises so much is not worth compiling another plan for."""
 LEAST_BURNIN_TO_SHARE = 400
 """A given burn-in that is shorter has no room for a trial."""
 TRIAL_SHARE = 0.4

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from minibugs.codegen.unit import Header, Memory
 from minibugs.mcmc import tuning
@@ -94,34 +91,3 @@ class Workers:
                     for memory in memories:
                         memory.header[Header.STOP] = 1
             return [future.result() for future in futures]
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-class _SerialAlgebra:
-    """BLAS rounds differently with more threads, and a seed must give one answer on any machine."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limits = _thread_pools().limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limits.restore_original_limits()
-
-
-serial_algebra = _SerialAlgebra()

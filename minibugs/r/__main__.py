@@ -5,12 +5,13 @@ import os
 import sys
 from pathlib import Path
 
+from minibugs.blas import ONE_THREAD
 from minibugs.r import lifetime
 
 announcement, parent = Path(sys.argv[1]), int(sys.argv[2])
 lifetime.detach()
 lifetime.end_with(parent)
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as for the command line
+os.environ.update(ONE_THREAD)
 os.environ["MPLBACKEND"] = "agg"
 
 from minibugs.r.server import Server  # noqa: E402

@@ -170,6 +170,6 @@ def test_everyday_model(seed):
 
 
 def test_the_checks_of_everyday_models_notice_a_missed_mode(monkeypatch):
-    monkeypatch.setattr("minibugs.mcmc.starts.search.Search.is_needed", False)
+    monkeypatch.setattr("minibugs.mcmc.phases.starting.search", lambda *_: (x for x in ()))
     for seed in (154, 78):  # by quadrature, and by the truth's region
         assert check_everyday_model(seed, draws=500, chains=1).faults

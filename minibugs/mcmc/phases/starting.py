@@ -18,6 +18,7 @@ from minibugs.mcmc.sampler import Sampler
 from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.starts.modes import Mode
 from minibugs.mcmc.starts.search import Landscape, Search
+from minibugs.structure.concavity import Concavity
 
 
 def start(run: Run, sampler: Sampler, inits: Sequence[Given], are_users: bool = True) -> None:
@@ -25,6 +26,7 @@ def start(run: Run, sampler: Sampler, inits: Sequence[Given], are_users: bool = 
     run.has_given_starts = are_users and any(len(each.cells) for each in inits)
     givens = [inits[k % len(inits)] if inits else NOTHING_GIVEN for k in range(run.settings.chains)]
     run.add(Attempt(run.chains_at(sampler, givens)))
+    run.is_searched = not sampler.plan.sweep or run.compiler.concavity is Concavity.EVERYWHERE
 
 
 def search(run: Run, planned_sweeps: int | None) -> Iterator[None]:
@@ -36,10 +38,9 @@ def search(run: Run, planned_sweeps: int | None) -> Iterator[None]:
         own = (planned_sweeps + (burnin or 0)) * len(chains) * chains.sampler.sweep_cost
         most_work = max(own, tuning.SEARCH_WORK)
     found = Search(run.compiler, chains, run.spawn(), run.has_given_starts)
-    if found.is_needed:
-        with run.event("search"):
-            yield from found.run(most_work)
-            yield from settle(run, found)
+    with run.event("search"):
+        yield from found.run(most_work)
+        yield from settle(run, found)
     if burnin is not None and 2 * run.chains.sweeps > burnin:
         run.chains.sweeps = 0  # the scouts only found the starts
     run.is_searched = not run.workers.must_stop

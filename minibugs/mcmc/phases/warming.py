@@ -76,6 +76,8 @@ def _pilot(run: Run, sweeps: int) -> Iterator[None]:
     plan = run.chains.sampler.plan
     continuous = plan.parameters[~plan.store.is_whole(plan.parameters)]
     estimands = plain_estimands(plan.graph, continuous if len(continuous) else plan.parameters)
+    if run.estimands is not None and len(run.estimands.judged):
+        estimands = plain_estimands(run.estimands.graph, run.estimands.cells[run.estimands.judged])
     run.attempt.record(trace := run.new_trace(estimands, thin=1), estimands)
     run.workers.begin("pilot run", run.chains.memories, sweeps)
     yield from trace.extend(sweeps)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from minibugs.algebra.expr import Expr
-from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.indexing import Floats, Ints, Mask
 from minibugs.algebra.linear import combinations_of, one_after_another, summands
 from minibugs.algebra.schedule import extended, interpret, schedule
 from minibugs.algebra.store import set_values
@@ -29,8 +29,8 @@ class Balancer:
     """Meets some systems of sums, and any linear conditions on their terms, such as that a count
     is at least the part of it that was seen."""
 
-    def __init__(self, target: Target, sums: FixedSum, given: Ints) -> None:
-        self.sums, self._is_given = sums, np.isin(sums.lines, given)
+    def __init__(self, target: Target, sums: FixedSum) -> None:
+        self.sums = sums
         self.store = store = target.store.copy()
         self.is_whole = store.facts(sums.lines).whole
         inside = target.on(store).split(sums.lines.ravel())[0]
@@ -52,9 +52,10 @@ class Balancer:
         self._flow = schedule(store, np.append(sums.totals, self._offsets.cell))
         self._solutions: deque[Floats] = deque(maxlen=_MOST_SOLVED)
 
-    def balance(self, memory: Floats) -> None:
+    def balance(self, memory: Floats, given: Ints) -> None:
         """If there is no solution, the terms are left within their bounds."""
         lines, values = self.sums.lines, extended(self.store, memory)
+        is_given = np.isin(lines, given)
         interpret(self._flow, values)
         totals, limits = values[0, self.sums.totals], -self._offsets.at(values[0])
         if not np.isfinite(totals).all():
@@ -63,10 +64,10 @@ class Balancer:
         x = np.nan_to_num(values[0, lines])
         x = np.where((x >= low) & (x <= high), x, self._within(x, low, high))
         if len(self.sums.matrix) == 1:
-            x = self._spread(x, totals, *(np.where(self._is_given, x, end) for end in (low, high)))
+            x = self._spread(x, totals, *(np.where(is_given, x, end) for end in (low, high)))
             x = self._spread(x, totals, low, high)
         if not self._is_balanced(x, totals, limits):
-            x = self._solution(x, totals, limits, low, high)
+            x = self._solution(x, is_given, totals, limits, low, high)
         set_values(memory, lines, np.clip(x, self.store.low[lines], self.store.high[lines]))
 
     def _bounds(self, limits: Floats) -> tuple[Floats, Floats]:
@@ -102,22 +103,22 @@ class Balancer:
         return bool((gaps <= _ROUNDING * (1 + np.abs(totals))).all() and is_within.all())
 
     def _solution(
-        self, x: Floats, totals: Floats, limits: Floats, low: Floats, high: Floats
+        self, x: Floats, is_given: Mask, totals: Floats, limits: Floats, low: Floats, high: Floats
     ) -> Floats:
-        if len(self._solutions) >= _MOST_SOLVED and not self._is_given.any():
+        if len(self._solutions) >= _MOST_SOLVED and not is_given.any():
             self._solutions.rotate()
             if self._is_balanced(self._solutions[0], totals, limits):
                 return self._solutions[0]
         size = np.minimum(np.abs(totals).mean(axis=1, keepdims=True) / x.shape[1], high - low)
         for margin in [0] if self.is_whole else [_MARGIN * size, _MARGIN**3 * size]:
-            found = self._nearest(x, totals, limits, low + margin, high - margin)
+            found = self._nearest(x, is_given, totals, limits, low + margin, high - margin)
             if found is not None:
                 self._solutions.appendleft(found)
                 return found
         return x
 
     def _nearest(
-        self, x: Floats, totals: Floats, limits: Floats, low: Floats, high: Floats
+        self, x: Floats, is_given: Mask, totals: Floats, limits: Floats, low: Floats, high: Floats
     ) -> Floats | None:
         """By a linear program in the rise and the fall of each term, in integers if need be."""
         from scipy import sparse
@@ -129,7 +130,7 @@ class Balancer:
         gaps, room = totals.ravel() - sums @ flat, limits - others @ flat
         least, most = np.append(low - x, x - high), np.append(high - x, x - low)
         result = milp(
-            np.tile(np.where(self._is_given, _GIVEN_WEIGHT, 1).ravel(), 2),
+            np.tile(np.where(is_given, _GIVEN_WEIGHT, 1).ravel(), 2),
             constraints=[
                 LinearConstraint(sparse.hstack([sums, -sums]), gaps, gaps),
                 LinearConstraint(sparse.hstack([others, -others]), ub=room),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,14 @@ class Starter:
 
     def __init__(self, graph: Graph, target: Target, sums: list[FixedSum]) -> None:
         self.graph, self.target, self.sums = graph, target, sums
-        self._guessers: dict[bytes, Guesser] = {}
         self._repairer: Repairer | None = None
 
+    @cached_property
+    def _guesser(self) -> Guesser:
+        return Guesser(self.graph, self.target, self.sums)
+
     def guess(self, given: Given, spread: float, rng: np.random.Generator) -> Floats:
-        key = given.cells.tobytes()
-        if key not in self._guessers:
-            self._guessers[key] = Guesser(self.graph, self.target, given.cells, self.sums)
-        return self._guessers[key].guess(given.values, spread, rng)
+        return self._guesser.guess(given, spread, rng)
 
     def find(
         self, given: Given, rng: np.random.Generator, log_density: Callable[[Floats], float]

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr, as_expr
+from minibugs.algebra.expr import Expr, Facts, as_expr
 from minibugs.algebra.facts import POSITIVE
-from minibugs.algebra.indexing import Floats, Ints
-from minibugs.algebra.ops import exp, floor, ilogit, maximum, minimum, select
+from minibugs.algebra.indexing import Floats
+from minibugs.algebra.ops import exp, floor, ilogit, log, log1p, maximum, minimum, select
 from minibugs.algebra.store import Kind, set_values
 from minibugs.algebra.views import Value, View, elementwise
 from minibugs.catalog.distribution import INF, Space, uniform
 from minibugs.catalog.law import Law
 from minibugs.codegen.runner import Runner
 from minibugs.graph.forward import assignment, redefine
+from minibugs.graph.initial_values import Given
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.mcmc.starts.balancing import Balancer
 from minibugs.structure.sums import FixedSum
@@ -24,7 +26,7 @@ from minibugs.structure.target import Target
 _NEAR = 2.0
 """A bound that is so near to 0 counts as being of order one."""
 _PLAUSIBLE = math.log(1e-6)
-"""A moderate value that is farther out in its prior gives way to a central one."""
+"""A moderate value that is farther out in its prior gives way to a typical one."""
 
 
 def _moderate(low: Expr, high: Expr, t: Expr) -> Expr:
@@ -37,15 +39,30 @@ def _moderate(low: Expr, high: Expr, t: Expr) -> Expr:
     return select((low < -_NEAR) & (high > _NEAR), t, above_low)
 
 
+def _log_mass_near(law: Law, x: Expr) -> Expr:
+    """The log density of the log of its distance from the nearer bound."""
+    low, high = law.bounds()
+    return law.log_density(x) + log(minimum(x - low, high - x))
+
+
 def _scalar_guess(law: Law, spread: Expr) -> Expr:
     t = spread * (3 * uniform() - 1.5)
     low, high = law.bounds()
     if law.space.discrete:
         return law.draw() if law.can_draw else minimum(maximum(floor(t), low), high)  # type: ignore[return-value]
     moderate = _moderate(low, high, t)
+    is_unbounded = low.equals(-INF) and high.equals(INF)
+    if law.distribution.draw is not None and not law.is_bounded:
+        # Tails and quantiles often need SciPy, which takes longer to import than a small run.
+        drawn = law.draw()
+        assert isinstance(drawn, Expr)
+        if not is_unbounded:
+            return select(_log_mass_near(law, moderate) > _PLAUSIBLE, moderate, drawn)
+        if law.distribution.parameters[0].is_location:
+            return law.scalar(0) + t * minimum(2 * abs(drawn - law.scalar(0)), 1)
     if not law.has_quantile:
         return moderate
-    if low.equals(-INF) and high.equals(INF):
+    if is_unbounded:
         middle = law.bounded_quantile(as_expr(0.5))
         return middle + t * minimum(law.bounded_quantile(as_expr(0.84)) - middle, 1)
     if law.is_bounded and law.parameters and law.distribution.parameters[0].is_location:
@@ -89,19 +106,19 @@ def _array_guess(plate: Plate, spread: Expr) -> Value:
 class Guesser:
     """Goes forward through the graph, so that each guess suits its parents' values."""
 
-    def __init__(self, graph: Graph, target: Target, given: Ints, sums: list[FixedSum]) -> None:
-        """The `given` cells take values from outside."""
-        self.graph, self.given = graph, given
+    def __init__(self, graph: Graph, target: Target, sums: list[FixedSum]) -> None:
+        self.graph = graph
         store, plates = target.store.copy(), target.priors
         self.store = store
         # A total of real terms may read whole ones, so those come first.
         ordered = sorted(sums, key=lambda each: not store.facts(each.lines).whole)
-        self._balancers = [Balancer(target, each, given) for each in ordered]
+        self._balancers = [Balancer(target, each) for each in ordered]
         self._spread = store.variables(1, POSITIVE)
         spread, cyclic = store.read(self._spread), store.mask(graph.mutual)
         self.cells = graph.unknowns(plates)
         cuts = [plate for plate in graph.plates if plate.distribution is CUT]
-        outside = store.mask(given)
+        self._given_in = np.zeros(store.size, np.int64)
+        """For each unknown, a cell that holds the value that was given for it, or infinity."""
         in_cycle = [(plate, cyclic[plate.cells].any(axis=1)) for plate in (*plates, *cuts)]
         parts = [
             part for plate, rows in in_cycle for side in (rows, ~rows) for part in plate.where(side)
@@ -121,18 +138,23 @@ class Guesser:
             else:
                 value = _scalar_guess(plate.law, spread)
             node = assignment(store, plate.cells, value)
-            if len(rows := np.flatnonzero(~outside[node.cells])):
-                redefine(store, node if len(rows) == len(node.cells) else node.take(rows))
+            self._given_in[node.cells] = store.variables(len(node.cells), Facts())
+            given = store.read(self._given_in[node.cells])
+            planes = zip((given, log(given), log1p(-given)), node.exprs, strict=False)
+            exprs = tuple(select(given < INF, *pair) for pair in planes)
+            redefine(store, replace(node, exprs=exprs))
         self._runner = Runner(store, np.concatenate([self.cells, graph.unknowns(cuts)]))
 
-    def guess(self, values: Floats, spread: float, rng: np.random.Generator) -> Floats:
-        """Memory for the graph's cells, with these values for the given ones."""
+    def guess(self, given: Given, spread: float, rng: np.random.Generator) -> Floats:
+        """Memory for the graph's cells, with the given values kept."""
         memory = self.graph.memory(self.store)
         memory[0, self._spread] = spread
-        set_values(memory, self.given, values)
+        memory[0, self._given_in[self._given_in > 0]] = INF
+        is_unknown = self._given_in[given.cells] > 0
+        memory[0, self._given_in[given.cells[is_unknown]]] = given.values[is_unknown]
         self._runner.run(memory, rng)
         set_values(memory, self.cells, memory[0, self.cells])
         memory = memory[:, : self.graph.store.size]
         for balancer in self._balancers:
-            balancer.balance(memory)
+            balancer.balance(memory, given.cells)
         return memory

@@ -122,8 +122,12 @@ def _subsets(parts: Sequence[LabelledPart], is_whole: Mask) -> Iterator[tuple[La
 
     Each has a continuous array, since whole numbers are often equal by chance.
     """
-    for size in sorted(range(1, len(parts) + 1), key=lambda n: min(n - 1, len(parts) - n + 0.5)):
-        yield from (each for each in combinations(parts, size) if _keys(each, is_whole))
+    keyed = {k for k, part in enumerate(parts) if _keys([part], is_whole)}
+    sizes = range(1, len(parts) + 1) if keyed else ()
+    for size in sorted(sizes, key=lambda n: min(n - 1, len(parts) - n + 0.5)):
+        for chosen in combinations(range(len(parts)), size):
+            if keyed.intersection(chosen):
+                yield tuple(parts[k] for k in chosen)
 
 
 def _keys(parts: Sequence[LabelledPart], is_whole: Mask) -> list[Ints]:

@@ -110,10 +110,6 @@ class Search:
         self._peaks: list[Peak] = []
         self.landscape = Landscape(ChainGroup(chains.sampler, chains.memories, chains.workers))
 
-    @property
-    def is_needed(self) -> bool:
-        return bool(self.sampler.plan.sweep) and self.compiler.concavity is not Concavity.EVERYWHERE
-
     def continued_on(self, chains: ChainGroup) -> Search:
         """A search on another plan, whose chains start in this one's modes."""
         search = Search(self.compiler, chains, self._seed.spawn(1)[0], self.are_given)
