@@ -51,12 +51,11 @@ class NewData:
         self.axes = Axes(self._relations, inputs.codings, shapes)
 
         self._require_known(new, program)
-        self._given = given = {
-            name: each for name, each in new.variables.items() if name in self.values
-        }
+        given = {name: each for name, each in new.variables.items() if name in self.values}
         self._ignored = given.keys() & (outcomes | raw)
-        if self._ignored:
-            self.notes.append(f"the new values of {', '.join(sorted(self._ignored))} are not used")
+        self._unused = sorted(x for x in self._ignored if not np.isnan(given[x].values).all())
+        if self._unused:
+            self.notes.append(f"the new values of {', '.join(self._unused)} are not used")
         labels = NewLabels(inputs.codings, self.axes)
         self.columns = {
             name: each.values * np.nan if name in self._ignored else labels.coded(name, each)
@@ -296,10 +295,9 @@ class NewData:
                     "and a summary of the rows keeps its fitted value",
                     hint="predict the array that it summarises, and summarise those draws",
                 )
-        seen = {name for name in self._ignored if not np.isnan(self._given[name].values).all()}
         unseen = [x for x in self.observed if x not in self.columns and self._has_new_rows(x)]
         drawn = {r.target.name for r in self._relations if r.stochastic} - self.columns.keys()
-        for name in sorted(seen) if unseen else ():
+        for name in self._unused if unseen else ():
             shared = self.ancestors([name]) & self.ancestors(names) & drawn
             for latent in sorted(filter(self._has_new_rows, shared)):
                 raise DataError(
