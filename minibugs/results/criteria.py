@@ -21,7 +21,7 @@ def to_error(x: float | None, error: float | None, most: int = 2) -> str:
     if x is None:
         return "-"
     places = most if not error else min(most, max(0, -math.floor(math.log10(error))))
-    return f"{x:.{places}f}"
+    return f"{x:z.{places}f}"
 
 
 def criteria_lines(found: Record) -> list[str]:
