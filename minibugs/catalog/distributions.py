@@ -52,9 +52,13 @@ def _rarer() -> list[Distribution]:
 BY_NAME = Index([*DISCRETE, *CONTINUOUS, *MULTIVARIATE, *SPATIAL], _rarer)
 
 UNSUPPORTED = {
-    "MultiBUGS's compiled models; use D() and ode": r"pk.*|diff\.(expon|lotvol|five|change|HPS).*",
+    "MultiBUGS's compiled models; use D() and ode": r"(log\.)?pk.*|diff\.(five|change).*|HPS_V2_FB",
     "reversible jump": r"co\.selection.*|(\w+\.spline|spline\.pred)\.[cd]|jump\..*",
     "distributions that are given by samples": r"d(like|prior)\.emp",
+    "MultiBUGS's distributions for pedigrees": r"founder|mendelian|recessive",
+    "this addition of MultiBUGS's": (
+        r"dcat2|dflex\.wish|dSystem|dweib_dexp|re\.normal.*|cubic_spline|iter\.map"
+    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from minibugs.algebra.calculus import depending_on
 from minibugs.algebra.equations import Equations, just_after
 from minibugs.algebra.expr import ZERO, Expr, Facts, const, take
+from minibugs.algebra.facts import REAL
 from minibugs.algebra.formulas import VARIABLE, symbols
 from minibugs.algebra.indexing import Ints, expand, offsets
 from minibugs.algebra.nodes import Link
@@ -17,7 +19,7 @@ from minibugs.algebra.ops import maximum, select
 from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import Value, View
 from minibugs.catalog.arrays import in_order, ranks
-from minibugs.catalog.distribution import describe_shape
+from minibugs.catalog.distribution import describe_shape, require_shape
 from minibugs.errors import ModelError
 from minibugs.graph.context import Context, located
 from minibugs.graph.free_variables import formula_in, tolerance_of
@@ -31,6 +33,12 @@ from minibugs.syntax.tree import Call, Variable
 
 _STEPS_IF_FORCED, _STEPS_IF_SWITCHED = 32, 1024
 """The fewest steps for rates that depend on the time, and for those that jump at unknown times."""
+
+_NAMED_SYSTEMS: dict[str, tuple[int, int, Callable[..., list[Expr]]]] = {
+    "diff.exponential": (1, 1, lambda x, k: [-k * x]),
+    "diff.lotvol": (2, 4, lambda x, y, a, b, c, d: [x * (a - b * y), y * (d * x - c)]),
+}
+"""The numbers of components and of parameters, and the rates as formulas of both."""
 
 
 class _Part(NamedTuple):
@@ -61,10 +69,11 @@ def piecewise(lowering: Subscripts, call: Call) -> Value:
 def solution_of_equations(lowering: Subscripts, call: Call) -> Value:
     has_blocks = call.name == "ode.block"
     first, origin = ("inits[,]", "origins[]") if has_blocks else ("init[]", "origin")
+    third = "theta[]" if call.name in _NAMED_SYSTEMS else "D(C[], t)"
     if len(call.arguments) != 5:
-        raise wrong_arity(call, [[first, "times[]", "D(C[], t)", origin, "tol"]])
+        raise wrong_arity(call, [[first, "times[]", third, origin, "tol"]])
     store, context, rows = lowering.store, lowering.context, lowering.scope.rows
-    rates, state, time = formula_in(lowering, call, 2, "D(C[1:n], t)")
+    rates, state, time = _rates_and_variables(lowering, call)
     require_within(MAX_EQUATIONS, state.shape[1], "this has {} equations", call.span)
     times, origins = (lowering.vector(call.arguments[k]).cells() for k in (1, 3))
     if time.shape[1] > 1 or (origins.shape[1] > 1 and not has_blocks):
@@ -81,6 +90,20 @@ def solution_of_equations(lowering: Subscripts, call: Call) -> Value:
     system.parts.append(_Part(results, times, origins, jumps, rates, np.hstack([state, time])))
     system.tolerance = min(system.tolerance, tolerance_of(lowering, call.arguments[4]))
     return View.of(store, results.reshape(rows, *results.shape[1:]))
+
+
+def _rates_and_variables(lowering: Subscripts, call: Call) -> list[Ints]:
+    """The cells of the rates, of the state and of the time."""
+    if call.name not in _NAMED_SYSTEMS:
+        return formula_in(lowering, call, 2, "D(C[1:n], t)")
+    (size, count, rates_of), theta = _NAMED_SYSTEMS[call.name], lowering.vector(call.arguments[2])
+    require_shape("theta", theta, (count,))
+    store, rows = lowering.store, lowering.scope.rows
+    variables = store.variables(rows * (size + 1), REAL).reshape(rows, -1)
+    lowering.context.free_variables.append(variables.ravel())
+    rates = rates_of(*map(store.read, variables.T[:size]), *theta.items())
+    cells = np.column_stack([store.define(rate, rows) for rate in rates])
+    return [cells, variables[:, :size], variables[:, size:]]
 
 
 def _require_order(lowering: Subscripts, call: Call, times: Ints, origins: Ints) -> None:

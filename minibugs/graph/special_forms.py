@@ -228,7 +228,8 @@ FORMS: dict[str, SpecialForm] = {
 }
 _RARER_FORMS: dict[str, SpecialForm] = {
     **dict.fromkeys(
-        ["ode", "ode.solution", "ode.block"], _loaded_late("equations", "solution_of_equations")
+        ["ode", "ode.solution", "ode.block", "diff.exponential", "diff.lotvol"],
+        _loaded_late("equations", "solution_of_equations"),
     ),
     "piecewise": _loaded_late("equations", "piecewise"),
     **dict.fromkeys(["integral", "solution"], _loaded_late("functionals", "functional")),

@@ -37,11 +37,14 @@ def test_a_tableau_has_its_order(tableau, order):
         assert (np.abs(errors(h)) < (5 * h) ** np.array([order + 1, order, order])).all()
 
 
-@pytest.mark.parametrize("name", ["ode", "ode.solution"])
-def test_predators_and_prey(name):
+@pytest.mark.parametrize(
+    ("name", "third"),
+    [("ode", "D(C[1:2], t)"), ("ode.solution", "D(C[], t)"), ("diff.lotvol", "theta[1:4]")],
+)
+def test_predators_and_prey(name, third):
     times = np.linspace(0, 12, 13)
     statements = f"""
-        y[1:13, 1:2] <- {name}(theta[5:6], times[], D(C[1:2], t), 0, 1.0E-8)
+        y[1:13, 1:2] <- {name}(theta[5:6], times[], {third}, 0, 1.0E-8)
         D(C[1], t) <- theta[1] * C[1] - theta[2] * meetings
         D(C[2], t) <- theta[4] * meetings - theta[3] * C[2]
         meetings <- prod(C[])"""
@@ -52,6 +55,11 @@ def test_predators_and_prey(name):
         )
 
     check(statements, {"times": times}, [0.6, 0.03, 0.8, 0.025, 30, 4], truth, rtol=1e-6)
+
+
+def test_a_named_decay_in_a_loop():
+    statements = "for (i in 1:2) { y[i, 1:2] <- diff.exponential(3, c(1, 2), theta[i], 0, 0.001) }"
+    check(statements, {}, [0.5, 2], lambda p: 3 * np.exp(-np.outer(p, [1, 2])))
 
 
 def test_a_loose_tolerance_does_not_spoil_a_decay_to_a_tiny_value():
