@@ -11,7 +11,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.codegen.slots import places_of
-from minibugs.codegen.unit import Memory
+from minibugs.codegen.unit import Header, Memory
 from minibugs.density.log_density import LogDensity
 from minibugs.mcmc.plan import leading_parameters
 from minibugs.mcmc.starts.climbing import Maxima, climb, distinct, evaluations_for
@@ -158,13 +158,23 @@ class PeakSearch:
         return climb(self.objective, starts, self._is_smooth, self._longest)
 
     def _scans(self, peak: Floats, far_flung: Floats, evaluations: float) -> Floats:
-        """The other peaks along each axis through this one."""
-        starts = [np.zeros((0, len(peak)))]
+        """The other peaks along each axis through this one.
+
+        Far out, a differential equation can take thousands of times its usual steps. That work is
+        counted, and it ends the refining of an axis, or in the end the scans.
+        """
+        starts, header = [np.zeros((0, len(peak)))], self.memory.header
+        allowance = evaluations * self.density.cost
+        last = header[Header.WORK] + 4 * allowance
         for axis in self._dispersed:
+            if (before := header[Header.WORK]) > last:
+                break
             values = np.unique(np.append(far_flung[:, axis], peak[axis]))
             points, heights, tops = self._scan(peak, axis, values[np.isfinite(values)])
             most = min(_MOST_SCAN_POINTS, evaluations * (8 if self._is_smooth[axis] else 1))
             while len(points) < min(len(tops) * _POINTS_FOR_A_PEAK, most / 4) and len(points) > 1:
+                if header[Header.WORK] - before > allowance / 4:
+                    break
                 places = np.arange(4 * len(points) - 3) / 4
                 finer = np.interp(places, np.arange(len(points)), points[:, axis])
                 points, heights, tops = self._scan(peak, axis, finer)
