@@ -21,6 +21,7 @@ class Process(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    cpu: float
 
 
 class Run(NamedTuple):
@@ -43,7 +44,8 @@ def timed(command, folder=None):
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "status = subprocess.call(sys.argv[1:], stderr=subprocess.STDOUT if {quiet} else None);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss);"
         "sys.exit(status)"
     ).format(quiet=command[0] == "jags")
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
@@ -52,8 +54,8 @@ def timed(command, folder=None):
     if done.returncode:
         raise RuntimeError(f"{command} gave status {done.returncode}: {done.stderr[-500:]}")
     output, _, figures = done.stdout.rstrip().rpartition("\n")
-    seconds, peak = map(float, figures.split()[-2:])
-    return Process(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), output)
+    seconds, cpu, peak = map(float, figures.split()[-3:])
+    return Process(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), output, cpu)
 
 
 def write_case(case, folder):

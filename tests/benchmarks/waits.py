@@ -52,7 +52,7 @@ def main():
             runs = [
                 timed([*MINIBUGS, *call.split()], folder) for _ in range(5 if title in JOBS else 1)
             ]
-            seconds, megabytes, _ = sorted(runs)[len(runs) // 2]
+            seconds, megabytes, *_ = sorted(runs)[len(runs) // 2]
             print(f"| {title} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
 
 
