@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from minibugs.algebra.expr import Facts, apply
-from minibugs.algebra.indexing import Ints, group_rows
+from minibugs.algebra.indexing import Ints
 from minibugs.algebra.nodes import Map
 from minibugs.algebra.store import Kind, Store
 
-RUNNING: dict[str, tuple[np.ufunc, float]] = {
+_OPERATIONS: dict[str, tuple[np.ufunc, float]] = {
     "add": (np.add, 0.0),
     "times": (np.multiply, 1.0),
     "min": (np.minimum, np.inf),
@@ -20,7 +20,7 @@ RUNNING: dict[str, tuple[np.ufunc, float]] = {
 
 def accumulate(store: Store, op: str, lines: Ints, lengths: Ints) -> Ints:
     """Cells whose element [k, n] is the reduction of the first n of line k, up to its length."""
-    function, neutral = RUNNING[op]
+    function, neutral = _OPERATIONS[op]
     totals = np.full((len(lines), lines.shape[1] + 1), store.constant(neutral), np.int32)
     totals[:, 1], position = lines[:, 0], np.arange(lines.shape[1])[:, None]
     position, line = np.nonzero((position > 0) & (position < lengths))
@@ -36,20 +36,3 @@ def accumulate(store: Store, op: str, lines: Ints, lengths: Ints) -> Ints:
         facts = Facts(whole=bool(store.is_whole(lines[line, position]).all()))
         store.add(Map(cells[is_open], (step,), stored=True), facts)
     return totals
-
-
-def reduce_nested(store: Store, op: str, vectors: Ints, lengths: Ints) -> Ints | None:
-    """Cells with each vector's reduction, if most vectors are the start, or the end, of another."""
-    position = np.arange(vectors.shape[1])
-    is_used = position < lengths[:, None]
-    for is_backward in (False, True):
-        if is_backward:
-            vectors = np.take_along_axis(vectors, lengths[:, None] - 1 - position, axis=1)
-        order = np.argsort(-lengths, kind="stable")
-        first, group = group_rows([vectors[order, 0]], len(order))
-        longest, line = order[first], group[np.argsort(order)]
-        saves_work = 2 * lengths[longest].sum() <= lengths.sum()
-        if saves_work and ((vectors == vectors[longest][line]) | ~is_used).all():
-            totals = accumulate(store, op, vectors[longest], lengths[longest])
-            return np.asarray(totals[line, lengths])
-    return None

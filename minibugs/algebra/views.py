@@ -15,7 +15,6 @@ from minibugs.algebra.indexing import Floats, Ints, expand, group_rows, offsets
 from minibugs.algebra.nodes import Link, links_of
 from minibugs.algebra.ops import equal, maximum, minimum, select
 from minibugs.algebra.routines import Routine
-from minibugs.algebra.running import RUNNING, reduce_nested
 from minibugs.algebra.store import Kind, Store
 from minibugs.limits import MAX_ELEMENTS, require_room
 
@@ -168,14 +167,8 @@ class View:
         lengths = np.full(len(self.menus), self.size) if self.lengths is None else self.lengths
         flat = self.menus.reshape(-1, self.size)
         lengths = np.repeat(lengths, self.menus.shape[1])
-        members, results = flat[np.arange(self.size) < lengths[:, None]], None
-        # A running count or product of discrete unknowns is the state that they are summed out by.
-        is_recursive = self.size > UNROLL or self.store.is_whole(members).all()
-        if self.lengths is not None and op in RUNNING and is_recursive:
-            results = reduce_nested(self.store, op, flat, lengths)
-        if results is None:
-            results = reduce_groups(self.store, op, members, lengths)
-        return self._with_results(results, ()).item(0)
+        members = flat[np.arange(self.size) < lengths[:, None]]
+        return self._with_results(reduce_groups(self.store, op, members, lengths), ()).item(0)
 
     def apply(self, routine: Routine, shape: tuple[int, ...], *others: View | Expr) -> View:
         """A routine's results for this view and any further arguments."""
@@ -233,12 +226,7 @@ def elementwise(
     menus = np.full((len(first), 1, lead.size), ZERO, np.int32)
     if len(rows):
         value = function(*_spread(operands, rows, positions))
-        if lead.lengths is None or each_row:
-            menus[menu, 0, positions] = store.define(value, len(rows), logs)
-        else:  # nested vectors stay so
-            unique, same = store.group_equal_rows([value], len(rows))
-            cells = store.define(take([value], unique)[0], len(unique), logs)
-            menus[menu, 0, positions] = cells[same]
+        menus[menu, 0, positions] = store.define(value, len(rows), logs)
     return View(store, menus, which, lead.shape, None, None if lead.lengths is None else lengths)
 
 

@@ -13,6 +13,7 @@ from minibugs.catalog.function import Function
 from minibugs.graph.context import located
 from minibugs.graph.lookup import function_of
 from minibugs.graph.model import show
+from minibugs.graph.running import running_reduction
 from minibugs.graph.special_forms import special_form
 from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.builder import GROUP, SUBSCRIPTED
@@ -63,6 +64,8 @@ class Lowering(Subscripts):
             if form := special_form(call.name, self.context):
                 return form(self, call)
             function, call = function_of(call, self.context)
+            if (running := running_reduction(self, call)) is not None:
+                return running
             if not function.is_elementwise:
                 return function.build(*self._arrays(function, call))
             values = [self.value(argument) for argument in call.arguments]

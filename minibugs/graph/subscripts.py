@@ -25,7 +25,7 @@ Subscript = Floats | Run | Value
 
 
 class Subscripts(Operands):
-    def _as_plain_range(self, expression: Expression) -> Range | None:
+    def as_plain_range(self, expression: Expression) -> Range | None:
         """The range, if a subscript or loop header is just `first:last` in this dialect."""
         if isinstance(expression, Range) and expression.tight:
             return None if self.context.dialect.is_jags(expression.span) else expression
@@ -33,14 +33,14 @@ class Subscripts(Operands):
             (expression,) = expression.arguments
         return expression if isinstance(expression, Range) and not expression.tight else None
 
-    def _ends(self, expression: Range, what: str) -> tuple[Floats, Floats]:
+    def ends(self, expression: Range, what: str) -> tuple[Floats, Floats]:
         first, last = self.fixed(expression.first, what), self.fixed(expression.last, what)
         if expression.tight:
             self.context.dialect.record(expression.span, first, last)
         return first, last
 
     def _run(self, expression: Range) -> Run:
-        return run_between(*self._ends(expression, "the end of a range"), expression.span)
+        return run_between(*self.ends(expression, "the end of a range"), expression.span)
 
     def range_view(self, expression: Range) -> View:
         run = self._run(expression)
@@ -91,8 +91,8 @@ class Subscripts(Operands):
             self.require_fixed(test, over, "the test of an if", "write ifelse(test, a, b)")
             passing = np.flatnonzero(test.column(self.scope.rows))
             return passing, np.zeros(len(passing))
-        if plain := self._as_plain_range(over):
-            first, last = self._ends(plain, "a loop bound")
+        if plain := self.as_plain_range(over):
+            first, last = self.ends(plain, "a loop bound")
             if (first > last + 1).all() and not self.scope.counters:
                 graph.note(loop.span, "this loop never runs, since ranges do not count down")
             parent, position = expanded(np.maximum(last - first + 1, 0))
@@ -104,7 +104,7 @@ class Subscripts(Operands):
         return parent, run.values[run.which[parent], position]
 
     def subscript(self, expression: Expression) -> Subscript:
-        if plain := self._as_plain_range(expression):
+        if plain := self.as_plain_range(expression):
             return self._run(plain)
         value = self.value(expression)
         if isinstance(value, View):

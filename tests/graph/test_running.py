@@ -9,11 +9,14 @@ X = np.random.default_rng(1).uniform(0.5, 0.9, (2, T))
 FORMS = {
     "sum(x[i, 1:t])": lambda x, t: x[:t].sum(),
     "prod(1 - x[i, 1:(t - 1)])": lambda x, t: (1 - x[: t - 1]).prod(),
+    "sum(x[i, 1:t] / sum(x[i, 1:T]))": lambda x, t: x[:t].sum() / x.sum(),
     "sum(x[i, t:T])": lambda x, t: x[t - 1 :].sum(),
     "prod(x[i, (t + 1):T] + 0.3)": lambda x, t: (x[t:] + 0.3).prod(),
     "inprod(x[i, 1:t], exp(x[i, 1:t]))": lambda x, t: x[:t] @ np.exp(x[:t]),
     "mean(x[i, 1:t]) + max(x[i, 1:t])": lambda x, t: x[:t].mean() + x[:t].max(),
-    "min(x[i, 3:t], 0.7)": lambda x, t: min([*x[2:t], 0.7]),
+    "min(min(x[i, 3:t]), 0.7)": lambda x, t: min([*x[2:t], 0.7]),
+    "sum(x[i, T + 1 - (1:t)] * x[i, 2])": lambda x, t: x[T - t :].sum() * x[1],
+    "sum(x[i + (x[1, 1] > 0.95), 1:t])": lambda x, t: x[:t].sum(),
 }
 NOT_NESTED = {
     "sum(x[i, 1:t] * t)": lambda x, t: t * x[:t].sum(),
