@@ -4,6 +4,7 @@ more, while a seed must give one answer on any number of cores."""
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,8 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 @cache
-def _thread_pools() -> Any:
+def _thread_pools(has_scipy: bool) -> Any:
+    """Those of the libraries that are loaded. SciPy, which comes late, brings its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -34,7 +36,8 @@ class _SerialAlgebra:
             return
         with self._lock:
             if not self._users:
-                self._limits = _thread_pools().limit(limits=1, user_api="blas")
+                pools = _thread_pools("scipy.linalg" in sys.modules)
+                self._limits = pools.limit(limits=1, user_api="blas")
             self._users += 1
         try:
             yield
