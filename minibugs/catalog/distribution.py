@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from minibugs.algebra.expr import Expr, Operand, apply, as_expr
 from minibugs.algebra.ops import is_whole
 from minibugs.algebra.routines import CHOOSE, LOG_DETERMINANT
+from minibugs.algebra.sparse_determinant import sparse_log_determinant
 from minibugs.algebra.views import View, as_view
 
 INF = math.inf
@@ -99,7 +100,8 @@ size where nothing else does, and gives it a store in which to keep working valu
 
 
 def log_determinant(matrix: View) -> Expr:
-    return matrix.apply(LOG_DETERMINANT, ()).item(0)
+    sparse = sparse_log_determinant(matrix)
+    return matrix.apply(LOG_DETERMINANT, ()).item(0) if sparse is None else sparse
 
 
 # A density that holds the log determinant is NaN, and so counts as zero, for any other matrix.

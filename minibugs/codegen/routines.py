@@ -81,6 +81,7 @@ _WRITERS: dict[str, tuple[Writer, Writer | None]] = {
     "sum_chains": (chains.total, chains.total_backward),
     "draw_chains": (chains.draw, None),
     "solve_normal": (sparse_normal.solve, sparse_normal.solve_backward),
+    "sparse_log_determinant": (sparse_normal.determinant, sparse_normal.determinant_backward),
     "standardise_normal": (sparse_normal.standardise, None),
 }
 

@@ -3,14 +3,18 @@
 import machine
 import numpy as np
 import pytest
+from oracles import assert_posterior, moments
 from scipy import stats
 
 import minibugs
+from minibugs.algebra.nodes import Call
 from minibugs.algebra.routines import LARGE_SIDE
 from minibugs.algebra.schedule import memory_with
+from minibugs.codegen.unit import Memory, compile_function
 from minibugs.density.log_density import Total
 from minibugs.mcmc.compiler import Compiler
 from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.planner import sampled_target
 from minibugs.structure.block_centring import BlockCentring
 
 KERNEL = """s ~ dunif(0.5, 2)  d ~ dunif(0.5, 2)  m ~ dnorm(0, 1)
@@ -111,3 +115,57 @@ def test_a_diagonal_vector_is_centred_like_its_elements():
     plan = Compiler(graph_of(statements, n=30, y=np.arange(30) % 6)).plan(Strategy.GRADIENT)
     (centring,) = plan.densities[0].chart.centrings
     assert len(centring.weight) == 30 and not isinstance(centring, BlockCentring)
+
+
+LATTICE = sum(np.eye(30, k=k) for k in (-5, -1, 1, 5))
+AREAS = {"W": LATTICE, "D": np.diag(LATTICE.sum(axis=1)), "mu": np.zeros(30)}
+CAR = """rho ~ dunif(0, 1)  tau ~ dgamma(2, 2)
+    y[1, 1:30] ~ dmnorm(mu, tau * (D - rho * W))"""
+
+
+def test_a_precision_that_is_sparse_by_its_data():
+    """Two matrices share one pattern, and so one factor's memory."""
+    y = np.random.default_rng(1).normal(size=(2, 30))
+    graph = graph_of(CAR + "  y[2, 1:30] ~ dmt(mu, D + rho * W, 4)", y=y, **AREAS)
+    first, second = (np.linalg.inv(AREAS["D"] + rho * LATTICE) for rho in (-0.7, 0.7))
+    expected = stats.multivariate_normal.logpdf(y[0], cov=first / 1.5)
+    expected += stats.multivariate_t.logpdf(y[1], shape=second, df=4)
+    expected += stats.gamma.logpdf(1.5, 2, scale=0.5)
+
+    bench = machine.Bench(graph, Strategy.CENTRED, burnin=5)
+    cells, values = (
+        np.hstack([graph.names.cells[name] for name in ("rho", "tau")]),
+        np.array([0.7, 1.5]),
+    )
+    assert machine.log_joint(graph, cells, values) == pytest.approx(expected)
+    store = bench.plan.store
+    total = Total(store, bench.plan.full.all_terms())
+    routines = {node.routine.name for node in store.nodes if isinstance(node, Call)}
+    assert routines == {"sparse_log_determinant"}
+    found = bench.run(lambda frame, _: total.write(frame), memory_with(store, cells, values))[0]
+    assert found == pytest.approx(expected)
+    slope, difference = machine.gradient_and_differences(bench)
+    assert slope == pytest.approx(difference, rel=1e-5)
+
+
+def test_a_sparse_matrix_must_be_symmetric_and_definite():
+    statements = "a ~ dunif(0, 2)  b ~ dunif(0, 2)  y ~ dmnorm(mu, D - a * U - b * t(U))"
+    graph = graph_of(statements, y=np.ones(30), U=np.triu(LATTICE), D=AREAS["D"], mu=AREAS["mu"])
+    target, cells = sampled_target(graph), np.hstack([graph.names.cells[name] for name in "ab"])
+    store, total = target.store, Total(target.store, target.all_terms())
+    code, function = compile_function(store.size, lambda frame, _: total.write(frame))
+    for values, is_possible in (([0.5, 0.5], True), ([0.5, 0.6], False), ([1.5, 1.5], False)):
+        found = Memory(code, memory_with(store, cells, np.array(values))).call(function)
+        assert np.isfinite(found) == is_possible
+        assert np.isfinite(machine.log_joint(graph, cells, np.array(values))) == is_possible
+
+
+def test_the_posterior_of_a_sparse_precision():
+    y = np.sin(np.arange(30) / 4)
+    result = minibugs.run(f"model {{\n{CAR}\n}}", {"y": y[None], **AREAS}, seed=1)
+
+    def log_weight(rho):
+        precision = AREAS["D"] - rho[:, None, None] * LATTICE
+        return np.linalg.slogdet(precision)[1] / 2 - 17 * np.log(2 + y @ precision @ y / 2)
+
+    assert_posterior(result, "rho", *moments(log_weight, 0, 1))
