@@ -25,6 +25,8 @@ from minibugs.algebra.ops import (
 
 Rule = Callable[..., Expr | None]
 _SYMMETRIC_LINKS = ("ilogit", "phi")
+_HIGHEST_DEGREE = 16
+"""Of a polynomial's terms that are multiplied out. A call of pow() takes one row at a time."""
 
 
 def _rewrites(name: str) -> Callable[[Rule], Rule]:
@@ -153,6 +155,8 @@ def _power(a: Expr, b: Expr) -> Expr | None:
             return 1 / a**-n
     if a.facts.low >= 0 and not (a.facts.whole and b.facts.whole):
         return exp(times(b, log(a)))
+    if _is_number(b) and (n := float(b.data)) in range(_HIGHEST_DEGREE + 1):
+        return a ** (n // 2) * a ** (n - n // 2)
     return None
 
 

@@ -64,3 +64,18 @@ def test_places_in_a_habitat():
         return norm.logpdf(m) + np.log(below[0] - below[1] + below[2] - below[3]).sum(axis=0)
 
     assert_posterior(result, "m", *moments(log_weight, -2, 3))
+
+
+VECTORS = """model { P[1:2, 1:2] ~ dwish(R, 6)  m ~ dnorm(0, 1)
+    for (j in 1:2) { for (k in 1:2) { R[j, k] <- 2 + 3 * equals(j, k) } }
+    for (i in 1:3) { x[i, 1:2] ~ dmnorm(c(m, 0), P)
+        for (j in 1:2) { y[i, j] ~ dnorm(x[i, j], 1 / (1 + step(x[i, j]) * x[i, j]^6)) } } }"""
+
+
+def test_very_many_vectors_behind_steps(few_are_enough, monkeypatch):
+    monkeypatch.setattr("minibugs.mcmc.tuning.MANY_STEPPED", 5)
+    geweke = Geweke(minibugs.Model(VECTORS), Strategy.CONJUGATE)
+    assert geweke.worst_score() < LIMIT
+    assert Metropolis.title in geweke.titles
+    monkeypatch.setattr(metropolis, "log", lambda x: ops.log(x) - 5)
+    assert Geweke(minibugs.Model(VECTORS), Strategy.CONJUGATE).worst_score() > LIMIT

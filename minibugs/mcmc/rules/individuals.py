@@ -13,22 +13,27 @@ from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft
 from minibugs.mcmc.rules.gradient import suited_to_gradient
 from minibugs.mcmc.updates.metropolis import Metropolis
+from minibugs.structure.gaussian import NORMAL_VECTORS
 from minibugs.structure.individuals import individuals_of
-from minibugs.structure.smoothness import ancestors, in_constraints
+from minibugs.structure.smoothness import ancestors, in_constraints, in_step_functions
 
 _MANY = 30
 """Rows of a statement."""
 
 
 def move_individuals(draft: Draft) -> None:
-    """Counts; whatever is behind a jump or a constraint; and places that are uniform over a
-    region, whose posteriors are rings and plateaus. The careful plan does without."""
+    """Counts; whatever is behind a jump or a constraint, or is one of very many behind steps; and
+    places that are uniform over a region, whose posteriors are rings and plateaus. The careful plan
+    does without."""
     target = draft.target
     plates = [p for p in draft.unassigned(draft.reserved) if p.rows >= _MANY and _can_propose(p)]
     if not plates or draft.strategy is Strategy.CAREFUL:
         return
     smooth = target.unknowns(suited_to_gradient(draft))
     smooth = np.setdiff1d(smooth, in_constraints(draft.stated))
+    stepped = np.intersect1d(smooth, in_step_functions(target))
+    if draft.strategy is Strategy.CONJUGATE and len(stepped) > tuning.MANY_STEPPED:
+        smooth = np.setdiff1d(smooth, stepped)
     parents = ancestors(target, join(link.cells() for p in target.priors for link in p.links))
     chosen = [p for p in plates if not np.isin(p.cells, smooth).all()]
     places = [
@@ -46,8 +51,12 @@ def move_individuals(draft: Draft) -> None:
 def _can_propose(plate: Plate) -> bool:
     """Not where a few values can all be tried, or where a value may be too small to hold."""
     law = plate.law
-    if plate.shape or plate.absorbed or not (law.can_draw and law.distribution.proper):
+    if plate.absorbed or not (law.can_draw and law.distribution.proper):
         return False
+    if plate.shape:
+        return plate.distribution in NORMAL_VECTORS and not (
+            law.is_bounded or plate.is_partly_given
+        )
     if law.space.discrete:
         are_many = law.store.states(plate.cells).min() > tuning.FEW_STATES
         return bool(are_many and law.distribution is not CATEGORICAL)

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from minibugs.algebra.calculus import split_sum
-from minibugs.algebra.expr import Expr, Facts, ref
+from minibugs.algebra.expr import Expr, Facts, as_expr, ref
 from minibugs.algebra.facts import REAL
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.ops import floor, log, select
@@ -19,7 +19,7 @@ from minibugs.codegen.kernels import Clear, Kernel, Program, Write, cost_of_prog
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.slots import places_of
 from minibugs.codegen.unit import Frame, Memory, Table, Unit
-from minibugs.graph.model import Plate
+from minibugs.graph.model import Law, Plate
 from minibugs.jit.control import loop
 from minibugs.mcmc.updates.base import Update, Window
 from minibugs.structure.individuals import Individuals
@@ -66,25 +66,35 @@ class Metropolis(Update):
         self._passes: list[list[Program]] = []
         for rank in range(individuals.rank.max() + 1):
             is_due = store.mask(self.cells[individuals.rank == rank])
-            parts = [part for plate in priors for part in plate.where(is_due[plate.cells[:, 0]])]
-            steps = zip(*map(self._step, parts), strict=True)
-            self._passes.append([running(store, kernels) for kernels in steps])
+            scalars = [
+                part for p in priors if not p.shape for part in p.where(is_due[p.cells[:, 0]])
+            ]
+            steps = [self._step(part.cells[:, 0], part.law) for part in scalars]
+            if len(elements := join(p.cells[is_due[p.cells]] for p in priors if p.shape)):
+                steps.append(self._step(elements, None))
+            self._passes.append([running(store, kernels) for kernels in zip(*steps, strict=True)])
         self.cost = (_ROUNDS * len(self._passes) + 1) * cost_of_program(self.densities)
         self.cost += _ROUNDS * sum(map(cost_of_program, chain(*self._passes)))
 
-    def _step(self, plate: Plate) -> tuple[Kernel, Kernel, Kernel]:
-        """The kernels that draw proposals for the plate's cells, put them in, and decide."""
-        store, law, cells = self.store, plate.law, plate.cells[:, 0]
+    def _step(self, cells: Ints, law: Law | None) -> tuple[Kernel, Kernel, Kernel]:
+        """The kernels that draw proposals for the cells, put them in, and decide.
+
+        Elements of real vectors have no law of their own, and only walk.
+        """
+        store = self.store
         places, logs = places_of(cells, self.cells), store.facts(cells).logs
         width, successes = (store.read(each[places]) for each in (self._widths, self._successes))
         other, kind, bias = (ref(store.variables(len(cells), Facts())) for _ in range(3))
-        x, drawn, step = store.read(cells), law.draw(), width * (2 * uniform() - 1)
-        assert isinstance(drawn, Expr)
-        is_drawn = uniform() < select(successes > _PRIOR_ACCEPTANCE, 1 - _EXPLORING, _EXPLORING)
-        new = select(is_drawn, drawn, x + (floor(step + 0.5) if law.space.discrete else step))
+        x, step = store.read(cells), width * (2 * uniform() - 1)
+        new, is_drawn, gain = x + step, as_expr(0), as_expr(0)
+        if law is not None:
+            drawn = law.draw()
+            assert isinstance(drawn, Expr)
+            is_drawn = uniform() < select(successes > _PRIOR_ACCEPTANCE, 1 - _EXPLORING, _EXPLORING)
+            new = select(is_drawn, drawn, x + floor(step + 0.5) if law.space.discrete else new)
+            gain = law.log_density(other) - law.log_density(x)
         drawing = [Write(other, new), Write(kind, is_drawn)]
 
-        gain = law.log_density(other) - law.log_density(x)
         is_possible, was_drawn = abs(gain) < INF, kind > 0
         swapping = [
             *_setting(cells, select(is_possible, other, x), logs),
