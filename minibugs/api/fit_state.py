@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_SAVES = 30.0
 _FEW_UNKNOWNS, _FEW_VALUES = 2000, 10_000_000
 """So few are kept though they are not monitored, for the likelihood and for later questions."""
+OF_PRESENT_DRAWS = "was kept| solves of |never changed"
+"""Matches the notes that `draws_of` writes anew whenever there are more draws."""
 _USUAL_DRAWS = 2500
 """Of each chain in a run to convergence, for judging what will fit in memory."""
 
@@ -91,6 +93,7 @@ def draws_of(run: Run, judged: bool) -> Draws:
     if judged and len(attempt.estimands.judged):
         if len(trace):
             diagnostics, problems = attempt.verdict().diagnostics, attempt.problems(is_fixed)
+            notes += attempt.rare_events()
         else:
             problems = ["the run ended during the burn-in, before any draw"]
     is_unfinished = run.sweeps_owed > 0 if is_fixed else bool(problems)

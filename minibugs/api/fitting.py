@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from minibugs.api.fit_state import Fitting, draws_of
+from minibugs.api.fit_state import OF_PRESENT_DRAWS, Fitting, draws_of
 from minibugs.api.options import Request
 from minibugs.api.problem import Problem
 from minibugs.mcmc.tuning import POORLY_TUNED
@@ -135,7 +136,7 @@ def revive(fitting: Fitting, draws: Draws) -> None:
     )
     run.events, run.notes = (
         list(draws.events),
-        [note for note in draws.notes if "was kept" not in note and " solves of " not in note],
+        [note for note in draws.notes if not re.search(OF_PRESENT_DRAWS, note)],
     )
     if snapshot is None or not restore(run, snapshot):
         snapshot = None

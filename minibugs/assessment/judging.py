@@ -24,6 +24,9 @@ def judged(draws: Draws, closed: ClosedForms, with_mixing: bool = True) -> Draws
     estimands = estimands_of(closed.query.graph, closed.open_cells, closed.open_cells)
     values = draws.of(closed.query.graph.store, estimands.cells)
     verdict = judge(values, estimands)
-    found = problems._mixing(values, estimands, verdict, True, True) if with_mixing else []
-    found += problems._constants(values, estimands, verdict) + problems._tails(estimands, verdict)
-    return replace(draws, diagnostics=verdict.diagnostics, problems=found)
+    found = problems.mixing_problems(values, estimands, verdict, True, True) if with_mixing else []
+    found += problems.summary_problems(values, estimands, verdict)
+    notes = [*draws.notes, *problems.rare_events(values, estimands, verdict)]
+    return replace(
+        draws, diagnostics=verdict.diagnostics, problems=found, notes=list(dict.fromkeys(notes))
+    )

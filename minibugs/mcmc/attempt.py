@@ -15,7 +15,7 @@ from minibugs.mcmc.convergence import Verdict, judge, settled_apart
 from minibugs.mcmc.estimands import Estimands
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.policy import Alternative, Assessment
-from minibugs.mcmc.problems import frozen_unknowns, has_proper_priors, problems_of
+from minibugs.mcmc.problems import frozen_unknowns, has_proper_priors, problems_of, rare_events
 from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.trace import Trace
 from minibugs.mcmc.updates.tempering import RUNGS
@@ -36,6 +36,8 @@ class Attempt:
     """Whether the search found modes that its plan is not known to cross between."""
     has_jumps: bool = False
     """Whether its chains jump between modes, each with a tuning that is already learned."""
+    mode_starts: Sequence[Given] = ()
+    """A state in each of those modes."""
     trace: Trace | None = None
     estimands: Estimands | None = None
     _verdicts: dict[int, Verdict] = field(default_factory=dict)
@@ -88,7 +90,8 @@ class Attempt:
             earlier[0].ess if earlier else 0.0,
             trace.divergence_rate,
             verdict.sd_error,
-            is_undecided=bool(len(verdict.constant) or len(verdict.heavy)),
+            has_unseen_event=bool(len(verdict.constant)),
+            has_heavy_tail=bool(len(verdict.heavy)),
             are_apart=settled_apart(trace.draws, estimands, verdict) is not None,
             is_frozen=bool(len(frozen_unknowns(trace))) or self._misses_modes(),
             can_retune=self.chains.sampler.learns_from_draws and not self.has_jumps,
@@ -98,6 +101,10 @@ class Attempt:
     def _misses_modes(self) -> bool:
         """Several chains start in different modes, so that R-hat sees to this. One cannot."""
         return self.has_unreached_modes and len(self.chains) == 1
+
+    def rare_events(self) -> list[str]:
+        assert self.trace is not None and self.estimands is not None
+        return rare_events(self.trace.draws, self.estimands, self.verdict())
 
     def problems(self, is_fixed: bool) -> list[str]:
         assert self.trace is not None and self.estimands is not None
@@ -110,9 +117,13 @@ class Attempt:
         return found
 
 
-def alternatives_to(chains: ChainGroup) -> list[Alternative]:
-    """The other plans that could do better than these chains', the most promising first."""
+def alternatives_to(attempt: Attempt) -> list[Alternative]:
+    """The other plans that could do better than its own, the most promising first."""
+    chains = attempt.chains
     sampler, plan = chains.sampler, chains.sampler.plan
+    if attempt.has_jumps:
+        cures = (Strategy.CENTRED, Strategy.CAREFUL) if attempt.mode_starts else ()
+        return [Alternative(each, mends_divergences=True, may_be_faster=False) for each in cures]
     if not plan.sweep:
         return []
     found = []

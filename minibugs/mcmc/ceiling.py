@@ -239,7 +239,7 @@ class Ceiling:
 def _change(run: Run, action: policy.Switch | policy.Regroup) -> Iterator[None]:
     if isinstance(action, policy.Switch):
         return warming.switch(run, action)
-    return warming.regroup(run, action)
+    return warming.regroup(run, action, run.settings.burnin)
 
 
 def _carried_unknowns(run: Run) -> Estimands:

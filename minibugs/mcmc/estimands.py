@@ -32,6 +32,13 @@ class Estimands:
     def name(self, k: int) -> str:
         return self.graph.names.element(int(self.cells[self.judged[k]]))
 
+    def is_vouched_for(self, places: Ints) -> Mask:
+        """Whether these judged cells are computed from judged unknowns alone, and so have
+        converged if those have."""
+        store, cells = self.graph.store, self.cells[self.judged]
+        others = np.setdiff1d(self.graph.unknowns(), np.setdiff1d(cells, cells[places]))
+        return np.asarray(~schedule(store, cells).downstream(store.mask(others))[cells[places]])
+
     @property
     def family(self) -> Ints:
         return self.graph.names.array_numbers(self.cells[self.judged])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -147,13 +147,19 @@ class Plan:
     @cached_property
     def parameters(self) -> Ints:
         """A few of those, which best tell where a chain is: the top of the hierarchy first."""
-        return leading_parameters(self.full, self.state)
+        return telling_parameters(self.full, self.sweep, self.state)
 
     @property
     def needs_start(self) -> bool:
         """Finding one also shows whether the data are possible."""
         targets = (stage.target for stage in self.stages)
         return bool(self.full.priors) and any(each.plates or each.terms for each in targets)
+
+
+def telling_parameters(target: Target, updates: Sequence[Update], state: Ints) -> Ints:
+    """The leading ones, but for those whose own modes the updates cross."""
+    others = np.setdiff1d(state, join(each.cells for each in updates if each.crosses_modes))
+    return leading_parameters(target, others if len(others) else state)
 
 
 def leading_parameters(target: Target, cells: Ints) -> Ints:

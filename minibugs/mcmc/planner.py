@@ -11,7 +11,7 @@ from minibugs.algebra.schedule import schedule
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.mcmc.first_plan import suggested_strategy
 from minibugs.mcmc.options import Strategy
-from minibugs.mcmc.plan import Draft, Plan, Rule, leading_parameters
+from minibugs.mcmc.plan import Draft, Plan, Rule, telling_parameters
 from minibugs.mcmc.rules import (
     conjugate,
     constraints,
@@ -58,6 +58,7 @@ _GRADIENT: list[Rule] = [
     conjugate.draw_conjugates_unsuited_to_gradient,
     discrete.slice_stepped,
     gradient.move_along_gradient,
+    individuals.cross_own_modes,
 ]
 _SPECIAL: list[Rule] = [
     constraints.exchange_within_sums,
@@ -169,7 +170,10 @@ def _with_jumps(update: Update, draft: Draft, full: Target) -> Update:
     state = np.unique(draft.assigned)
     free = replace(draft.target, plates=[p for p in draft.target.priors if not p.shape]).unknowns()
     return ModeJumps(
-        update, state, leading_parameters(full, state), np.setdiff1d(free, draft.reserved)
+        update,
+        state,
+        telling_parameters(full, draft.updates, state),
+        np.setdiff1d(free, draft.reserved),
     )
 
 

@@ -34,8 +34,9 @@ class Assessment(NamedTuple):
     divergences: float = 0.0
     """For each sweep."""
     sd_error: float = 0.0
-    is_undecided: bool = False
-    """Whether an event has not yet been seen, or a tail seems to have no end."""
+    has_unseen_event: bool = False
+    has_heavy_tail: bool = False
+    """Whether a tail seems to have no end."""
     are_apart: bool = False
     """Whether each chain has settled, but in a different place."""
     is_frozen: bool = False
@@ -53,6 +54,16 @@ class Assessment(NamedTuple):
     def is_faulty(self) -> bool:
         """Whether it has a fault that more draws will not mend."""
         return self.is_frozen or self.divergences > tuning.FEW_DIVERGENCES
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.has_unseen_event or self.has_heavy_tail
+
+    @property
+    def stay_apart(self) -> bool:
+        """In a short run, chains that are only slow can seem to have settled."""
+        is_long = self.sweeps >= tuning.SWEEPS_TO_BE_STUCK or self.work > tuning.PATIENT_WORK / 4
+        return self.are_apart and is_long
 
     @property
     def is_wrong(self) -> bool:
@@ -98,6 +109,8 @@ class Extend(NamedTuple):
     attempt: int
     sweeps: int
     forget_first_half: bool = False
+    relearn: bool = False
+    """Whether the metric is first fitted again, to the draws of the last round."""
 
 
 class Switch(NamedTuple):
@@ -156,7 +169,8 @@ def next_action(history: History) -> Action:
     """For a run to convergence."""
     k = most_promising(history.attempts)
     best = history.attempts[k]
-    if best.are_apart and not best.has_jumps and history.regroupings < tuning.MOST_REGROUPINGS:
+    is_apart = best.stay_apart if history.regroupings else best.are_apart
+    if is_apart and not best.has_jumps and history.regroupings < tuning.MOST_REGROUPINGS:
         return Regroup(k)
     if (best.shortfall > 1 or best.is_faulty) and (switch := _trial(history, k)):
         return switch
@@ -165,13 +179,24 @@ def next_action(history: History) -> Action:
     if _is_hopeless(best):
         return Stop(best_so_far(history.attempts))
     growth = min(max(tuning.MARGIN * best.shortfall - 1, tuning.LEAST_GROWTH), tuning.MOST_GROWTH)
-    return Extend(k, math.ceil(best.sweeps * growth), best.rhat > tuning.UNFORGOTTEN_RHAT)
+    sweeps, is_unforgotten = math.ceil(best.sweeps * growth), best.rhat > tuning.UNFORGOTTEN_RHAT
+    return Extend(k, sweeps, is_unforgotten, _should_relearn(history, best))
 
 
-def after_pilot(history: History, planned_sweeps: int) -> Switch | Stop:
+def _should_relearn(history: History, best: Assessment) -> bool:
+    """It happens a few times at most, and ever more seldom, so that the draws stay valid (Roberts
+    and Rosenthal 2007)."""
+    is_informative = best.burnin / 2 <= best.sweeps <= tuning.MOST_SWEEPS_TO_RELEARN
+    is_worthwhile = best.shortfall > tuning.SHORTFALL_TO_RELEARN
+    return history.may_retune and best.can_retune and is_informative and is_worthwhile
+
+
+def after_pilot(history: History, planned_sweeps: int) -> Switch | Regroup | Stop:
     """For a run of fixed length, where a better plan buys effective draws and not time."""
     k = most_promising(history.attempts)
     best = history.attempts[k]
+    if best.are_apart and not best.has_jumps and not history.regroupings and history.alternatives:
+        return Regroup(k)
     scale = planned_sweeps / max(best.sweeps, 1)
     planned_work, planned_ess = best.work * scale, best.ess * scale
     for other in history.alternatives:
@@ -201,9 +226,10 @@ def _trial(history: History, k: int) -> Switch | None:
         if _promises_gain(other, best) and best.work_ahead > cost:
             return Switch(k, other.strategy, most_work=best.work_ahead)
         is_cure = (other.mends_divergences and best.is_faulty) or (
-            other.crosses_modes and best.are_apart
+            other.crosses_modes and best.stay_apart
         )
         is_slow = other.may_be_faster and best.work_ahead > tuning.WORTH_A_TRIAL * cost
+        is_slow &= bool(best.earlier_ess) or not _should_relearn(history, best)
         if (is_cure and allowance > -tuning.PATIENT_WORK) or (is_slow and cost < allowance):
             return Switch(k, other.strategy, most_work=max(cost, allowance))
         return None
@@ -215,7 +241,8 @@ def _trial(history: History, k: int) -> Switch | None:
     burnin = tuning.RETUNING * best.burnin
     if history.may_retune and best.can_retune and best.burnin == longest < tuning.USUAL_BURNIN:
         cost = burnin * sweep_work
-        if best.work_ahead > cost or (best.is_faulty and cost < allowance):
+        is_stuck = best.ess < tuning.MEASURED_ESS and not _should_relearn(history, best)
+        if (is_stuck and best.work_ahead > cost) or (best.is_faulty and cost < allowance):
             return Switch(k, best.strategy, burnin)
     return next((each for _, each in switches if each), None)
 
@@ -226,9 +253,8 @@ def _refinement(history: History, k: int) -> Extend | Stop:
     wanted = (
         tuning.MOST_GROWTH if best.is_undecided else (best.sd_error / tuning.SD_ERROR_GOAL) ** 2 - 1
     )
-    affordable = (
-        min(history.refining_work / best.work, tuning.MOST_REFINED_SWEEPS / best.sweeps) - 1
-    )
+    work = history.refining_work * (tuning.WORTH_OF_A_WARNING if best.has_heavy_tail else 1)
+    affordable = min(work / best.work, tuning.MOST_REFINED_SWEEPS / best.sweeps) - 1
     growth = min(wanted, affordable, tuning.MOST_GROWTH)
     return (
         Extend(k, math.ceil(best.sweeps * growth)) if growth > 2 * tuning.LEAST_GROWTH else Stop(k)

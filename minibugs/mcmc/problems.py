@@ -40,14 +40,14 @@ def problems_of(trace: Trace, estimands: Estimands, verdict: Verdict, is_fixed: 
             "so the posterior is probably improper; replace dflat() by a proper prior"
         )
     is_proper = has_proper_priors(plan)
-    problems += _mixing(trace.draws, estimands, verdict, is_fixed, is_proper)
+    problems += mixing_problems(trace.draws, estimands, verdict, is_fixed, is_proper)
     if len(frozen := frozen_unknowns(trace)):
         problems.append(
             f"{plan.graph.names.listing(frozen)} never changed within a chain, and there is no "
             "sign that other values are improbable: the updates cannot reach them"
             + _unless_proper(is_proper)
         )
-    problems += _constants(trace.draws, estimands, verdict) + _tails(estimands, verdict)
+    problems += summary_problems(trace.draws, estimands, verdict)
     if trace.divergence_rate > tuning.FEW_DIVERGENCES:
         problems.append(
             f"{trace.divergence_rate:.1%} of the trajectories diverged, "
@@ -74,7 +74,7 @@ def frozen_unknowns(trace: Trace) -> Ints:
     return np.setdiff1d(cells[is_frozen], plan.forced)
 
 
-def _mixing(
+def mixing_problems(
     draws: Floats, estimands: Estimands, verdict: Verdict, is_fixed: bool, is_proper: bool
 ) -> list[str]:
     found = verdict.diagnostics
@@ -116,14 +116,32 @@ def _unless_proper(is_proper: bool) -> str:
     return "" if is_proper else ", or the posterior may be improper"
 
 
+def summary_problems(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:
+    """Those that even well mixed draws can have."""
+    return _constants(draws, estimands, verdict) + _tails(estimands, verdict)
+
+
 def _constants(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:
-    if not len(verdict.constant) or draws.shape[1] < tuning.STUCK:
+    suspect = verdict.constant[~estimands.is_vouched_for(verdict.constant)]
+    words = _never_changed(draws, estimands, verdict, suspect)
+    return [f"{each}, or the chains cannot reach them" for each in words]
+
+
+def rare_events(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:
+    """Notes on what never changed though all that it is computed from is judged."""
+    rare = verdict.constant[estimands.is_vouched_for(verdict.constant)]
+    return _never_changed(draws, estimands, verdict, rare)
+
+
+def _never_changed(
+    draws: Floats, estimands: Estimands, verdict: Verdict, places: Ints
+) -> list[str]:
+    if not len(places) or draws.shape[1] < tuning.STUCK:
         return []
     total = draws.shape[0] * draws.shape[1]
     return [  # by the rule of three
-        f"{_listed(estimands, verdict.constant)} never changed in {total:,} draws: "
-        f"other values have a probability below about {3 / min(total, verdict.ess):.1g}, "
-        "or the chains cannot reach them"
+        f"{_listed(estimands, places)} never changed in {total:,} draws: "
+        f"other values have a probability below about {3 / min(total, verdict.ess):.1g}"
     ]
 
 

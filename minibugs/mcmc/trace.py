@@ -12,6 +12,7 @@ from minibugs.limits import MAX_STORED_VALUES
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.mcmc.starts.labels import Relabelling
+from minibugs.mcmc.warmup import draws_to_learn_from
 
 _FEWEST_KEPT = 100
 """Draws of each chain, however many values those hold."""
@@ -39,6 +40,8 @@ class Trace:
         shape = len(chains), len(chains.sampler.slots)
         self.least, self.greatest = np.full(shape, np.inf), np.full(shape, -np.inf)
         """Of each column of each chain's states, up to when it was seen to move."""
+        self.recent = [np.zeros((0, shape[1])) for _ in range(shape[0])]
+        """Some of each chain's states in the last stretch, for the updates to learn from."""
         self.work = 0.0
         """What the draws have cost."""
         self._failed_before = self._failed_so_far()
@@ -113,10 +116,13 @@ class Trace:
         sampler, memory = self.chains.sampler, self.chains.memories[k]
         addresses = np.append(sampler.addresses, Header.DIVERGED)
         batch = max(1, _VALUES_IN_CACHE // (1 + self.quantities.width))
+        wanted = draws_to_learn_from(len(self.chains), len(addresses))
+        step, recent = -(-len(output) // wanted), []
         for first in range(0, len(output), batch):
             count = min(batch, len(output) - first)
             rows = sampler.run(memory, count, self.thin, addresses)
             states, own = rows[:, :-1], output[first : first + len(rows)]
+            recent.append(states[-first % step :: step].copy())
             for relabelling in self.relabellings:
                 states = relabelling.ordered(states)
             if len(rows):
@@ -126,6 +132,7 @@ class Trace:
                 own[:, -1] = np.minimum(rows[:, -1] / self.thin, 1)
             if len(rows) < count:
                 return first + len(rows)
+        self.recent[k] = np.concatenate(recent)
         return len(output)
 
     def _note_moves(self, k: int, states: Floats) -> None:

@@ -1,7 +1,7 @@
 """The thresholds that steer a run, each with its reason.
 
 Work is counted in instructions, as `codegen.kernels.cost_of_program` estimates them, and never in
-seconds: a seed then decides every choice, on any machine. A core does about 3e9 a second. The
+seconds: a seed then decides every choice, on any machine. A core does about 6e9 a second. The
 constants of a single algorithm, such as the depth of NUTS's tree, stand beside that algorithm.
 """
 
@@ -48,7 +48,7 @@ LEADING_PARAMETERS = 40
 
 # What work costs
 
-COMPILE_WORK = 8e8
+COMPILE_WORK = 1.5e9
 """Planning and compiling a typical model: a quarter of a second."""
 SUMMARY_COST = 600
 """The diagnostics, for each value of each draw."""
@@ -139,6 +139,8 @@ LEAST_GROWTH, MOST_GROWTH, MARGIN = 0.2, 3, 1.15
 """Each round adds what seems needed with that margin, within these multiples of the run so far."""
 REFINING_WORK, MOST_REFINED_SWEEPS = 1.5e9, 200_000
 """For a rare event, a long tail or an uncertain sd, once the goals are met."""
+WORTH_OF_A_WARNING = 8
+"""So many times that is spent on a heavy tail, since finding its end saves a warning."""
 PATIENT_WORK = 2e10
 """A run that is stuck gives up after this, or is rid of its divergences for no more than this."""
 SWEEPS_TO_BE_STUCK, SWEEPS_TO_GIVE_UP = 4000, 400_000
@@ -170,12 +172,14 @@ FREE_TRIALS_WORK = 6e9
 """Beyond this, the plans that are not used may cost no more than the one that is."""
 RETUNING = 4
 """A second warm-up of the same plan is so many times as long."""
+SHORTFALL_TO_RELEARN, MOST_SWEEPS_TO_RELEARN = 2, 8000
+"""The metric is fitted to the draws if half of the run is still ahead, until those are plenty."""
 MOST_REGROUPINGS = 2
 
 # The search for modes
 
 SEARCH_WORK = 3e8
-"""For the climbs, and again for the scouts: a tenth of a second each."""
+"""For the climbs, and again for the scouts: a twentieth of a second each."""
 LEAST_CLIMBING, MOST_CLIMBING = 3000, 30_000
 """Gradients. A run to convergence takes at least 10,000, so the least is a small part of it."""
 SCOUT_SWEEPS, CONFIRMING_SWEEPS = 60, 200
@@ -191,6 +195,8 @@ HEAVY = 4.0
 """The same, for a mode that the draws must reach."""
 APART = 2.5
 """Scouts are in different modes if some parameter differs by this times the sum of their sds."""
+MOST_COUNTED_MODES = 4
+"""Where scouts that wander find more, they have probably not found all."""
 MOST_MODES = 8
 """That jumps go between. With more, each is proposed too seldom."""
 SWEEPS_IN_EACH_MODE = 400

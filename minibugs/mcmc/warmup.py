@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -74,13 +74,32 @@ def scout(chains: ChainGroup, sweeps: int) -> Iterator[None]:
             yield from adapt(chains, window._replace(is_rough=True), alone=True)
 
 
+def draws_to_learn_from(chains: int, columns: int) -> int:
+    """Of each of so many chains that pool them."""
+    return max(_FEWEST_KEPT, min(tuning.WINDOW_DRAWS // chains, _MOST_VALUES // max(columns, 1)))
+
+
+def relearn(chains: ChainGroup, states: Sequence[Floats]) -> Iterator[None]:
+    """Learns from each chain's past states as from a window, and then tunes the step size."""
+    updates, sweeps, count = chains.sampler.plan.sweep, chains.sweeps, min(map(len, states))
+    if not count or any(len(update.recorded) for update in updates):
+        return
+    draws = Table(chains.sampler.addresses, np.stack([own[:count] for own in states]))
+    window = Window(sweeps, later=1)
+    for memory in chains.memories:
+        for update in updates:
+            update.begin_window(memory, window)
+    _end_window(chains, draws, window, alone=False)
+    yield from adapt(chains, Window(tuning.SETTLING_SWEEPS, 0))
+    chains.sweeps = sweeps
+
+
 def adapt(chains: ChainGroup, window: Window, alone: bool = False) -> Iterator[None]:
     sampler, updates = chains.sampler, chains.sampler.plan.sweep
     addresses, count = NO_CELLS, 1
     if sampler.learns_from_draws and window.later:
         addresses = join([sampler.addresses, *(update.recorded for update in updates)])
-        wanted = tuning.WINDOW_DRAWS // (1 if alone else len(chains))
-        count = max(_FEWEST_KEPT, min(wanted, _MOST_VALUES // len(addresses)))
+        count = draws_to_learn_from(1 if alone else len(chains), len(addresses))
     count = min(count, window.sweeps)
     thin, unkept = divmod(window.sweeps, count) if len(addresses) else (1, window.sweeps)
 

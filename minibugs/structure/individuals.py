@@ -28,9 +28,10 @@ class Individuals(NamedTuple):
     """Each with the group of every row."""
 
 
-def individuals_of(target: Target, cells: Ints) -> Individuals | None:
+def individuals_of(target: Target, cells: Ints, however_few: bool = False) -> Individuals | None:
     """None if any group is large."""
-    if len(cells) < _FEWEST:
+    fewest = 1 if however_few else _FEWEST
+    if len(cells) < fewest:
         return None
     terms = target.split(cells)[0].all_terms()
     flow = schedule(target.store, cells_read([term.value for term in terms]))
@@ -43,7 +44,7 @@ def individuals_of(target: Target, cells: Ints) -> Individuals | None:
     ends = (join(each[side][each[2]] for each in neighbours) for side in range(2))
     group = np.unique(connected_labels(len(cells), *ends), return_inverse=True)[1]
     rank, sizes = places_within(group)
-    if sizes.max() > _LARGEST or group.max() + 1 < _FEWEST:
+    if sizes.max() > _LARGEST or group.max() + 1 < fewest:
         return None
     found = []
     for term, (row, source) in zip(terms, pairs, strict=True):

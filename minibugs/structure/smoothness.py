@@ -58,6 +58,20 @@ def in_step_functions(target: Target, but_roundings: bool = False) -> Ints:
     return _read_by_steps(target, lambda step: not (but_roundings and is_rounding(step)))
 
 
+def in_turning_functions(target: Target) -> Ints:
+    """The cells that pass, row by row, through a function that rises and falls, such as a square.
+    One value of it then has several explanations."""
+
+    def turns(part: Expr) -> bool:
+        is_even = part.op == "abs" or (part.op in ("mul", "times") and part.args[0] is part.args[1])
+        is_even |= part.op == "pow" and part.args[1].is_constant
+        return part.op in ("sin", "cos") or (is_even and part.args[0].facts.low < 0)
+
+    parts = postorder(each.value for each in formulas_of(target))
+    reads = postorder(part.args[0] for part in parts if turns(part))
+    return ancestors(target, cells_read([r for r in reads if r.op == "ref" and r.varies]))
+
+
 def in_roundings(target: Target) -> Ints:
     return _read_by_steps(target, is_rounding)
 

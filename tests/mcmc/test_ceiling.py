@@ -73,7 +73,7 @@ def test_draws_that_prove_dependent_are_made_again(monkeypatch):
         ({"ess": 150}, None),
         ({"rhat": 1.2}, None),
         ({"is_frozen": True}, None),
-        ({"is_undecided": True}, None),
+        ({"has_unseen_event": True}, None),
     ],
 )
 def test_the_gap_is_only_known_from_draws_that_leave_no_doubt(changes, gap):

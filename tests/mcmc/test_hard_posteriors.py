@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from oracles import assert_posterior, moments
 from random_models.checks import simulated
 from random_models.generator import random_model
+from scipy.stats import norm
 
 import minibugs
 from minibugs.data import write_data
@@ -27,7 +29,6 @@ HOPELESS = {
     "flat log scale": ("l ~ dflat()  for (i in 1:5) { b[i] ~ dnorm(0, exp(l))  y[i] ~ dnorm(b[i], 1) }", {"y": 2 * X[:5]}, "improper"),
     "flat sum": ("a ~ dflat()  b ~ dflat()  for (i in 1:30) { y[i] ~ dnorm(a + b, 1) }", {"y": X}, "improper"),
     "no mean": ("a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  y ~ dnorm(a, 1)  r <- a / b", {"y": 1}, "tails of r"),
-    "rare event": ("m ~ dnorm(0, 1)  t ~ dgamma(5, 5)  y ~ dnorm(m, t)  e <- step(m - 7)", {"y": 0}, "e never changed"),
 }  # fmt: skip
 
 
@@ -64,6 +65,31 @@ def test_refused(name, command, examples):
     status, _, err = command("run", "hard.bug", "--data", "hard.dat", "--max-time", 20)
     assert status == 3
     assert re.search(reason, " ".join(err.split()))
+
+
+def test_an_event_that_never_happens_is_trusted_only_beside_its_causes():
+    text = "model { m ~ dnorm(0, 1)  t ~ dgamma(5, 5)  y ~ dnorm(m, t)  e <- step(m - 7) }"
+    beside, alone = (minibugs.run(text, {"y": 0}, monitor=m) for m in (["e", "m"], ["e"]))
+    assert not beside.problems
+    assert any("e never changed" in note for note in beside.notes)
+    assert any("e never changed" in problem for problem in alone.problems)
+
+
+def test_effects_that_each_have_two_modes():
+    text = """model { a ~ dnorm(0, 1)  b ~ dexp(1)
+        for (i in 1:12) { w[i] ~ dnorm(a, 1 / b^2)  y[i] ~ dnorm(w[i]^2, 4) } }"""
+    y, w = np.array([8, 2, 2, 4, 6, 10, 2, 6, 2, 22, 6, 8]), np.linspace(-6, 6, 1201)
+    a, grid = np.linspace(-4, 4, 81)[:, None], np.linspace(0.2, 8, 200)
+
+    def log_weight(b):
+        likelihoods = norm.pdf(w, a, b) @ norm.pdf(y, w[:, None] ** 2, 0.5)
+        return np.log(norm.pdf(a[:, 0]) @ likelihoods.prod(axis=1) + 1e-300) - b
+
+    result = minibugs.run(text, {"y": y}, monitor="b")
+    assert not result.problems
+    assert_posterior(
+        result, "b", *moments(lambda b: np.interp(b, grid, list(map(log_weight, grid))), 0.2, 8)
+    )
 
 
 def test_a_stuck_chain_is_not_a_constant():

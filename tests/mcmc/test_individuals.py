@@ -32,6 +32,13 @@ def test_the_steps_keep_the_joint_distribution(few_are_enough):
     assert Metropolis.title in geweke.titles
 
 
+def test_jumps_between_own_modes_keep_the_joint_distribution():
+    text = "model { m ~ dnorm(0.5, 4)  for (i in 1:2) { w[i] ~ dnorm(m, 1)  y[i] ~ dnorm(w[i]^2, 2) } }"
+    geweke = Geweke(minibugs.Model(text), Strategy.GRADIENT)
+    assert geweke.worst_score() < LIMIT
+    assert metropolis.FarMetropolis.title in geweke.titles
+
+
 def test_a_wrong_acceptance_is_caught(few_are_enough, monkeypatch):
     monkeypatch.setattr(metropolis, "log", lambda x: ops.log(x) - 5)
     assert Geweke(minibugs.Model(GROUPS), Strategy.GRADIENT).worst_score() > LIMIT

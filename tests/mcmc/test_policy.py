@@ -83,9 +83,16 @@ def test_a_run_that_is_still_gaining_does_not_give_up():
 
 
 def test_a_given_burn_in_is_not_lengthened():
-    slow = [seen(ess=50, burnin=150, can_retune=True, work=1e9)]
-    assert next_action(History(slow)) == Switch(0, NUTS, 600)
-    assert isinstance(next_action(History(slow, may_retune=False)), Extend)
+    faulty = [seen(ess=50, burnin=150, can_retune=True, work=1e9, divergences=0.01)]
+    assert next_action(History(faulty)) == Switch(0, NUTS, 600)
+    assert next_action(History(faulty, may_retune=False)) == Extend(0, 3000)
+
+
+def test_slow_chains_learn_from_their_draws_before_another_plan_is_tried():
+    slow, other = seen(ess=50, can_retune=True, work=1e9), [Alternative(Strategy.CENTRED)]
+    assert next_action(History([slow], other)) == Extend(0, 3000, relearn=True)
+    assert isinstance(next_action(History([slow._replace(earlier_ess=15)], other)), Switch)
+    assert not next_action(History([slow._replace(sweeps=10**5)])).relearn
 
 
 def test_draws_are_dropped_only_for_better_ones():

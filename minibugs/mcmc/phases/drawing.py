@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minibugs.mcmc import policy, tuning
+from minibugs.mcmc import policy, tuning, warmup
 from minibugs.mcmc.phases.warming import history_of, regroup, switch
 from minibugs.mcmc.run import Run
 
@@ -63,7 +63,7 @@ def _converge(run: Run, most_shortfall: float) -> Iterator[None]:
                 run.current = action.attempt
                 return
             case policy.Regroup():
-                yield from regroup(run, action)
+                yield from regroup(run, action, run.settings.burnin)
             case policy.Switch():
                 yield from switch(run, action)
             case policy.Extend():
@@ -72,6 +72,9 @@ def _converge(run: Run, most_shortfall: float) -> Iterator[None]:
 
 def _extend(run: Run, action: policy.Extend, seen: policy.Assessment) -> Iterator[None]:
     run.current = action.attempt
+    if action.relearn and run.attempt.trace:
+        with run.event("warm-up", "the metric was fitted to the draws so far"):
+            yield from warmup.relearn(run.chains, run.attempt.trace.recent)
     most_draws = math.inf if seen.shortfall <= 1 else tuning.most_draws(seen.ess)
     yield from _sample(run, action.sweeps, most_draws)
     # Early draws are dropped only once the later ones are there.

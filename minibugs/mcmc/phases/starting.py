@@ -43,6 +43,9 @@ def search(run: Run, planned_sweeps: int | None) -> Iterator[None]:
         yield from settle(run, found)
     if burnin is not None and 2 * run.chains.sweeps > burnin:
         run.chains.sweeps = 0  # the scouts only found the starts
+    elif burnin is None and not run.attempt.has_jumps:
+        # Each scout has learned alone, so the chains still need a window in which to pool.
+        run.chains.sweeps = min(run.chains.sweeps, tuning.LEAST_BURNIN - tuning.SCOUT_SWEEPS)
     run.is_searched = not run.workers.must_stop
 
 
@@ -92,5 +95,5 @@ def _jump_between(run: Run, landscape: Landscape) -> Iterator[None]:
     yield from tune_jumps(held, modes, sweeps)
     if not run.workers.must_stop:
         run.attempt.chains = held.chosen(heaviest_in_turn(modes, run.settings.chains), run.spawn())
-        run.attempt.has_jumps = True
+        run.attempt.has_jumps, run.attempt.mode_starts = True, _starts_in(modes, sampler)
         run.note([f"the posterior has {len(modes)} separate modes, which the chains jump between"])

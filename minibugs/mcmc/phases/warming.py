@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from minibugs.mcmc import policy, tuning, warmup
 from minibugs.mcmc.attempt import Attempt, alternatives_to
@@ -64,6 +65,10 @@ def _pilots(run: Run, planned_sweeps: int) -> Iterator[None]:
             break
         has_room = burnin is None or made + (length or 0) + pilot <= burnin
         action = policy.after_pilot(history_of(run, may_switch=has_room), planned_sweeps)
+        if isinstance(action, policy.Regroup):
+            yield from regroup(run, action, length)
+            run.attempts, run.current = [run.attempt], 0
+            continue
         if isinstance(action, policy.Stop):
             run.current = action.attempt
             run.chains.sweeps = made
@@ -84,10 +89,11 @@ def _pilot(run: Run, sweeps: int) -> Iterator[None]:
 
 
 def _alternatives(run: Run) -> list[policy.Alternative]:
-    if run.settings.strategy is not None or run.attempt.has_jumps:
+    if run.settings.strategy is not None:
         return []
     tried = {each.strategy for each in run.attempts}
-    found = (other for each in run.attempts for other in alternatives_to(each.chains))
+    sources = [each for each in run.attempts if each.has_jumps] or run.attempts
+    found = (other for each in sources for other in alternatives_to(each))
     return list({each.strategy: each for each in found if each.strategy not in tried}.values())
 
 
@@ -111,11 +117,16 @@ def switch(run: Run, action: policy.Switch) -> Iterator[None]:
             yield from _adapt(run, action.burnin)
         return
     with run.event("switch", f"from the {source.strategy} plan"):
-        chains = run.chains_at(run.compiler.sampler(action.strategy), source.chains.states())
+        starts = source.mode_starts or source.chains.states()
+        chains = run.chains_at(run.compiler.sampler(action.strategy), starts)
         misses_modes = source.has_unreached_modes and action.strategy is not Strategy.TEMPERED
         run.add(Attempt(chains, (), tuning.COMPILE_WORK, misses_modes))
+        if source.mode_starts:
+            yield from _weigh_again(
+                run, tuning.SCOUT_SWEEPS + tuning.CONFIRMING_SWEEPS, are_known=True
+            )
         yield from _adapt(run, action.burnin or run.settings.burnin, action.most_work)
-        if source.relabellings:
+        if source.relabellings and not run.attempt.relabellings:
             found = Search(run.compiler, chains, run.spawn())
             run.attempt.relabellings = found.labels_like(source.relabellings)
 
@@ -125,17 +136,26 @@ def _copy_of(run: Run, source: Attempt) -> Attempt:
     memories = [sampler.copy_of(memory, run.spawn()) for memory in source.chains.memories]
     chains = ChainGroup(sampler, memories, run.workers)
     chains.sweeps = source.trace.warm_up if source.trace else source.chains.sweeps
-    return Attempt(chains, source.relabellings, 0.0, source.has_unreached_modes, source.has_jumps)
+    return replace(source, chains=chains, set_up_work=0.0, trace=None, estimands=None)
 
 
-def regroup(run: Run, action: policy.Regroup) -> Iterator[None]:
+def regroup(run: Run, action: policy.Regroup, burnin: int | None) -> Iterator[None]:
     """Adds an attempt that starts from those places of another's chains that hold any mass."""
     run.regroupings += 1
     with run.event("restart", "the chains had settled in different places"):
         run.add(_copy_of(run, run.attempts[action.attempt]))
-        found = Search(run.compiler, run.chains, run.spawn())
-        found.landscape.relabellings = list(run.attempt.relabellings)
-        yield from found.confirm(tuning.SCOUT_SWEEPS)
-        yield from settle(run, found)
-        run.chains.sweeps = 0
-        yield from _adapt(run, run.settings.burnin)
+        yield from _weigh_again(run, tuning.SCOUT_SWEEPS)
+        yield from _adapt(run, burnin)
+
+
+def _weigh_again(run: Run, sweeps: int, are_known: bool = False) -> Iterator[None]:
+    """Takes the present chains as scouts, and replaces them by some that suit what they find.
+
+    If the modes `are_known`, there is one chain in each.
+    """
+    found = Search(run.compiler, run.chains, run.spawn())
+    found.landscape.relabellings = list(run.attempt.relabellings)
+    found.landscape.is_complete = are_known
+    yield from found.confirm(sweeps)
+    yield from settle(run, found)
+    run.chains.sweeps = 0

@@ -12,10 +12,15 @@ from minibugs.mcmc import tuning
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft
 from minibugs.mcmc.rules.gradient import suited_to_gradient
-from minibugs.mcmc.updates.metropolis import Metropolis
+from minibugs.mcmc.updates.metropolis import FarMetropolis, Metropolis
 from minibugs.structure.gaussian import NORMAL_VECTORS
 from minibugs.structure.individuals import individuals_of
-from minibugs.structure.smoothness import ancestors, in_constraints, in_step_functions
+from minibugs.structure.smoothness import (
+    ancestors,
+    in_constraints,
+    in_step_functions,
+    in_turning_functions,
+)
 
 _MANY = 30
 """Rows of a statement."""
@@ -46,6 +51,19 @@ def move_individuals(draft: Draft) -> None:
         chosen += places
     if individuals := individuals_of(target, target.unknowns(chosen)):
         draft.updates.append(Metropolis(target, chosen, individuals))
+
+
+def cross_own_modes(draft: Draft) -> None:
+    """Effects under a square or a sine can each have modes, whose combinations are too many for
+    any search. So beside NUTS, each gets jumps of its own."""
+    if draft.density is None or not len(turning := in_turning_functions(draft.stated)):
+        return
+    cells, target = np.intersect1d(turning, draft.density.cells), draft.target
+    plates = [p for p in target.priors if p.rows > 1 and np.isin(p.cells, cells).all()]
+    plates = [plate for plate in plates if not plate.law.space.discrete and _can_propose(plate)]
+    for plate in plates:
+        if individuals := individuals_of(target, target.unknowns([plate]), however_few=True):
+            draft.updates.append(FarMetropolis(target, [plate], individuals))
 
 
 def _can_propose(plate: Plate) -> bool:

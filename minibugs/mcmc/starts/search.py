@@ -57,8 +57,8 @@ class Landscape:
     """Heaviest first. Without any, the search was not needed, or was stopped."""
     relabellings: list[Relabelling] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    has_peaks: bool = False
-    """Whether the modes are maxima that many climbs agree on."""
+    is_complete: bool = False
+    """Whether no more modes are expected, as when these are maxima that many climbs agree on."""
 
     @property
     def is_multimodal(self) -> bool:
@@ -74,15 +74,17 @@ class Landscape:
             each for each in self.modes if each.log_mass > self.modes[0].log_mass - tuning.HEAVY
         ]
         once = sum(len(each.chains) == 1 for each in heavy)
-        return len(heavy) > tuning.MOST_MODES or (
-            not self.has_peaks and once > len(self.scouts) / 4
-        )
+        settled = sum(mode.is_settled for mode in self.modes)
+        are_many = once > len(self.scouts) / 4 or settled > tuning.MOST_COUNTED_MODES
+        return len(heavy) > tuning.MOST_MODES or (are_many and not self.is_complete)
 
     def spread_out(self, count: int) -> list[int]:
         """So many scouts, taken from each mode in turn, and the chains' own if possible."""
         if not self.modes:
             return list(range(count))
-        queues = [sorted(m.chains, key=lambda k: k >= count) for m in self.modes if m.chains]
+        least = self.modes[0].log_mass - tuning.HEAVY
+        modes = [mode for mode in self.modes if mode.is_settled or mode.log_mass > least]
+        queues = [sorted(m.chains, key=lambda k: k >= count) for m in modes if m.chains]
         turns = [queue[k] for k in range(len(self.scouts)) for queue in queues if k < len(queue)]
         chosen = [turns[k % len(turns)] for k in range(count)]
         own = [k if k in chosen else None for k in range(count)]
@@ -179,7 +181,7 @@ class Search:
             return
         maxima, _ = search.peaks(evaluations, lambda: self.chains.workers.must_stop)
         is_whole = search.is_complete and np.array_equal(np.sort(density.cells), plan.state)
-        self.landscape.has_peaks = is_whole and bool(maxima.has_converged[:1].any())
+        self.landscape.is_complete = is_whole and bool(maxima.has_converged[:1].any())
         masses = np.where(maxima.has_converged & is_whole, maxima.log_masses, -np.inf)
         is_near = maxima.heights > maxima.heights.max(initial=-np.inf) - _WORTH_A_SCOUT
         is_wanted = is_near | (masses > masses.max(initial=-np.inf) - _WORTH_A_SCOUT)
@@ -198,7 +200,7 @@ class Search:
         """Starts for the scouts that wander, where climbing has not settled the matter."""
         if self.compiler.concavity is Concavity.GIVEN_SCALES:
             return self._extreme_scales()
-        if self.landscape.has_peaks:
+        if self.landscape.is_complete:
             return []
         affordable = tuning.SEARCH_WORK / (work + tuning.SCOUT_OVERHEAD)
         count = np.clip(

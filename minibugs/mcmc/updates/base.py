@@ -46,6 +46,8 @@ class Update(ABC):
     """Those that it wants in the draws of a window, after the unknowns."""
     needs_no_start = False
     """Whether it draws possible values for its cells, whatever those held."""
+    crosses_modes = False
+    """Whether it carries its cells between any modes that each has, so that none are looked for."""
     learns_from_draws = False
     """Whether `end_window` needs the window's draws, and so the warm-up many windows."""
 

@@ -38,7 +38,7 @@ def diagonal_scale(draws: Floats, slopes: Floats, before: Floats) -> Floats:
 def low_rank_correction(draws: Floats, slopes: Floats, most: int) -> Correction:
     """For draws and gradients that the diagonal scale has been applied to."""
     count, size = draws.shape
-    if size > 1 and count >= min(_FEWEST_FOR_DIRECTIONS, size + FEWEST_DRAWS):
+    if most and size > 1 and count >= min(_FEWEST_FOR_DIRECTIONS, size + FEWEST_DRAWS):
         try:
             return _correction(draws, slopes, most)
         except np.linalg.LinAlgError:

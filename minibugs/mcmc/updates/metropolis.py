@@ -76,6 +76,12 @@ class Metropolis(Update):
         self.cost = (_ROUNDS * len(self._passes) + 1) * cost_of_program(self.densities)
         self.cost += _ROUNDS * sum(map(cost_of_program, chain(*self._passes)))
 
+    def _proposals(self, x: Expr, width: Expr, successes: Expr) -> tuple[Expr | float, Expr]:
+        """The share that come from the prior, and the symmetric proposal for the others."""
+        step = width * (2 * uniform() - 1)
+        share = select(successes > _PRIOR_ACCEPTANCE, 1 - _EXPLORING, _EXPLORING)
+        return share, x + (floor(step + 0.5) if x.facts.whole else step)
+
     def _step(self, cells: Ints, law: Law | None) -> tuple[Kernel, Kernel, Kernel]:
         """The kernels that draw proposals for the cells, put them in, and decide.
 
@@ -85,13 +91,13 @@ class Metropolis(Update):
         places, logs = places_of(cells, self.cells), store.facts(cells).logs
         width, successes = (store.read(each[places]) for each in (self._widths, self._successes))
         other, kind, bias = (ref(store.variables(len(cells), Facts())) for _ in range(3))
-        x, step = store.read(cells), width * (2 * uniform() - 1)
-        new, is_drawn, gain = x + step, as_expr(0), as_expr(0)
+        x, is_drawn, gain = store.read(cells), as_expr(0), as_expr(0)
+        share_drawn, new = self._proposals(x, width, successes)
         if law is not None:
             drawn = law.draw()
             assert isinstance(drawn, Expr)
-            is_drawn = uniform() < select(successes > _PRIOR_ACCEPTANCE, 1 - _EXPLORING, _EXPLORING)
-            new = select(is_drawn, drawn, x + floor(step + 0.5) if law.space.discrete else new)
+            is_drawn = uniform() < share_drawn
+            new = select(is_drawn, drawn, new)
             gain = law.log_density(other) - law.log_density(x)
         drawing = [Write(other, new), Write(kind, is_drawn)]
 
@@ -146,6 +152,17 @@ class Metropolis(Update):
         tuning = np.mean([memory.words[self.tuning] for memory in memories], axis=0)
         for memory in memories:
             memory.words[self.tuning], memory.words[self._rate] = tuning, 0
+
+
+class FarMetropolis(Metropolis):
+    """Carries each cell between modes of its own, which another update explores. It proposes a
+    draw from the prior, or a change of sign."""
+
+    title = "Metropolis jumps between each element's own modes"
+    crosses_modes = True
+
+    def _proposals(self, x: Expr, width: Expr, successes: Expr) -> tuple[Expr | float, Expr]:
+        return 0.75, -x
 
 
 def _setting(cells: Ints, value: Expr, logs: int) -> list[Write]:

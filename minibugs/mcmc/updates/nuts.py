@@ -115,7 +115,9 @@ class Nuts(Update):
             with np.errstate(all="ignore"):
                 self._refit_centrings(first, states)
                 work = len(memories) * window.sweeps * self.cost
-                self._fit_metric(first, *self._replayed(first, states)[:2], work)
+                is_diagonal = window.is_rough and self.size > len(states.rows)
+                rank = 0 if is_diagonal else self.most_rank
+                self._fit_metric(first, *self._replayed(first, states)[:2], rank, work)
         transforms = self.density.transforms
         shared = join([self.tuning, transforms.weights, transforms.pulls])
         for memory in memories[1:]:
@@ -149,14 +151,16 @@ class Nuts(Update):
             memory.words[each.weight[learned]] = weight[learned]
             memory.words[each.pull[learned]] = pull[learned]
 
-    def _fit_metric(self, memory: Memory, points: Floats, slopes: Floats, work: float) -> None:
+    def _fit_metric(
+        self, memory: Memory, points: Floats, slopes: Floats, most_rank: int, work: float
+    ) -> None:
         """From draws of the coordinates, and the gradients there."""
         if len(points) < metric.FEWEST_DRAWS:
             return
         scale = metric.diagonal_scale(points, slopes, memory.words[self.scale])
         step = -(-len(points) // tuning.metric_draws(self.size, work))
         directions, variances = metric.low_rank_correction(
-            points[::step] / scale, slopes[::step] * scale, self.most_rank
+            points[::step] / scale, slopes[::step] * scale, most_rank
         )
         memory.words[self.scale], rank, stored = scale, len(variances), self._correction(memory)
         stored[0], stored[1 : rank + 1] = 0, directions
