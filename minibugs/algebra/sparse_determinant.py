@@ -61,7 +61,7 @@ def _routine(side: int, nonzero: bytes) -> Routine | None:
     place = plan.entry(ends.max(axis=0), ends.min(axis=0))
     normal = SparseNormal(plan, np.arange(len(i) + 1), place, np.where(i == j, 1, 0.5))
     checks = np.searchsorted(positions, np.c_[j * side + i, i * (side + 1), j * (side + 1)])
-    tables = SparseMatrix(positions, checks, normal)
+    tables = SparseMatrix(positions, np.asarray(checks), normal)
     return Routine(
         "sparse_log_determinant", tables.log_determinants, cost=lambda _: normal.cost, tables=tables
     )

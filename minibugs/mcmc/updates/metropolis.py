@@ -15,11 +15,12 @@ from minibugs.algebra.ops import floor, log, select
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import planes_of
 from minibugs.catalog.distribution import INF, uniform
+from minibugs.catalog.law import Law
 from minibugs.codegen.kernels import Clear, Kernel, Program, Write, cost_of_program, running
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.slots import places_of
 from minibugs.codegen.unit import Frame, Memory, Table, Unit
-from minibugs.graph.model import Law, Plate
+from minibugs.graph.model import Plate
 from minibugs.jit.control import loop
 from minibugs.mcmc.updates.base import Update, Window
 from minibugs.structure.individuals import Individuals
