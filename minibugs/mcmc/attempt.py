@@ -15,7 +15,13 @@ from minibugs.mcmc.convergence import Verdict, judge, settled_apart
 from minibugs.mcmc.estimands import Estimands
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.policy import Alternative, Assessment
-from minibugs.mcmc.problems import frozen_unknowns, has_proper_priors, problems_of, rare_events
+from minibugs.mcmc.problems import (
+    frozen_unknowns,
+    has_proper_priors,
+    problems_of,
+    rare_events,
+    runaway_nodes,
+)
 from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.trace import Trace
 from minibugs.mcmc.updates.tempering import RUNGS
@@ -96,6 +102,7 @@ class Attempt:
             is_frozen=bool(len(frozen_unknowns(trace))) or self._misses_modes(),
             can_retune=self.chains.sampler.learns_from_draws and not self.has_jumps,
             has_jumps=self.has_jumps,
+            has_run_away=bool(runaway_nodes(self.chains.sampler.plan, self.chains.states())),
         )
 
     def _misses_modes(self) -> bool:

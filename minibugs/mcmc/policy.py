@@ -45,6 +45,8 @@ class Assessment(NamedTuple):
     """Whether a longer warm-up could learn more."""
     has_jumps: bool = False
     """Whether its chains already jump between the modes that are known."""
+    has_run_away: bool = False
+    """Whether an improper prior has let it reach the ends of arithmetic."""
 
     @property
     def shortfall(self) -> float:
@@ -167,6 +169,8 @@ def best_so_far(attempts: Sequence[Assessment]) -> int:
 
 def next_action(history: History) -> Action:
     """For a run to convergence."""
+    if history.attempts[-1].has_run_away:
+        return Stop(len(history.attempts) - 1)
     k = most_promising(history.attempts)
     best = history.attempts[k]
     is_apart = best.stay_apart if history.regroupings else best.are_apart

@@ -34,7 +34,7 @@ def problems_of(trace: Trace, estimands: Estimands, verdict: Verdict, is_fixed: 
     """A run of fixed length need not reach the goals for the ESS."""
     chains, plan = trace.chains, trace.chains.sampler.plan
     problems = []
-    if runaways := _runaways(plan, chains.states()):
+    if runaways := runaway_nodes(plan, chains.states()):
         problems.append(
             f"the arguments of {runaways} ran off to infinity, "
             "so the posterior is probably improper; replace dflat() by a proper prior"
@@ -163,7 +163,7 @@ def _tails(estimands: Estimands, verdict: Verdict) -> list[str]:
     return problems
 
 
-def _runaways(plan: Plan, states: Sequence[Given]) -> str:
+def runaway_nodes(plan: Plan, states: Sequence[Given]) -> str:
     """The nodes whose arguments have gone to the ends of arithmetic under an improper prior.
 
     Overflow then cuts the posterior off, and the chains can seem to converge.
