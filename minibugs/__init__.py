@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from minibugs.api.scripts import run_script
     from minibugs.api.simulating import simulate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Chains",
     "DataError",
