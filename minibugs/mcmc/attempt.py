@@ -102,7 +102,7 @@ class Attempt:
             is_frozen=bool(len(frozen_unknowns(trace))) or self._misses_modes(),
             can_retune=self.chains.sampler.learns_from_draws and not self.has_jumps,
             has_jumps=self.has_jumps,
-            has_run_away=bool(runaway_nodes(self.chains.sampler.plan, self.chains.states())),
+            has_run_away=bool(runaway_nodes(self.chains)),
         )
 
     def _misses_modes(self) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.schedule import memory_with, values_at
-from minibugs.graph.initial_values import Given
 from minibugs.mcmc import tuning
+from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.convergence import Verdict, settled_apart
 from minibugs.mcmc.estimands import Estimands
 from minibugs.mcmc.plan import Plan
@@ -34,7 +34,7 @@ def problems_of(trace: Trace, estimands: Estimands, verdict: Verdict, is_fixed: 
     """A run of fixed length need not reach the goals for the ESS."""
     chains, plan = trace.chains, trace.chains.sampler.plan
     problems = []
-    if runaways := runaway_nodes(plan, chains.states()):
+    if runaways := runaway_nodes(chains):
         problems.append(
             f"the arguments of {runaways} ran off to infinity, "
             "so the posterior is probably improper; replace dflat() by a proper prior"
@@ -69,6 +69,8 @@ def frozen_unknowns(trace: Trace) -> Ints:
     if trace.sweeps < tuning.STUCK or len(trace) < tuning.MEASURED_ESS:
         return cells[:0]
     moved, values = trace.has_moved, trace.least[:, : len(cells)]
+    if moved.all():
+        return cells[:0]
     disagree = ~moved.any(axis=0) & (values != values[0]).any(axis=0)
     is_frozen = np.where(plan.store.is_whole(cells), disagree, ~moved.all(axis=0))
     return np.setdiff1d(cells[is_frozen], plan.forced)
@@ -122,6 +124,8 @@ def summary_problems(draws: Floats, estimands: Estimands, verdict: Verdict) -> l
 
 
 def _constants(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:
+    if not len(verdict.constant):
+        return []
     suspect = verdict.constant[~estimands.is_vouched_for(verdict.constant)]
     words = _never_changed(draws, estimands, verdict, suspect)
     return [f"{each}, or the chains cannot reach them" for each in words]
@@ -129,6 +133,8 @@ def _constants(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[st
 
 def rare_events(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:
     """Notes on what never changed though all that it is computed from is judged."""
+    if not len(verdict.constant):
+        return []
     rare = verdict.constant[estimands.is_vouched_for(verdict.constant)]
     return _never_changed(draws, estimands, verdict, rare)
 
@@ -163,11 +169,12 @@ def _tails(estimands: Estimands, verdict: Verdict) -> list[str]:
     return problems
 
 
-def runaway_nodes(plan: Plan, states: Sequence[Given]) -> str:
+def runaway_nodes(chains: ChainGroup) -> str:
     """The nodes whose arguments have gone to the ends of arithmetic under an improper prior.
 
     Overflow then cuts the posterior off, and the chains can seem to converge.
     """
+    plan = chains.sampler.plan
     flat = [
         plate for plate in plan.full.priors if not plate.distribution.proper and not plate.shape
     ]
@@ -175,7 +182,7 @@ def runaway_nodes(plan: Plan, states: Sequence[Given]) -> str:
         return ""
     store, found = plan.store, []
     children = plan.full.split(plan.full.unknowns(flat))[0].plates
-    for given in states:
+    for given in chains.states():
         memory = memory_with(store, given.cells, given.values)
         for plate in (plate for plate in children if not plate.shape):
             law = plate.law

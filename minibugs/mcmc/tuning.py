@@ -206,7 +206,7 @@ VALLEY = 3.0
 
 # One of many fits, which starts from the tuning of another
 
-RELEARNING_WINDOWS, SETTLING_SWEEPS = ((30, 2), (100, 1)), 40
+RELEARNING_WINDOWS, SETTLING_SWEEPS = ((120, 1),), 40
 """One chain learns a metric for the new data in two windows, and then all tune the step size."""
 POORLY_TUNED = 5
 """If the first round falls short by more than this, the fit starts again from nothing."""

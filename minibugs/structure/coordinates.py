@@ -37,14 +37,16 @@ from minibugs.graph.forward import assignment, redefine
 from minibugs.graph.model import Plate
 from minibugs.structure.block_centring import block_centring
 from minibugs.structure.centring import Centring, Effects, PartialCentring, effects_of
+from minibugs.structure.curves import shape_parameters
 from minibugs.structure.renaming import Renaming
 from minibugs.structure.target import Target
 
 FARTHEST = 700.0
 """A value that has rounded onto a bound gets a coordinate of this size: exp(-700) is not yet 0."""
 _TINY_SHAPE, _KNEE = 0.1, -10.0
-"""The log of a gamma variate has a left tail of length 1 / shape, which for the scale of a
-Wishart the data may not cut off. No step size suits both ends, so it is squeezed below the knee."""
+"""The log of a gamma variate has a left tail of length 1 / shape, which for a rate of decay or
+the scale of a Wishart the data may not cut off. No step size suits both ends, so it is squeezed
+below the knee."""
 _OVERFLOW, _NEGLIGIBLE_MASS = 690.0, 0.002
 """The log of nearly the largest number, and a mass that is below the error of any quantile."""
 _SLACK = 16
@@ -127,12 +129,14 @@ def _kept_finite(coordinate: Expr) -> Expr:
 
 
 def _is_vague_scale(target: Target, plate: Plate) -> bool:
-    """Whether it is a gamma of tiny shape on the scale of a matrix's prior."""
+    """Whether it is a gamma of tiny shape, on the shape of a curve or the scale of a matrix."""
     if plate.distribution is not GAMMA or plate.law.is_bounded:
+        return False
+    if not plate.law.scalar(0).facts.high < _TINY_SHAPE:
         return False
     matrices = [each for each in target.priors if each.law.space is Space.MATRIX]
     read = join(link.cells() for each in matrices for link in each.links)
-    return plate.law.scalar(0).facts.high < _TINY_SHAPE and bool(np.isin(plate.cells, read).all())
+    return bool(np.isin(plate.cells, [*read, *shape_parameters(target)]).all())
 
 
 class _Transforms:
