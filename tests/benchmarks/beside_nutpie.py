@@ -1,16 +1,17 @@
-"""Unchanged BUGS models beside PyMC models under nutpie, with discrete nodes summed out by hand.
+"""Unchanged BUGS models beside PyMC models under nutpie, with latents summed out by hand.
 
-Needs pymc, nutpie and numba. nutpie's better figure stands, of its diagonal and low-rank metrics.
+Needs pymc, nutpie and numba. Each side is timed in CPU seconds of its whole call for one chain, from
+a compiled model to arrays of draws. The first fit adds compiling. For empty caches and serial BLAS:
+
+    MINIBUGS_CACHE= OPENBLAS_NUM_THREADS=1 PYTENSOR_FLAGS=base_compiledir=$(mktemp -d) python ...
 """
-
-import time
 
 import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 from field_models import Case
-from harness import Run, compared, run_minibugs
+from harness import Run, by_element, call_minibugs, cpu_timed, peer_heading, peer_row
 from scipy.special import expit
 
 
@@ -81,40 +82,56 @@ def mixture(rng):
     return Case(text, {"y": y}, ["mu", "w"], {"mu": centres, "tau": np.ones(3)})
 
 
-def run_nutpie(compiled, case, low_rank):
+def seasonal(rng):
+    n, period = 160, 12
+    level = (rng.normal(0, 0.03, n).cumsum() + rng.normal(0, 0.3, n)).cumsum()
+    season = list(rng.normal(0, 1.5, period - 1))
+    while len(season) < n:
+        season.append(rng.normal(-sum(season[1 - period :]), 0.2))
+    y = rng.normal(level + season, 0.6)
+    text = """model {
+      level[1] ~ dnorm(0, 0.1)
+      growth[1] ~ dnorm(0, 1)
+      for (t in 2:160) {
+        level[t] ~ dnorm(level[t - 1] + growth[t - 1], pow(sigma[1], -2))
+        growth[t] ~ dnorm(growth[t - 1], pow(sigma[2], -2))
+      }
+      for (t in 1:11) { month[t] ~ dnorm(0, 0.1) }
+      for (t in 12:160) { month[t] ~ dnorm(-sum(month[(t - 11):(t - 1)]), pow(sigma[3], -2)) }
+      for (t in 1:160) { y[t] ~ dnorm(level[t] + month[t], pow(sigma[4], -2)) }
+      for (k in 1:4) { sigma[k] ~ dnorm(0, 1) T(0, ) }
+    }"""
+    # Each column is the data's response to one shock. A Kalman filter in a scan is slower.
+    lag, first = np.subtract.outer(range(n), range(n)), np.arange(n) < period - 1
+    walk, trend = 1.0 * (lag >= 0), np.maximum(lag, 0.0)
+    cycle = np.linalg.inv(np.where(first[:, None], lag == 0, (lag >= 0) & (lag < period)))
+    start = np.c_[10**0.5 * walk[:, 0], trend[:, 0], 10**0.5 * cycle[:, first]]
+    sigma, covariance = pm.HalfNormal("sigma", 1, shape=4), start @ start.T
+    for k, shocks in enumerate((walk[:, 1:], trend[:, 1:], cycle[:, ~first], np.eye(n))):
+        covariance = covariance + sigma[k] ** 2 * (shocks @ shocks.T)
+    pm.MvNormal("y", np.zeros(n), cov=covariance, observed=y)
+    return Case(text, {"y": y}, ["sigma"], {}, 500, 1000)
+
+
+def run_nutpie(compiled, compiling, case, adaptation):
     options = {"tune": case.burnin, "draws": case.draws, "chains": 1, "progress_bar": False}
-    options |= {"adaptation": "low_rank"} if low_rank else {}
-    start = time.perf_counter()
-    posterior = nutpie.sample(compiled, seed=1, **options).posterior
-    seconds, draws = time.perf_counter() - start, {}
-    for name in case.monitor:
-        x = posterior[name].values[0]
-        draws |= (
-            {f"{name}[{k}]": each for k, each in enumerate(x.T, 1)} if x.ndim > 1 else {name: x}
-        )
-    return Run(draws, seconds, seconds)
+
+    def fit():
+        posterior = nutpie.sample(compiled, seed=1, adaptation=adaptation, **options).posterior
+        return by_element({name: posterior[name].values[0] for name in case.monitor})
+
+    first = cpu_timed(fit)[1]
+    return Run(*cpu_timed(fit), compiling + first)
 
 
 def main():
-    print(
-        "| Model | nutpie ESS/s | minibugs ESS/s | Ratio | nutpie compiles, s | Gap |\n"
-        + "|---" * 6
-        + "|"
-    )
-    for make in (logistic, recapture, mixture):
+    print(peer_heading("nutpie"))
+    for make in (logistic, recapture, mixture, seasonal):
         with pm.Model() as model:
             case = make(np.random.default_rng(1))
-        start = time.perf_counter()
-        compiled = nutpie.compile_pymc_model(model)
-        compiling = time.perf_counter() - start
-        runs = [run_nutpie(compiled, case, low_rank) for low_rank in (False, True) * 2]
-        ours, theirs, gap = compared(
-            run_minibugs(case, 1), max(runs, key=lambda r: r.ess / r.sampling)
-        )
-        a, b = theirs.ess / theirs.sampling, ours.ess / ours.sampling
-        print(
-            f"| {make.__name__} | {a:,.0f} | {b:,.0f} | {b / a:.1f}x | {compiling:.0f} | {gap:.1f} |"
-        )
+        compiled = cpu_timed(nutpie.compile_pymc_model, model)
+        runs = {each: run_nutpie(*compiled, case, each) for each in ("diag", "low_rank")}
+        print(peer_row(make.__name__, call_minibugs(case), runs), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs minibugs and JAGS as whole processes, on a case's files."""
+"""Runs and times minibugs and JAGS on a case."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 
+import minibugs
 from minibugs.data import write_data
 
 MINIBUGS = [sys.executable, "-m", "minibugs"]
@@ -107,6 +108,53 @@ def run_minibugs(case, seed):
         call += "".join(f" --monitor {name}" for name in case.monitor)
         done = timed([*MINIBUGS, *call.split()], folder)
         return Run(_read_coda(folder), json.loads(done.output)["seconds"]["sample"], done.seconds)
+
+
+def cpu_timed(function, *arguments, **options):
+    """The result, and the CPU seconds of all this process's threads."""
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
+
+
+def by_element(arrays):
+    """From each name's draws, of a number or a vector, to each element's."""
+    draws = {}
+    for name, x in arrays.items():
+        draws |= {f"{name}[{k}]": own for k, own in enumerate(x.T, 1)} if x.ndim > 1 else {name: x}
+    return draws
+
+
+def call_minibugs(case, seed=1):
+    """In CPU seconds: `whole` is the first fit from the text, and `sampling` all of a second."""
+    model, reading = cpu_timed(minibugs.Model, case.model, case.data)
+    options = {"chains": 1, "burnin": case.burnin, "draws": case.draws, "seed": seed}
+    options |= {"monitor": case.monitor, "inits": case.inits or None}
+
+    def fit():
+        result = model.run(**options)
+        return by_element({name: result[name][0] for name in case.monitor})
+
+    first = cpu_timed(fit)[1]
+    return Run(*cpu_timed(fit), reading + first)
+
+
+def peer_heading(peer):
+    titles = ["Model", f"{peer}'s best", f"{peer} ESS/s", "minibugs ESS/s", "Ratio"]
+    titles += [f"{peer}'s first fit, s", "minibugs's, s", "Gap"]
+    return f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}"
+
+
+def peer_row(title, ours, runs):
+    """Beside the best of the peer's runs, which are keyed by their settings."""
+    best = max(runs, key=lambda name: runs[name].ess / runs[name].sampling)
+    ours, theirs, gap = compared(ours, runs[best])
+    a, b = theirs.ess / theirs.sampling, ours.ess / ours.sampling
+    for name, run in (*runs.items(), ("minibugs", ours)):
+        print(f"{title}, {name}: ESS {run.ess:.0f} in {run.sampling:.2f} s", file=sys.stderr)
+    return (
+        f"| {title} | {best} | {a:,.0f} | {b:,.0f} | {b / a:,.1f}x "
+        f"| {theirs.whole:.1f} | {ours.whole:.1f} | {gap:.1f} |"
+    )
 
 
 def compared(ours, theirs):
