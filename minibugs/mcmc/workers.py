@@ -70,7 +70,8 @@ class Workers:
         for memory in memories:
             memory.header[Header.STOP] = self.must_stop
         try:
-            if instructions < (tuning.WORTH_THREADS if self.threaded else tuning.WORTH_WATCHING):
+            is_parallel = self.threaded and len(memories) > 1
+            if instructions < (tuning.WORTH_THREADS if is_parallel else tuning.WORTH_WATCHING):
                 self._report()
                 return [work(k) for k in range(len(memories))]
             return self._on_threads(memories, work)
