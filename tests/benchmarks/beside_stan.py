@@ -222,7 +222,7 @@ def race(case, folder, seeds):
     cold, *ours = (run_minibugs(case, seed) for seed in [seeds[0], *seeds])
     gap = max(compared(*pair)[2] for pair in zip(ours, theirs, strict=True))
     a, b, compiling = rate(*theirs), rate(*ours), cold.sampling - ours[0].sampling
-    return f"{a:,.0f} | {b:,.0f} | {b / a:.0f}x | {building:.0f} | {compiling:.1f} | {gap:.1f}"
+    return f"{a:,.1f} | {b:,.1f} | {b / a:.1f}x | {building:.0f} | {compiling:.1f} | {gap:.1f}"
 
 
 def main():
