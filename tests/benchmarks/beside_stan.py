@@ -207,6 +207,16 @@ def run_minibugs(case, seed):
     return Run(draws, seconds, seconds)
 
 
+def compiling_seconds(case):
+    """How much longer a very short run takes the first time than the second."""
+    times = [time.process_time()]
+    for _ in range(2):
+        minibugs.run(case.bugs, case.data, inits=case.inits, chains=1, burnin=1, draws=1, seed=1)
+        times.append(time.process_time())
+    first, second = np.diff(times)
+    return first - second
+
+
 def rate(*runs):
     return sum(run.ess for run in runs) / sum(run.sampling for run in runs)
 
@@ -219,9 +229,10 @@ def race(case, folder, seeds):
         ((run_stan(case, folder, *way, seeds[0]), way) for way in ways), key=lambda x: rate(x[0])
     )
     theirs = [first, *(run_stan(case, folder, *best, seed) for seed in seeds[1:])]
-    cold, *ours = (run_minibugs(case, seed) for seed in [seeds[0], *seeds])
+    compiling = compiling_seconds(case)
+    _, *ours = (run_minibugs(case, seed) for seed in [seeds[0], *seeds])
     gap = max(compared(*pair)[2] for pair in zip(ours, theirs, strict=True))
-    a, b, compiling = rate(*theirs), rate(*ours), cold.sampling - ours[0].sampling
+    a, b = rate(*theirs), rate(*ours)
     return f"{a:,.1f} | {b:,.1f} | {b / a:.1f}x | {building:.0f} | {compiling:.1f} | {gap:.1f}"
 
 
