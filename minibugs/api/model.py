@@ -25,7 +25,7 @@ from minibugs.api.result import Result
 class Model:
     """A model, from a path or its text, with any data that its methods use unless given others.
 
-    Machine code depends on a model's text and not on its data, so a fit to new data reuses it.
+    Machine code holds no data, so a fit to new data of the same layout reuses it.
     """
 
     def __init__(
