@@ -105,6 +105,10 @@ INVERSE = Routine("inverse", _on_matrices(np.linalg.inv), REAL)
 CHOLESKY = Routine("cholesky", _on_matrices(_cholesky))
 LOG_DETERMINANT = Routine("log_determinant", _on_matrices(_log_determinant))
 """NaN unless the matrix is symmetric and positive definite."""
+LOG_DETERMINANT_OF_INVERTED = Routine(
+    "log_determinant_of_inverted", lambda matrix, _: LOG_DETERMINANT.evaluate(matrix)
+)
+"""The same, given also the matrix's inverse, which is the derivative."""
 COVARIANCE_FORM = Routine("covariance_form", _covariance_form)
 """From S and r to log(det(S)) + r' inverse(S) r, or NaN as for the log determinant."""
 PRODUCT = Routine("product", _product, REAL)

@@ -12,9 +12,15 @@ from minibugs.algebra.calculus import monomials
 from minibugs.algebra.expr import ZERO, Expr, as_expr
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.inline import inline
-from minibugs.algebra.nodes import Call
+from minibugs.algebra.nodes import Call, Link
 from minibugs.algebra.ops import log
-from minibugs.algebra.routines import COVARIANCE_FORM, INVERSE, LARGE_SIDE, PRODUCT
+from minibugs.algebra.routines import (
+    COVARIANCE_FORM,
+    INVERSE,
+    LARGE_SIDE,
+    LOG_DETERMINANT_OF_INVERTED,
+    PRODUCT,
+)
 from minibugs.algebra.views import (
     View,
     elementwise,
@@ -52,6 +58,13 @@ def _shared_inverse(matrix: View) -> View:
             if np.array_equal(store.canonical(given), store.canonical(lines)):
                 return replace(matrix, menus=node.targets.reshape(matrix.menus.shape))
     return inverse(matrix)
+
+
+def _log_determinant_of_inverted(matrix: View, inverted: View) -> Expr:
+    """Once for each menu, which the two views have alike."""
+    links = [Link(view.menus.reshape(-1, view.size)) for view in (matrix, inverted)]
+    cells = matrix.store.call(LOG_DETERMINANT_OF_INVERTED, links, len(links[0].menus), 1)
+    return replace(matrix, menus=cells.reshape(*matrix.menus.shape[:2], 1), shape=()).item(0)
 
 
 def diagonal(matrix: View) -> View:
@@ -113,6 +126,8 @@ class Spread(NamedTuple):
         matrix, _, scale = self.as_precision()
         if is_diagonal(matrix) and not matrix.is_fixed:
             log_det = total(log, diagonal(matrix))
+        elif self.is_covariance and matrix.size >= LARGE_SIDE**2 and not matrix.is_fixed:
+            log_det = -_log_determinant_of_inverted(self.matrix, matrix)
         else:
             log_det = log_determinant(matrix)
         return log_det + r.size * log(scale), scale * quadratic_form(r, matrix)

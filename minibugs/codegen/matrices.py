@@ -146,6 +146,12 @@ def log_determinant_backward(result: Operand, matrix: Operand) -> None:
     matrix.add_to_slopes(lambda k: select(slope.equals(0.0), 0.0, slope * inverted[k]))
 
 
+def log_determinant_of_inverted_backward(result: Operand, matrix: Operand, known: Operand) -> None:
+    slope = result.element(0, PLANES)[0]
+    with when(~slope.equals(0.0)):
+        matrix.add_to_slopes(lambda k: slope * known.element(k)[0])
+
+
 def covariance_form(result: Operand, matrix: Operand, vector: Operand) -> None:
     (upper, validity), n, rest = _factorised(matrix), matrix.side, vector.copied()
     total = Var(_log_determinant(upper, n))

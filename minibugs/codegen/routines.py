@@ -69,6 +69,10 @@ Writer = Callable[..., None]
 _WRITERS: dict[str, tuple[Writer, Writer | None]] = {
     "inverse": (matrices.inverse, matrices.inverse_backward),
     "log_determinant": (matrices.log_determinant, matrices.log_determinant_backward),
+    "log_determinant_of_inverted": (
+        lambda result, matrix, _: matrices.log_determinant(result, matrix),
+        matrices.log_determinant_of_inverted_backward,
+    ),
     "cholesky": (matrices.cholesky, matrices.cholesky_backward),
     "product": (matrices.product, matrices.product_backward),
     "covariance_form": (matrices.covariance_form, matrices.covariance_form_backward),

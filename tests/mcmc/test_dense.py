@@ -64,6 +64,23 @@ def test_densities_and_gradients_of_each_spelling(n):
     assert found == pytest.approx(expected)
 
 
+def test_large_covariances_that_many_vectors_share():
+    n, y = LARGE_SIDE, np.random.default_rng(1).normal(size=(6, LARGE_SIDE))
+    lines = "for (i in 1:6) { y[i, 1:n] ~ dmnorm.vcov(mu, K + (1 + step(i - 4)) * I) }"
+    graph = graph_of(KERNEL + lines, n=n, y=y)
+    k = 1.5 * np.exp(-0.7 * abs(np.subtract.outer(range(n), range(n))))
+    expected = stats.norm.logpdf(0.2) - 2 * np.log(1.5)
+    for nugget, rows in enumerate(np.split(y - 0.2, 2), 1):
+        expected += stats.multivariate_normal.logpdf(rows, cov=k + nugget * np.eye(n)).sum()
+    cells = np.hstack([graph.names.cells[name] for name in "sdm"])
+    assert machine.log_joint(graph, cells, np.array([1.5, 0.7, 0.2])) == pytest.approx(expected)
+    bench = machine.Bench(graph, Strategy.CENTRED, burnin=5)
+    compiled, plain = machine.machine_and_numpy_density(bench)
+    assert compiled == pytest.approx(plain)
+    slope, difference = machine.gradient_and_differences(bench)
+    assert slope == pytest.approx(difference, rel=1e-5)
+
+
 def test_a_large_wishart_by_lapack():
     n = LARGE_SIDE
     y = np.random.default_rng(1).normal(size=(3, n))
