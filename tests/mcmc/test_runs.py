@@ -210,3 +210,9 @@ def test_a_stop_in_a_second_warm_up_keeps_the_first_draws(examples, monkeypatch)
     result = minibugs.run(*CLINICS)
     assert result.interrupted and result.to_dict()["sampling"].plan == "gradient"
     assert result.summary["mu"].ess_bulk > 500
+
+
+def test_a_prior_whose_location_is_a_vector_gets_a_start():
+    text = "model { x ~ dnormmix(c(0, 3), c(1, 1), c(0.5, 0.5))  y ~ dnorm(x, 1) }"
+    result = minibugs.run(text, {"y": 1.5}, draws=20_000)
+    assert result.summary["x"].mean == pytest.approx(1.5, abs=5 * result.summary["x"].mcse)

@@ -58,7 +58,7 @@ def _scalar_guess(law: Law, spread: Expr) -> Expr:
         assert isinstance(drawn, Expr)
         if not is_unbounded:
             return select(_log_mass_near(law, moderate) > _PLAUSIBLE, moderate, drawn)
-        if law.distribution.parameters[0].is_location:
+        if law.distribution.parameters[0].is_location and isinstance(law.parameters[0], Expr):
             return law.scalar(0) + t * minimum(2 * abs(drawn - law.scalar(0)), 1)
     if not law.has_quantile:
         return moderate
