@@ -121,11 +121,10 @@ def structural_names(program: Program) -> set[str]:
     for relation in relations:
         roots += [loop.over for loop in relation.loops]
         for part in (relation.target, *relation.expressions()):
-            roots += (
-                (part.subscripts or ())
-                if isinstance(part, Variable)
-                else [part] * isinstance(part, Range)
-            )
+            if isinstance(part, Variable):
+                roots += part.subscripts or ()
+            elif isinstance(part, Range):
+                roots.append(part)
     parts = [part for root in roots if root is not None for part in walk(root)]
     sizes = {
         id(p.arguments[0])

@@ -39,7 +39,7 @@ class Check(Report):
 
     def __str__(self) -> str:
         lines = [
-            wrapped(f"{row.count:,} {kind}" + f": {row.nodes}" * bool(row.count), "  ")
+            wrapped(f"{row.count:,} {kind}: {row.nodes}" if row.count else f"0 {kind}", "  ")
             for kind, row in self.kinds.items()
         ]
         return "\n".join(

@@ -132,7 +132,7 @@ class Comparison(Report):
         lines, previous = [], ""
         for name, method, row in self._lines():
             cells = [
-                name * (name != previous),
+                "" if name == previous else name,
                 method,
                 figure(row.mean, digits_for(row.mean, row.sd)),
                 figure(row.sd),
@@ -184,6 +184,6 @@ def compare(model: ModelSource | Model, data: DataSource = None, **options: Any)
         f"{graph.names.listing(own)} has no closed form, because {words}."
         for own, words in obstacles(graph, target, np.setdiff1d(target.unknowns(), solution.solved))
     ]
-    return Comparison(
-        results, exact, reasons + ["So the two samplers are compared."] * bool(reasons), seed
-    )
+    if reasons:
+        reasons.append("So the two samplers are compared.")
+    return Comparison(results, exact, reasons, seed)

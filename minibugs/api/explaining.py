@@ -157,7 +157,8 @@ def _workings(graph: Graph, found: Conjugate, codings: Codings) -> dict[str, Rec
         workings[graph.names.block(found.prior.cells[row])] = Record(
             prior=name_of(family, [x[row] for x in before]),
             statistics=statistics,
-            data=_in_words(found, lines, labels) + f", from {', '.join(children)}" * bool(children),
+            data=_in_words(found, lines, labels)
+            + (f", from {', '.join(children)}" if children else ""),
             posterior=name_of(family, [x[row] for x in after]),
             before=old,
             after=new,
@@ -180,7 +181,7 @@ def _in_words(found: Conjugate, lines: list[Floats], labels: dict[int, str]) -> 
         return ", ".join(count + name for count, name in zip(counts, names, strict=True))
     if family is conjugacy.DIRICHLET:
         return "counts " + ", ".join(
-            f"{labels[k]} " * (k in labels) + number(x) if k in labels else number(x)
+            f"{labels[k]} {number(x)}" if k in labels else number(x)
             for k, x in enumerate(lines[0], 1)
         )
     shown = [lines[0], lines[1][:1]]

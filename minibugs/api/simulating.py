@@ -43,7 +43,8 @@ class Simulation(dict[str, Floats]):
         comments = [
             f"# {name} was {float(x):.6g}\n" for name, x in self.truth.items() if x.ndim == 0
         ]
-        return "".join(comments * (format in ("r", "list"))) + write_data(self, format)
+        heading = "".join(comments) if format in ("r", "list") else ""
+        return heading + write_data(self, format)
 
 
 def _is_bare_likelihood(relation: Relation, data: Mapping[str, Floats]) -> bool:
@@ -180,7 +181,7 @@ class Simulator:
             fault = fault_at(graph, memory[:, : graph.store.size], every_row=True)
             raise ModelError(
                 f"a draw of {graph.names.element(int(failed[0]))} is not a number"
-                + f": {fault and fault.message}" * bool(fault),
+                + (f": {fault.message}" if fault else ""),
                 graph.span(int(failed[0])),
                 "a vague prior gives extreme values; give the parameters with --set or --values",
             )

@@ -46,7 +46,7 @@ class Marginals(ABC):
     def name(self, row: int) -> str:
         labels = self.labels or [""] * len(self.parameters)
         listed = (
-            f"{label}{'=' * bool(label)}{number(p[row])}"
+            f"{label}={number(p[row])}" if label else number(p[row])
             for label, p in zip(labels, self.parameters, strict=True)
         )
         return f"{self.title}({', '.join(listed)})"
@@ -235,10 +235,10 @@ class Finite(Marginals):
         if values.tolist() == [0, 1]:
             return f"Bernoulli({number(chances[1])})"
         listed = (
-            f"{number(v)}: " * bool(values[0] != 1) + number(p)
+            number(p) if values[0] == 1 else f"{number(v)}: {number(p)}"
             for v, p in zip(values[:12], chances, strict=False)
         )
-        return f"Categorical({', '.join(listed)}{', ...' * (len(values) > 12)})"
+        return f"Categorical({', '.join(listed)}{', ...' if len(values) > 12 else ''})"
 
     def moments(self) -> tuple[Floats, Floats]:
         low, chances = self.parameters

@@ -155,7 +155,7 @@ class PlateCheck:
             return show(self.evaluator(value, self.plate.rows)[row])
         length = int(value.length.column(value.rows)[row])
         items = [self._shown(value.item(k), row) for k in range(min(length, 9))]
-        return f"c({', '.join(items)}{', ...' * (length > 9)})" if length != 1 else items[0]
+        return f"c({', '.join(items)}{', ...' if length > 9 else ''})" if length != 1 else items[0]
 
     def _is(self, row: int) -> str:
         return f"{self._name(row)} is {self._described(self.plate.value(), row)}"

@@ -222,11 +222,12 @@ def _unmatched(roles: Roles, dataset: Dataset) -> list[str]:
             raise DataError(
                 f"the data give {twin}, but the model has {name}, which is left unobserved",
                 relation.target.span,
-                "letter case matters in names; " * same_letters + "change one of the two",
+                ("letter case matters in names; " if same_letters else "")
+                + "change one of the two",
             )
         if same_letters or name in roles.childless or not observed:
             notes.append(f"{name} is unobserved; if {twin} in the data is meant for it, rename one")
-    listed = ", ".join(unused[:6]) + f" and {len(unused) - 6} more" * (len(unused) > 6)
+    listed = ", ".join(unused[:6]) + (f" and {len(unused) - 6} more" if len(unused) > 6 else "")
     if unused and len(unused) == len(variables):
         hint = did_you_mean(unused[0], sorted(roles.known))
         raise DataError(

@@ -132,8 +132,9 @@ class Layout:
             return None
         for relation, shape in shapes:
             if len(shape) != len(shapes[0][1]):
+                noun = "subscript" if len(shape) == 1 else "subscripts"
                 raise ModelError(
-                    f"{relation.target.name} has {len(shape)} subscript{'s' * (len(shape) != 1)} "
+                    f"{relation.target.name} has {len(shape)} {noun} "
                     f"here, but {len(shapes[0][1])} on line {shapes[0][0].span.line}",
                     relation.target.span,
                     "use the same number everywhere, or another name",

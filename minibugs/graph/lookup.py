@@ -144,9 +144,10 @@ def wrong_arity(call: Call, signatures: Sequence[Sequence[str]], advice: str = "
             "1 or more" if "..." in "".join(names) else str(len(names)) for names in signatures
         )
     )
+    noun = "argument" if counts == "1" else "arguments"
     forms = " or ".join(dict.fromkeys(f"{call.name}({', '.join(names)})" for names in signatures))
     return ModelError(
-        f"{call.name} takes {counts} argument{'s' * (counts != '1')}, not {len(call.arguments)}",
+        f"{call.name} takes {counts} {noun}, not {len(call.arguments)}",
         call.span,
         f"write {forms}{advice}",
     )

@@ -127,7 +127,7 @@ class Subscripts(Operands):
         flat_data = origin and array.ndim == 1
         raise ModelError(
             f"{name} is {describe_shape(array.shape)} in {origin or 'the model'}, so it takes "
-            f"{array.ndim} subscript{'s' * (array.ndim != 1)}, not {rank}",
+            f"{array.ndim} subscript{'' if array.ndim == 1 else 's'}, not {rank}",
             variable.span,
             f"give {name} its dimensions in the data" if flat_data else "",
         )

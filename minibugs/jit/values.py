@@ -199,7 +199,7 @@ def maximum(a: Value, b: Number) -> Value:
 
 
 def _mangled(of: Value) -> str:
-    return f"v{of.lanes}" * (of.lanes > 1) + _SUFFIX[of.kind]
+    return f"v{of.lanes}{_SUFFIX[of.kind]}" if of.lanes > 1 else _SUFFIX[of.kind]
 
 
 def call_pure(name: str, kind: str, lanes: int, args: Sequence[Value], flags: str = "") -> Value:

@@ -135,16 +135,18 @@ class Answer(Report):
         return csv_text(["variable", "state", *_KEYS], self._rows())
 
     def __str__(self) -> str:
-        header = ["variable", "state", "probability", *["sd", "2.5%", "97.5%"] * self.is_learned]
+        header = ["variable", "state", "probability"]
+        if self.is_learned:
+            header += ["sd", "2.5%", "97.5%"]
         rows = [[*row[:2], *map(figure, row[2 : len(header)])] for row in self._rows()]
         given = (
             f"given {self._given_text}, which has probability {figure(self.probability_of_given)}"
         )
-        footer = [wrapped(given)] * bool(self.given)
-        footer += [f"intervals from draws of the tables; seed {self.seed}"] * (
-            self.seed is not None
-        )
-        return "\n".join([table(header, rows, left=2), *[""] * bool(footer), *footer])
+        footer = [wrapped(given)] if self.given else []
+        if self.seed is not None:
+            footer.append(f"intervals from draws of the tables; seed {self.seed}")
+        body = table(header, rows, left=2)
+        return "\n".join([body, "", *footer]) if footer else body
 
 
 def _variable(nodes: Nodes, text: str) -> str:

@@ -53,7 +53,8 @@ def bif_lines(nodes: Nodes) -> Iterator[str]:
         yield "}\n"
     for name, node in nodes.items():
         *parents, child = (names[member] for member in family(nodes, name))
-        yield f"probability ( {child}{' | ' * bool(parents)}{', '.join(parents)} ) {{\n"
+        heading = f"{child} | {', '.join(parents)}" if parents else child
+        yield f"probability ( {heading} ) {{\n"
         given = product(*(states[parent] for parent in node.parents))
         rows = tables[name].reshape(-1, len(node.states)).tolist()
         for labels, row in zip(given, rows, strict=True):

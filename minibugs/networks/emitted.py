@@ -66,7 +66,7 @@ def emitted_model(text: ModelText, cases: Cases) -> Emitted:
     lines = [
         *(f"# {comment}" for comment in comments),
         *(["data {", *data, "}"] if data else []),
-        *text.lines(size, "state." * bool(copies)),
+        *text.lines(size, "state." if copies else ""),
         *below,
     ]
     return Emitted("\n".join(lines) + "\n", reading is None)
@@ -91,7 +91,7 @@ def _reading(text: ModelText, cases: Cases, copied: bool) -> _Reading | None:
         present = [name for name in text.nodes if name in sheet.table.columns]
         size = f"sum({counter})" if counter else f"length({text.names[present[0]]})"
         row = "row.of.case[i]" if counter else "i"
-        copies = [f"row.of.case <- rep(1:length({counter}), {counter})"] * bool(counter)
+        copies = [f"row.of.case <- rep(1:length({counter}), {counter})"] if counter else []
         orders = _declared_orders(text)
         for name in present:
             own, states = text.names[name], cases.states[name][cases.case_of_line]
@@ -102,8 +102,9 @@ def _reading(text: ModelText, cases: Cases, copied: bool) -> _Reading | None:
             if order is None or (copied and GAP in states):
                 return None
             orders[name] = order
-            value = f"{own}[{row}]{' + 1' * shift}"
-            copies += [f"for (i in 1:{size}) {{ state.{own}[i] <- {value} }}"] * copied
+            value = f"{own}[{row}] + 1" if shift else f"{own}[{row}]"
+            if copied:
+                copies.append(f"for (i in 1:{size}) {{ state.{own}[i] <- {value} }}")
         return _Reading(orders, size, copies)
     return None
 

@@ -68,7 +68,7 @@ class Learned(Report):
         def labelled(entry: re.Match[str]) -> str:
             members = zip(family(nodes, variables[entry[1]]), entry[2].split(","), strict=True)
             *given, own = (f"{name}={nodes[name].states[int(k) - 1]}" for name, k in members)
-            return f"P({own}{' | ' * bool(given)}{', '.join(given)})"
+            return f"P({own} | {', '.join(given)})" if given else f"P({own})"
 
         return re.sub(r"(p\.[\w.]+)\[([\d,]+)\]", labelled, problem)
 
@@ -119,7 +119,7 @@ class Learned(Report):
         text, holds_cases = emitted_model(self._lowered.text, self._cases)
         write_text(path, text)
         note = f"`run` cannot take these cases as they stand, so {path} holds them: run it alone"
-        return [note] * holds_cases
+        return [note] if holds_cases else []
 
     def to_dict(self) -> dict[str, Any]:
         run = self.run.to_dict() if self.run else {}
@@ -148,9 +148,9 @@ class Learned(Report):
 
     def __str__(self) -> str:
         tables = [table([name, *_HEADER], _lines(rows)) for name, rows in self.tables.items()]
-        gaps = f", {self.gaps / self.cases / len(tables):.1%} of cells missing" * bool(self.gaps)
+        gaps = f", {self.gaps / self.cases / len(tables):.1%} of cells missing" if self.gaps else ""
         method = "sampled posterior, MLE by EM" if self.run else "exact posterior"
-        footer = [f"{self.cases:,.15g} case{'s' * (self.cases != 1)}{gaps}; {method}"]
+        footer = [f"{self.cases:,.15g} case{'' if self.cases == 1 else 's'}{gaps}; {method}"]
         if self.run:
             run = self.run.to_dict()["sampling"]
             footer.append(
@@ -180,9 +180,9 @@ def _given_text(row: Record) -> str:
 
 def _lines(rows: list[Record]) -> Iterator[list[str]]:
     for row in rows:
-        given = f"given {_given_text(row)}: " * bool(row.given)
+        given = f"given {_given_text(row)}: " if row.given else ""
         full, effective = figure(row.experience), figure(row.effective_experience)
-        worth = f" (effective {effective})" * (effective != full)
+        worth = f" (effective {effective})" if effective != full else ""
         yield [wrapped(f"{given}experience {full}{worth}", "  ", "      ")]
         for state, x in row.states.items():
             digits = digits_for(x.mean, x.sd)

@@ -35,7 +35,7 @@ def find_modes(lowered: Lowered, likelihood: Likelihood | None, cases: Cases, se
         return Modes(None, False, hidden)
     rng = np.random.default_rng(seed)
     # EM cannot leave a point at which a hidden variable's states are all alike.
-    scattered = prior * rng.exponential(size=(_RESTARTS * bool(hidden), len(prior)))
+    scattered = prior * rng.exponential(size=(_RESTARTS if hidden else 0, len(prior)))
     mode = Em(likelihood, prior).best_of([prior, *scattered])
     # Going on from the posterior's mode gives the MLE the same naming.
     em = Em(likelihood, 0 * prior)

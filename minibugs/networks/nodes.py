@@ -86,4 +86,4 @@ def tables_of(nodes: Nodes) -> dict[str, Floats]:
 
 
 def listed(words: Sequence[str], joint: str = ", ", most: int = 8) -> str:
-    return joint.join([*words[:most], *["..."] * (len(words) > most)])
+    return joint.join([*words[:most], "..."] if len(words) > most else words)

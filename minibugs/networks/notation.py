@@ -30,6 +30,6 @@ def read_structure(source: Source) -> Nodes:
 
 def structure_text(nodes: Nodes) -> str:
     return "".join(
-        f"[{name}{'|' * bool(node.parents)}{':'.join(node.parents)}]"
+        f"[{name}|{':'.join(node.parents)}]" if node.parents else f"[{name}]"
         for name, node in nodes.items()
     )

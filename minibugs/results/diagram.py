@@ -133,7 +133,9 @@ class Diagram(Report):
                 f"the graph has over {_MOST_LAID_OUT:,} nodes or arrows, too many to lay out",
                 hint="write DOT, and draw that with Graphviz's sfdp",
             )
-        call = [program, f"-T{format}", *["-Gdpi=150"] * (format == "png")]
+        call = [program, f"-T{format}"]
+        if format == "png":
+            call.append("-Gdpi=150")
         drawn = subprocess.run(call, input=self.to_bytes("dot"), capture_output=True, check=False)
         if drawn.returncode:
             raise UsageError(f"Graphviz failed: {drawn.stderr.decode(errors='replace').strip()}")

@@ -52,7 +52,7 @@ class Derivation(Report):
             "one estimation problem" if total == 1 else f"{total:,} independent estimation problems"
         )
         lines = (
-            part.nodes + f": {part.count:,} separate problems" * (part.count > 1)
+            f"{part.nodes}: {part.count:,} separate problems" if part.count > 1 else part.nodes
             for part in self.parts
         )
         return "\n".join([f"The model is {title}:", *(wrapped(line, "  ") for line in lines)])

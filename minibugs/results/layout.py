@@ -66,7 +66,7 @@ def _located(row: Record, key: str) -> str:
 def summary_table(summary: Mapping[str, Record], intervals: Intervals = _USUAL) -> str:
     header, rows = summary_cells(summary, intervals)
     all_exact = header[-1] == "posterior"
-    return fitted(table([*header, *[""] * all_exact], rows, left=2), summary.values())
+    return fitted(table([*header, ""] if all_exact else header, rows, left=2), summary.values())
 
 
 def fitted(text: str, rows: Iterable[Record]) -> str:

@@ -68,12 +68,13 @@ def _diagnostics(result: Posterior) -> str:
     else:
         verdict = "Every row of the summary is exact, so it has no sampling error."
     items = [*(f"Problem: {text}." for text in result.problems), *_extremes(sampled)]
-    items += ["The run was interrupted, so it has only the draws so far."] * result.interrupted
+    if result.interrupted:
+        items.append("The run was interrupted, so it has only the draws so far.")
     items += [f"Warning: {text}." for text in result.warnings[len(result.problems) :]]
     items += [f"Note: {text}." for text in result.notes]
     listed = "".join(html_element("li", item) for item in items)
     mood = "bad" if result.problems else "good"
-    return f'<p class="{mood}">{verdict}</p>' + f"<ul>{listed}</ul>" * bool(items)
+    return f'<p class="{mood}">{verdict}</p>' + (f"<ul>{listed}</ul>" if items else "")
 
 
 def _extremes(sampled: dict[str, Record]) -> list[str]:

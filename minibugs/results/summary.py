@@ -62,7 +62,7 @@ class Records(dict[str, Record]):
             return self[key]
         elements = [key for key in self if key.startswith(f"{name}[")]
         hint = f"it is an array: ask for {elements[0]}" if elements else did_you_mean(name, self)
-        raise KeyError(f"{name} is not among the results{'; ' * bool(hint)}{hint}")
+        raise KeyError(f"{name} is not among the results" + (f"; {hint}" if hint else ""))
 
 
 def _compact(name: str) -> str:

@@ -103,7 +103,8 @@ def json_text(value: Any) -> str:
 def html_element(tag: str, text: str) -> str:
     from html import escape
 
-    style = ' style="font-family:monospace"' * (tag == "pre")  # a notebook may have set another
+    # A notebook may have set another font.
+    style = ' style="font-family:monospace"' if tag == "pre" else ""
     return f"<{tag}{style}>{escape(text)}</{tag}>"
 
 

@@ -74,9 +74,9 @@ def _read_coda(folder):
 
 def jags_script(case, glm=False, stamp="", inits=False, stem="CODA", data="data.R"):
     lines = [
-        "load glm" * glm,
+        "load glm" if glm else "",
         f'model in "model.bug"\ndata in "{data}"\ncompile, nchains(1)',
-        'inits in "inits.R"' * inits,
+        'inits in "inits.R"' if inits else "",
         f"initialize\n{stamp}\nupdate {case.burnin}",
         *(f"monitor {name}" for name in case.monitor),
         f'update {case.draws}\n{stamp}\ncoda *, stem("{stem}")\n',
@@ -104,7 +104,7 @@ def run_minibugs(case, seed):
         write_case(case, folder)
         call = f"run model.bug --data data.R --method gibbs --chains 1 --seed {seed} --coda CODA"
         call += f" --burnin {case.burnin} --draws {case.draws} --format json"
-        call += " --inits inits.R" * bool(case.inits)
+        call += " --inits inits.R" if case.inits else ""
         call += "".join(f" --monitor {name}" for name in case.monitor)
         done = timed([*MINIBUGS, *call.split()], folder)
         return Run(_read_coda(folder), json.loads(done.output)["seconds"]["sample"], done.seconds)

@@ -49,7 +49,7 @@ def main():
 
             theirs = best_time(lambda pool=pool, jags=jags: list(pool.map(jags, range(count))), 1)
         print(
-            f"JAGS{' with glm' * glm}: {theirs:.1f} s at {draws} draws, {theirs / ours:.1f} times as long"
+            f"JAGS{' with glm' if glm else ''}: {theirs:.1f} s at {draws} draws, {theirs / ours:.1f} times as long"
         )
 
 

@@ -158,7 +158,7 @@ def with_random_arguments(formula):
         counters = "ij"[: value.ndim]
         loops = [f"for ({c} in 1:{n})" for c, n in zip(counters, value.shape, strict=True)]
         lines.append(
-            " ".join([*loops, name, f"[{','.join(counters)}]" * bool(counters), "~ dflat()"])
+            " ".join([*loops, name, f"[{','.join(counters)}]" if counters else "", "~ dflat()"])
         )
     graph = graph_of("\n".join(lines), dialect="jags")
     bench = Bench(graph.store)

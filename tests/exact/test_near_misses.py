@@ -74,7 +74,7 @@ def random_case(rng):
         law, y = law_of(through(t, z)), law_of(through(0.4, 1)).rvs(2, random_state=rng)
         bound = int(y.max()) + 1 if rng.random() < 0.1 else None
         statements.append(
-            f"for (i in 1:2) {{ y{k}[i] ~ {child.format(f'm{k}')}{f' T(, {bound})' * bool(bound)} }}"
+            f"for (i in 1:2) {{ y{k}[i] ~ {child.format(f'm{k}')}{f' T(, {bound})' if bound else ''} }}"
         )
         joint = joint + sum(
             log_density(law, each) - (law.logcdf(bound) if bound else 0) for each in y

@@ -138,7 +138,9 @@ def test_machine_code_is_freed():
     for k in range(40):
         text = f"model {{ m ~ dnorm(0, 1)  y ~ dt({'sin(' * k}m{')' * k}, 1, 3) }}"
         minibugs.run(text, {"y": 1}, method="slice", chains=1, burnin=0, draws=4)
-        counts += [alive()] * (k in (19, 39))
+        count = alive()
+        if k in (19, 39):
+            counts.append(count)
     assert counts[1] <= counts[0]
 
 

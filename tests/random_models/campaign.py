@@ -36,7 +36,7 @@ def main():
             checks.update(outcome.checks)
             failed += outcome.faults != outcome.excused
             for fault in outcome.faults:
-                excuse = " (a run diverged or did not mix)" * (fault in outcome.excused)
+                excuse = " (a run diverged or did not mix)" if fault in outcome.excused else ""
                 print(f"model {seed}: {fault}{excuse}", flush=True)
             for title, rank in outcome.ranks.items():
                 ranks[title].append(rank)

@@ -34,7 +34,8 @@ class Outcome:
         self.checks.append(name)
         if not holds:
             self.faults.append(f"{name}: {detail}")
-            self.excused += self.faults[-1:] * (not is_settled)
+            if not is_settled:
+                self.excused.append(self.faults[-1])
 
     def expect_close(self, name, a, b, tolerance):
         self.expect(name, a == b or abs(a - b) <= tolerance * (1 + abs(b)), f"{a} against {b}")

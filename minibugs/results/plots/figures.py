@@ -150,4 +150,6 @@ def _chains(picture: Picture, result: Posterior, kind: str, shown: dict[str, int
             chains.rank(axes, draws[:, :, k])
         else:
             chains.density(axes, draws[:, :, k], is_whole[k], _coding(result, name))
-    return [f"{len(COLOURS)} of {len(draws)} chains are shown."] * (len(draws) > len(COLOURS))
+    if len(draws) > len(COLOURS):
+        return [f"{len(COLOURS)} of {len(draws)} chains are shown."]
+    return []

@@ -22,13 +22,13 @@ def plot_steps(steps: Records, path: PathLike | None) -> Picture:
     for axes, name in zip(picture.panels(names), names, strict=False):
         _panel(axes, steps[name])
     picture.set_figheight(1.3 * picture.get_figheight())
-    remarks = [f"The first {len(names)} nodes are shown."] * (len(steps) > len(names))
+    remarks = [f"The first {len(names)} nodes are shown."] if len(steps) > len(names) else []
     return picture.finish(remarks, path)
 
 
 def _panel(axes: Axes, row: Record) -> None:
     count = row.cases[-1]
-    size = 4 * (count <= _FEW_CASES)
+    size = 4 if count <= _FEW_CASES else 0
     means, mles = (np.array(row[key], float).reshape(len(row.cases), -1) for key in ("mean", "mle"))
     is_vector = means.shape[1] > 1
     colours = zip(cycle(COLOURS), cycle(COLOURS if is_vector else COLOURS[5:6]))
