@@ -20,7 +20,7 @@ GRAIN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Chains:
+class StateChains:
     """Steps, chain by chain, that each have a state from 0 to `width` - 1.
 
     A step's weight is that of its state in a vector, times that of the move to it. The routines

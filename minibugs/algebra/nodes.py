@@ -121,15 +121,17 @@ class Map:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class RoutineCall:
     """Each row applies a routine to whole arrays."""
 
     routine: Routine
     links: list[Link]
     targets: Ints
 
-    def take(self, rows: Ints) -> Call:
-        return Call(self.routine, [link.take(rows) for link in self.links], self.targets[rows])
+    def take(self, rows: Ints) -> RoutineCall:
+        return RoutineCall(
+            self.routine, [link.take(rows) for link in self.links], self.targets[rows]
+        )
 
 
-Computed = Map | Call
+Computed = Map | RoutineCall

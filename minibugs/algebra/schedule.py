@@ -12,10 +12,10 @@ from minibugs.algebra.evaluate import evaluate
 from minibugs.algebra.expr import Expr, reads_in
 from minibugs.algebra.flow import Flow, N, Stage
 from minibugs.algebra.indexing import Floats, Ints, Mask, join
-from minibugs.algebra.nodes import Call, Computed, Map
+from minibugs.algebra.nodes import Computed, Map, RoutineCall
 from minibugs.algebra.store import Store, apply_routine, set_values
 
-C = TypeVar("C", Map, Call, Computed)
+C = TypeVar("C", Map, RoutineCall, Computed)
 
 
 def cells_read(exprs: Sequence[Expr]) -> Ints:

@@ -25,7 +25,7 @@ from minibugs.algebra.expr import (
     ref,
 )
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
-from minibugs.algebra.nodes import Call, Computed, Link, Map
+from minibugs.algebra.nodes import Computed, Link, Map, RoutineCall
 from minibugs.algebra.ops import log
 from minibugs.algebra.routines import Routine
 from minibugs.limits import MAX_ELEMENTS, require_room
@@ -270,7 +270,7 @@ class Store:
         if all((self.kind[link.menus] == Kind.FIXED).all() for link in links):
             return self.constant(apply_routine(routine, links, self.low))
         cells = self.allocate(rows * outputs).reshape(outputs, rows).T
-        self.add(Call(routine, links, cells))
+        self.add(RoutineCall(routine, links, cells))
         return cells
 
     def definers(self, cells: Ints) -> list[Computed]:

@@ -75,10 +75,10 @@ def learn(
 def _learn_with_gaps(
     lowered: Lowered, cases: Cases, truth: Nodes | None, options: RunOptions, seed: int
 ) -> Learned:
-    from minibugs.networks.likelihood import Likelihood
+    from minibugs.networks.likelihood import NetLikelihood
     from minibugs.networks.modes import find_modes
 
-    if (likelihood := Likelihood.of(lowered)) is None:
+    if (likelihood := NetLikelihood.of(lowered)) is None:
         check_across_gaps(lowered.text.priors, cases)
         lowered = lower(lowered.text, cases, share_gaps=False) if lowered.shares_gaps else lowered
     modes = find_modes(lowered, likelihood, cases, seed)

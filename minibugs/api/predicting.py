@@ -14,7 +14,7 @@ from minibugs.algebra.store import Kind
 from minibugs.api.assessing import Assessor
 from minibugs.api.estimates import Estimates
 from minibugs.api.problem import DataSource, Problem
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.new_data import PREDICTED, NewData
 from minibugs.assessment.prediction import (
     from_posterior,
@@ -68,7 +68,7 @@ class Prediction(Estimates):
         return graph, resolve_monitors(graph, texts, self.data.labels).cells
 
     def _values(self, graph: Graph, cells: Ints) -> Floats:
-        function = Function(graph, cells)
+        function = CellFunction(graph, cells)
         inputs = self.draws_of(function.inputs)
         return function(np.concatenate(inputs)).reshape(*inputs.shape[:2], len(cells))
 

@@ -18,6 +18,7 @@ from minibugs.api.problem import (
     require_count,
     seed_or_random,
 )
+from minibugs.catalog.distributions import common_entry
 from minibugs.codegen.runner import Runner
 from minibugs.data import write_data
 from minibugs.errors import DataError, ModelError, UsageError, did_you_mean
@@ -30,8 +31,6 @@ from minibugs.structure.target import has_parents
 from minibugs.syntax.tree import Call, Relation
 
 DataFormat = Literal["r", "list", "json", "csv"]
-
-_DUMMIES = {("dpois", "zero"): 0, ("dbern", "one"): 1}
 
 
 class Simulation(dict[str, Floats]):
@@ -50,9 +49,13 @@ class Simulation(dict[str, Floats]):
 def _is_bare_likelihood(relation: Relation, data: Mapping[str, Floats]) -> bool:
     """dloglik, or the zeros or ones trick. Of dummies in the data, only the name tells."""
     assert isinstance(relation.value, Call)
-    name = relation.target.name
-    dummy = _DUMMIES.get((relation.value.name, name.lower().partition(".")[0].rstrip("s")))
-    return relation.value.name == "dloglik" or (name in data and bool((data[name] == dummy).all()))
+    if relation.value.name == "dloglik":
+        return True
+    name, entry = relation.target.name, common_entry(relation.value.name)
+    if name not in data or entry is None or entry.trick is None:
+        return False
+    word = name.lower().partition(".")[0].rstrip("s")
+    return word == entry.trick.word and bool((data[name] == entry.trick.dummy).all())
 
 
 def _untransformed(problem: Problem) -> tuple[Problem, dict[str, str]]:

@@ -13,7 +13,7 @@ import numpy as np
 from minibugs.algebra.expr import const, take
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.nodes import Term
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.grouping import FEWEST_GROUPS, Grouping, Structure
 from minibugs.assessment.hidden_chains import summed_terms
 from minibugs.assessment.marginal import NotIntegrable
@@ -29,7 +29,7 @@ _BLOCKS = 20
 """Of consecutive draws, for the jackknife."""
 
 
-def _function(structure: Structure, grouping: Grouping, sample: Sample) -> Function:
+def _function(structure: Structure, grouping: Grouping, sample: Sample) -> CellFunction:
     arrays, which = array_sets(sample.graph.names, grouping.nodes, grouping.group)
     observed, priors = factors_of(structure, grouping)
     if len(grouping.latent) and len(arrays) == 1 and grouping.count < FEWEST_GROUPS:
@@ -37,7 +37,7 @@ def _function(structure: Structure, grouping: Grouping, sample: Sample) -> Funct
         terms = [Term(p.rows, log_likelihood_of(p.on(graph.store))) for p, _ in observed]
         with suppress(NotIntegrable):  # the way for long chains, which gives only their total
             terms = summed_terms(graph, structure.priors, terms, grouping.latent)
-            return Function(graph, sums=[[Term(rows, -2 * value) for rows, value in terms]])
+            return CellFunction(graph, sums=[[Term(rows, -2 * value) for rows, value in terms]])
     marginal = Marginal(sample, [*observed, *priors], grouping.latent, grouping.owner)
     sums: list[list[Term]] = [[] for _ in arrays]
     for k, terms in enumerate(sums):
@@ -46,7 +46,7 @@ def _function(structure: Structure, grouping: Grouping, sample: Sample) -> Funct
             if len(rows := np.flatnonzero(copies[column])):
                 weight = const(-2 * copies[column[rows]])
                 terms.append(Term(len(rows), take([value], rows)[0] * weight))
-    return Function(marginal.graph, sums=sums)
+    return CellFunction(marginal.graph, sums=sums)
 
 
 class Deviance:
@@ -55,7 +55,7 @@ class Deviance:
     def __init__(self, sample: Sample) -> None:
         structure, names = Structure(sample.graph), sample.graph.names
 
-        def attempt(barred: list[str]) -> tuple[Grouping, Function]:
+        def attempt(barred: list[str]) -> tuple[Grouping, CellFunction]:
             grouping = structure.for_deviance(barred)
             return grouping, _function(structure, grouping, sample)
 

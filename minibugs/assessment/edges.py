@@ -10,7 +10,7 @@ import numpy as np
 
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Mask
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import Units
 
@@ -27,7 +27,7 @@ def binding_columns(units: Units, sample: Sample) -> Mask:
             continue
         for bound in (each for each in plate.law.bounds() if not each.is_constant):
             graph = units.graph.copy()
-            gaps = Function(graph, graph.store.define(bound - value, plate.rows))
+            gaps = CellFunction(graph, graph.store.define(bound - value, plate.rows))
             if np.isin(gaps.inputs, units.grouping.latent).any():
                 continue
             found = np.abs(gaps(np.concatenate(sample.thinned(_DRAWS).values(gaps.inputs))))

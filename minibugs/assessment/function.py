@@ -22,7 +22,7 @@ from minibugs.mcmc.sampler import require_no_fault
 _VALUES_AT_ONCE = 400_000
 
 
-class Function:
+class CellFunction:
     """Maps a row of values of its `inputs` to the values of some cells, and then to some sums."""
 
     def __init__(

@@ -42,7 +42,7 @@ def _outside_summaries(expression: Expression) -> Iterator[Variable]:
         yield from _outside_summaries(part)
 
 
-class Axes(Domains):
+class LinkedAxes(Domains):
     """The domains of a model, in which a statement about whole arrays also links their axes."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Axes(Domains):
 
 class Growth:
     def __init__(
-        self, program: Program, graph: Graph, axes: Axes, added: Mapping[Hashable, int]
+        self, program: Program, graph: Graph, axes: LinkedAxes, added: Mapping[Hashable, int]
     ) -> None:
         """`added` is the number of new positions in each domain that grows."""
         self._graph, self._axes, self._added = graph, axes, added

@@ -16,7 +16,7 @@ from minibugs.algebra.indexing import NO_CELLS, Floats, Ints
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.ops import log_sum_exp
 from minibugs.algebra.store import Kind
-from minibugs.assessment.marginal import Factor, NotIntegrable, pieces_of, totals_of
+from minibugs.assessment.marginal import GroupedPlate, NotIntegrable, pieces_of, totals_of
 from minibugs.codegen.gradient import differentiate
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.slots import Slots
@@ -61,13 +61,15 @@ class GivenTheRest:
         self,
         graph: Graph,
         priors: Sequence[Plate],
-        observed: Sequence[Factor],
+        observed: Sequence[GroupedPlate],
         states: Ints,
         count: int,
     ) -> None:
         graph = graph.copy()
         store = graph.store
-        pieces = pieces_of(store, [Factor(plate.on(store), group) for plate, group in observed])
+        pieces = pieces_of(
+            store, [GroupedPlate(plate.on(store), group) for plate, group in observed]
+        )
         floors, own = store.variables(count, REAL), store.read(totals_of(store, pieces, count))
         terms = summed_terms(
             graph, priors, [Term(count, log_sum_exp(own, store.read(floors)))], states

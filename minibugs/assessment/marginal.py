@@ -34,17 +34,17 @@ class NotIntegrable(Exception):
         self.cells = cells
 
 
-class Factor(NamedTuple):
+class GroupedPlate(NamedTuple):
     """Rows of a plate, each with the group that it belongs to."""
 
     plate: Plate
     group: Ints
 
-    def where(self, wanted: np.ndarray) -> list[Factor]:
-        return [Factor(part, self.group[wanted]) for part in self.plate.where(wanted)]
+    def where(self, wanted: np.ndarray) -> list[GroupedPlate]:
+        return [GroupedPlate(part, self.group[wanted]) for part in self.plate.where(wanted)]
 
 
-class Piece(NamedTuple):
+class GroupedTerm(NamedTuple):
     """Rows of a log density, each with the group that it belongs to."""
 
     value: Expr
@@ -55,16 +55,16 @@ class Piece(NamedTuple):
         return Term(len(self.group), self.value)
 
 
-def pieces_of(store: Store, factors: Sequence[Factor]) -> list[Piece]:
+def pieces_of(store: Store, factors: Sequence[GroupedPlate]) -> list[GroupedTerm]:
     return [
-        Piece(value, group[rows])
+        GroupedTerm(value, group[rows])
         for plate, group in factors
         for rows, (value,) in inline(store, [log_likelihood_of(plate)], plate.rows)
     ]
 
 
 def first_alike(
-    store: Store, pieces: Sequence[Piece], latent: Ints, owner: Ints, count: int
+    store: Store, pieces: Sequence[GroupedTerm], latent: Ints, owner: Ints, count: int
 ) -> Ints:
     """For each group, the first one whose density is the same function of its own latent cells."""
     order = np.lexsort((latent, owner))
@@ -85,7 +85,7 @@ def first_alike(
     return first[same]
 
 
-def totals_of(store: Store, pieces: Sequence[Piece], count: int) -> Ints:
+def totals_of(store: Store, pieces: Sequence[GroupedTerm], count: int) -> Ints:
     """A cell for each group."""
     group = join(piece.group for piece in pieces)
     cells = join(store.define(value, len(own)) for value, own in pieces)
@@ -94,8 +94,8 @@ def totals_of(store: Store, pieces: Sequence[Piece], count: int) -> Ints:
 
 
 def marginal_pieces(
-    store: Store, factors: Sequence[Factor], owner_of: Ints, draws: Callable[[Ints], Floats]
-) -> list[Piece]:
+    store: Store, factors: Sequence[GroupedPlate], owner_of: Ints, draws: Callable[[Ints], Floats]
+) -> list[GroupedTerm]:
     """`owner_of` has the group of each latent cell. Those that are conjugate end up fixed.
 
     `draws` gives some draws of any cells.
@@ -108,7 +108,7 @@ def marginal_pieces(
     return [*pieces_of(store, factors), *ratios]
 
 
-def _collapsed(store: Store, plates: Sequence[Plate], owner_of: Ints) -> list[Piece]:
+def _collapsed(store: Store, plates: Sequence[Plate], owner_of: Ints) -> list[GroupedTerm]:
     """At any one point, a marginal density is the joint density over the posterior density.
 
     So the cells are fixed at a point, and these are minus their log posterior densities. Normal
@@ -127,7 +127,7 @@ def _collapsed(store: Store, plates: Sequence[Plate], owner_of: Ints) -> list[Pi
             point = np.minimum(store.low[cells] + 1, (store.low[cells] + store.high[cells]) / 2)
         store.fix(cells[is_open], point[is_open])
         at_point = replace(plates[0], cells=cells, shape=law.shape(), law=law, weight=None)
-        pieces.append(Piece(-law.log_density(at_point.value()), owner_of[cells].max(axis=1)))
+        pieces.append(GroupedTerm(-law.log_density(at_point.value()), owner_of[cells].max(axis=1)))
     return pieces
 
 
@@ -141,19 +141,21 @@ def _narrow(store: Store, cells: Ints, draws: Callable[[Ints], Floats]) -> None:
         store.high[wide] = np.minimum(store.high[wide], most + margin)
 
 
-def _summed(store: Store, factors: Sequence[Factor], cells: Ints, owner: Ints) -> list[Piece]:
+def _summed(
+    store: Store, factors: Sequence[GroupedPlate], cells: Ints, owner: Ints
+) -> list[GroupedTerm]:
     """A sum does not say whose it is, so each group gets a marker, which is then set to 0."""
     is_latent = store.mask(cells)
     priors, terms, rest = [], [], []
     for plate, group in factors:
         is_summed, is_prior = np.zeros(plate.rows, bool), is_latent[plate.cells[:, 0]]
-        for value, rows in pieces_of(store, [Factor(plate, np.arange(plate.rows))]):
+        for value, rows in pieces_of(store, [GroupedPlate(plate, np.arange(plate.rows))]):
             term = Term(len(rows), value)
             moving = Target(store, [], [term]).flow.downstream(store.mask(cells))
             is_summed[rows] = hit = touching(term.links, term.rows, moving)
             terms += term.where(hit & ~is_prior[rows])
             if len(others := np.flatnonzero(~hit)):
-                rest.append(Piece(take([value], others)[0], group[rows[others]]))
+                rest.append(GroupedTerm(take([value], others)[0], group[rows[others]]))
         priors += plate.where(is_prior & is_summed)
         priors += [replace(part, absorbed=True) for part in plate.where(is_prior & ~is_summed)]
     markers = store.variables(owner.max() + 1, REAL)
@@ -170,5 +172,5 @@ def _summed(store: Store, factors: Sequence[Factor], cells: Ints, owner: Ints) -
         found = row_labels(labels, term.links, term.rows)
         if (found == UNLINKED).any():
             raise NotIntegrable(cells)
-        rest.append(Piece(term.value, group_of[found]))
+        rest.append(GroupedTerm(term.value, group_of[found]))
     return rest

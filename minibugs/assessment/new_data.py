@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.store import Kind
-from minibugs.assessment.growth import Axes, Growth
+from minibugs.assessment.growth import Growth, LinkedAxes
 from minibugs.assessment.new_labels import NewLabels
 from minibugs.assessment.tricks import is_trick
 from minibugs.data import Dataset
@@ -48,7 +48,7 @@ class NewData:
         for relation in self._relations:
             if (name := relation.target.name).endswith(PREDICTED):
                 shapes[name] = shapes[name.removesuffix(PREDICTED)]
-        self.axes = Axes(self._relations, inputs.codings, shapes)
+        self.axes = LinkedAxes(self._relations, inputs.codings, shapes)
 
         self._require_known(new, program)
         given = {name: each for name, each in new.variables.items() if name in self.values}

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
-from minibugs.assessment.growth import Axes
-from minibugs.data import Variable
+from minibugs.assessment.growth import LinkedAxes
+from minibugs.data import DataVariable
 from minibugs.data.dataset import recode
 from minibugs.data.labels import fold
 from minibugs.errors import DataError, did_you_mean
@@ -21,11 +21,11 @@ _NAMED = 5
 class NewLabels:
     """A fit's `codings`, in which a new label of a subscript gets the next number."""
 
-    def __init__(self, codings: Codings, axes: Axes) -> None:
+    def __init__(self, codings: Codings, axes: LinkedAxes) -> None:
         self.codings = {name: dict(coding) for name, coding in codings.items()}
         self._axes, self.notes = axes, list[str]()
 
-    def coded(self, name: str, variable: Variable) -> Floats:
+    def coded(self, name: str, variable: DataVariable) -> Floats:
         coding, labels = self.codings.get(name), variable.labels
         values = variable.values
         if not labels and coding and (spelling := _by_number(coding)):

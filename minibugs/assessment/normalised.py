@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, join
 from minibugs.algebra.schedule import values_at
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.tricks import is_trick
 from minibugs.catalog.discrete import SUM
@@ -95,7 +95,7 @@ class JointDensity:
             self._density = LogDensity(draft.target, priors, relative=True)
             self._memory = self._density.compile(working)
         else:
-            self._function = Function(working, sums=[draft.target.all_terms()])
+            self._function = CellFunction(working, sums=[draft.target.all_terms()])
         # The Jacobian of a Cholesky factor has a 2 for each row, which a sampler has no use for.
         self._constant = math.log(2) * sum(
             p.rows * p.shape[0] for p in priors if p.law.space is Space.MATRIX

@@ -10,14 +10,14 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, distinct, join, offsets, split_rows
 from minibugs.algebra.reach import Reach, TooDense
 from minibugs.algebra.store import Kind
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.grouping import Grouping, Structure
 from minibugs.assessment.hidden_chains import GivenTheRest
 from minibugs.assessment.links import UNLINKED, linked_by, row_labels
 from minibugs.assessment.marginal import (
-    Factor,
+    GroupedPlate,
+    GroupedTerm,
     NotIntegrable,
-    Piece,
     first_alike,
     marginal_pieces,
     pieces_of,
@@ -41,11 +41,11 @@ class Marginal:
     """
 
     def __init__(
-        self, sample: Sample, factors: Sequence[Factor], latent: Ints, owner: Ints
+        self, sample: Sample, factors: Sequence[GroupedPlate], latent: Ints, owner: Ints
     ) -> None:
         self.graph = graph = sample.graph.copy()
         store, self.groups = graph.store, distinct(join(each.group for each in factors))
-        factors = [Factor(plate.on(store), group) for plate, group in factors]
+        factors = [GroupedPlate(plate.on(store), group) for plate, group in factors]
         count, pieces = int(self.groups.max(initial=-1)) + 1, pieces_of(store, factors)
         alike = first_alike(store, pieces, latent, owner, count)
         kept, self.column = np.unique(alike[self.groups], return_inverse=True)
@@ -54,14 +54,14 @@ class Marginal:
         self.factors = [
             part
             for plate, group in factors
-            for part in Factor(plate, column_of[group]).where(column_of[group] != UNLINKED)
+            for part in GroupedPlate(plate, column_of[group]).where(column_of[group] != UNLINKED)
         ]
         self._owner_of = np.full(store.size, UNLINKED)
         self._owner_of[latent] = column_of[owner]
         draws = sample.thinned(_DRAWS_FOR_A_RANGE).values
-        self.pieces: list[Piece] = marginal_pieces(store, self.factors, self._owner_of, draws)
+        self.pieces: list[GroupedTerm] = marginal_pieces(store, self.factors, self._owner_of, draws)
 
-    def functions(self, sample: Sample) -> Iterator[tuple[Ints, Function | Quadrature]]:
+    def functions(self, sample: Sample) -> Iterator[tuple[Ints, CellFunction | Quadrature]]:
         """One for each number of effects in a group, with the columns that it gives."""
         store, owner_of = self.graph.store, self._owner_of
         totals, left = (
@@ -72,7 +72,7 @@ class Marginal:
         dimensions = np.bincount(owner_of[left], minlength=self.width)
         for columns in split_rows(dimensions):
             if not dimensions[columns[0]]:
-                yield columns, Function(self.graph, totals[columns])
+                yield columns, CellFunction(self.graph, totals[columns])
                 continue
             cells, place_of = left[np.isin(owner_of[left], columns)], np.full(store.size, UNLINKED)
             place_of[cells] = np.searchsorted(columns, owner_of[cells])
@@ -95,7 +95,7 @@ class Marginal:
 
 def factors_of(
     structure: Structure, grouping: Grouping, chosen: Ints | None = None
-) -> tuple[list[Factor], list[Factor]]:
+) -> tuple[list[GroupedPlate], list[GroupedPlate]]:
     """The observations of the chosen groups, and the priors that read their latent cells."""
     graph, is_chosen = structure.graph, np.ones(grouping.count, bool)
     if chosen is not None:
@@ -103,7 +103,7 @@ def factors_of(
     observed = []
     for plate in structure.observed:
         group = grouping.group[np.searchsorted(grouping.nodes, plate.cells[:, 0])]
-        observed += Factor(plate, group).where(is_chosen[group])
+        observed += GroupedPlate(plate, group).where(is_chosen[group])
     own = is_chosen[grouping.owner]
     if not own.any():
         return observed, []
@@ -113,7 +113,7 @@ def factors_of(
     priors = []
     for plate in structure.priors:
         found = row_labels(labels, plate.all_links, plate.rows)
-        priors += Factor(plate, group_of[found]).where(found != UNLINKED)
+        priors += GroupedPlate(plate, group_of[found]).where(found != UNLINKED)
     return observed, priors
 
 
@@ -146,7 +146,7 @@ def _colours(structure: Structure, grouping: Grouping) -> Ints:
 
 
 class _Part(NamedTuple):
-    function: Function | Quadrature | GivenTheRest
+    function: CellFunction | Quadrature | GivenTheRest
     sign: int
     columns: Ints
     """Of the result."""

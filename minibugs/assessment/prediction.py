@@ -10,7 +10,7 @@ from minibugs.algebra.expr import HOLE
 from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, join
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import Kind
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.grouping import is_standard_normal
 from minibugs.assessment.sample import Sample
 from minibugs.errors import DataError, ModelError
@@ -21,7 +21,7 @@ from minibugs.graph.naming import same_cells
 from minibugs.structure.target import has_parents, informed
 
 
-def drawn_forward(graph: Graph, cells: Ints, known: Ints, seed: int) -> Function:
+def drawn_forward(graph: Graph, cells: Ints, known: Ints, seed: int) -> CellFunction:
     """The cells as a function of the known unknowns, with all the others drawn."""
     graph = graph.copy()
     is_known = graph.store.mask(known)
@@ -38,7 +38,7 @@ def drawn_forward(graph: Graph, cells: Ints, known: Ints, seed: int) -> Function
                     f"{name} cannot be drawn from its distribution", part.relation.span
                 )
             draw_forward(replace(part, law=law))
-    return Function(graph, cells, seed=seed)
+    return CellFunction(graph, cells, seed=seed)
 
 
 def from_prior(graph: Graph, cells: Ints, shape: tuple[int, int], seed: int) -> Floats:
@@ -49,7 +49,7 @@ def from_prior(graph: Graph, cells: Ints, shape: tuple[int, int], seed: int) -> 
 
 def replicated(sample: Sample, graph: Graph, cells: Ints) -> Floats:
     """The same from the posterior, for a graph that has grown from the sample's by replicates."""
-    function = Function(graph, cells, seed=sample.seed)
+    function = CellFunction(graph, cells, seed=sample.seed)
     return sample.stacked(function.batches(sample.batches(function.inputs)), len(cells))
 
 

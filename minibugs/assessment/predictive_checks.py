@@ -9,7 +9,7 @@ import numpy as np
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.store import Kind
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.monte_carlo import error_of_mean
 from minibugs.assessment.replicates import add_replicates, replicable
 from minibugs.assessment.sample import Sample
@@ -59,7 +59,7 @@ def predictive_check(
     sample = sample.thinned(np.clip(_MOST_VALUES / len(cells), _FEWEST_DRAWS, _MOST_DRAWS))
     outputs = [*(array.outputs for array in arrays), *written.values()]
     function, ends = (
-        Function(graph, join(outputs), seed=sample.seed),
+        CellFunction(graph, join(outputs), seed=sample.seed),
         np.cumsum(list(map(len, outputs))),
     )
     parts: dict[str, list[Floats]] = {name: [] for name in statistics}

@@ -9,6 +9,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.catalog.continuous import NORMAL, UNIFORM
+from minibugs.catalog.distributions import common_entry
 from minibugs.graph.model import Graph, Plate
 from minibugs.results.posterior import Posterior
 from minibugs.structure.target import has_parents, informed
@@ -27,8 +28,6 @@ _GAIN, _GAIN_IF_SUSPECT = 4.5, 1.5
 """In the log likelihood there: three standard errors, or less if an sd seems to be meant."""
 _SUSPECT_PRECISION = 5.0
 _MOST_PROBED, _MOST_NOTES = 10, 3
-_PROBABILITIES = ("dbern", "dbin", "dbinom", "dcat", "dmulti", "dnegbin", "dgeom", "dbeta")
-_CORRELATED = ("dmnorm", "dmt", "car.proper")
 
 
 class _Prior(NamedTuple):
@@ -103,15 +102,14 @@ def _is_natural(graph: Graph, cell: int, bound: float) -> bool:
             if not (r.stochastic or r.link) and r.names_read() & below
         }
     calls = (part for r in relations for part in r.expressions() if isinstance(part, Call))
-    return any(
-        (call.name in (*_PROBABILITIES, *_CORRELATED, "logit") or _needs_a_fraction(call))
-        and names_in([call]) & below
-        for call in calls
-    )
+    return any(_needs_a_fraction(call) and names_in([call]) & below for call in calls)
 
 
 def _needs_a_fraction(call: Call) -> bool:
-    """As in 1 - x, or x to the power of a lag."""
+    """As in dbern(x), logit(x), 1 - x, or x to the power of a lag."""
+    entry = common_entry(call.name)
+    if call.name == "logit" or (entry and entry.takes_fractions):
+        return True
     if call.name in ("pow", "^"):
         return bool(names_in(call.arguments[1:]))
     return call.name == "-" and isinstance(first := call.arguments[0], Number) and first.value == 1

@@ -16,9 +16,9 @@ import numpy as np
 from minibugs.algebra.expr import take
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.links import UNLINKED
-from minibugs.assessment.marginal import NotIntegrable, Piece, totals_of
+from minibugs.assessment.marginal import GroupedTerm, NotIntegrable, totals_of
 from minibugs.assessment.sample import Sample
 from minibugs.graph.model import Graph, Plate
 from minibugs.structure.coordinates import unconstrain
@@ -90,17 +90,17 @@ class Quadrature:
         store, count = graph.store, len(totals)
         named = [replace(plate, absorbed=True) for plate in priors]
         chart = unconstrain(Target(store, named, [Term(count, store.read(totals))]), named, False)
-        pieces = [Piece(store.read(chart.renaming.cells(totals)), np.arange(count))]
+        pieces = [GroupedTerm(store.read(chart.renaming.cells(totals)), np.arange(count))]
         for each in chart.transforms:
             if len(own := np.flatnonzero(owner_of[each.cells] != UNLINKED)):
                 (jacobian,) = take([each.jacobian[0].value], own)
-                pieces.append(Piece(jacobian, owner_of[each.cells[own]]))
+                pieces.append(GroupedTerm(jacobian, owner_of[each.cells[own]]))
         order = np.argsort(owner_of[chart.cells], kind="stable").reshape(count, -1).T
         self._shape = order.shape
-        self._density = Function(
+        self._density = CellFunction(
             graph, totals_of(store, pieces, count), last_inputs=chart.coordinates[order].ravel()
         )
-        self._start = Function(graph, chart.inverse[order].ravel())
+        self._start = CellFunction(graph, chart.inverse[order].ravel())
         self.inputs = join([self._density.inputs, self._start.inputs])
         if not self._calibrate(sample, copies):
             raise NotIntegrable(chart.cells)

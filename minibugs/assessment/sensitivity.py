@@ -13,7 +13,7 @@ from minibugs.algebra.indexing import Floats, Ints, join, split_rows
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.store import Kind
 from minibugs.assessment.deviance import Deviance
-from minibugs.assessment.function import Function
+from minibugs.assessment.function import CellFunction
 from minibugs.assessment.grouping import Structure
 from minibugs.assessment.psis import smoothed_weights
 from minibugs.assessment.sample import Sample
@@ -48,7 +48,7 @@ def _top_priors(graph: Graph) -> dict[str, list[Term]]:
 def sensitivity_of(sample: Sample, deviance: Deviance, cells: Ints, labels: Labels) -> Sensitivity:
     graph, sample = sample.graph.copy(), sample.thinned(_MOST_DRAWS)
     cells, priors = cells[graph.store.kind[cells] > Kind.INPUT], _top_priors(graph)
-    log_priors = Function(graph, sums=list(priors.values()))
+    log_priors = CellFunction(graph, sums=list(priors.values()))
     wanted = np.unique(join([cells, log_priors.inputs, deviance.function.inputs]))
     parts = []
     for rows in sample.batches(wanted):

@@ -6,10 +6,9 @@ import math
 
 import numpy as np
 
-from minibugs.catalog.discrete import BERNOULLI, POISSON
+from minibugs.catalog.discrete import POISSON
 from minibugs.graph.model import Graph, Plate
 
-_DUMMIES = {POISSON: ("zero", 0), BERNOULLI: ("one", 1)}
 _ALL_BUT_IMPOSSIBLE = 0.1
 """The most probability that it could have, whatever the unknowns are."""
 
@@ -19,9 +18,9 @@ def is_trick(graph: Graph, plate: Plate) -> bool:
     observation would: one that may be out of range, that makes its value all but impossible, or
     that is only ever true or false."""
     name = graph.names.array_of(int(plate.cells[0, 0]))
-    if name is None or not plate.observed or plate.distribution not in _DUMMIES:
+    if name is None or not plate.observed or plate.distribution.trick is None:
         return False
-    word, dummy = _DUMMIES[plate.distribution]
+    word, dummy = plate.distribution.trick
     cells, facts = graph.names.cells[name], plate.law.scalar(0).facts
     if not np.all(graph.store.low[cells[graph.store.kind[cells] > 0]] == dummy):
         return False

@@ -76,6 +76,9 @@ NORMAL = Distribution(
     log_concave=LOCATION,
     near_normal=lambda mu, tau: (mu, tau),
     light_tailed=True,
+    is_centred_on_first=True,
+    is_location_scale=True,
+    advice={"tau": "the second argument of dnorm is the precision, 1 / variance"},
 )
 LOG_NORMAL = half_line(
     ("dlnorm",),
@@ -89,6 +92,7 @@ LOG_NORMAL = half_line(
     log_concave=LogConcave(0),
     near_normal=NORMAL.near_normal,
     light_tailed=True,
+    is_location_scale=True,
 )
 
 
@@ -104,6 +108,7 @@ STUDENT = located(
     "Student's t with scale 1/sqrt(tau) and k degrees of freedom",
     sqrt,
     near_normal=lambda mu, tau, k: (mu, tau),
+    is_centred_on_first=True,
 )
 
 
@@ -119,6 +124,8 @@ LAPLACE = located(
     lambda tau: tau,
     log_concave=LOCATION,
     near_normal=lambda mu, tau: (mu, tau * tau),
+    is_centred_on_first=True,
+    is_location_scale=True,
 )
 LOGISTIC = located(
     _standard(
@@ -132,6 +139,8 @@ LOGISTIC = located(
     lambda tau: tau,
     log_concave=LOCATION,
     near_normal=lambda mu, tau: (mu, tau * tau),
+    is_centred_on_first=True,
+    is_location_scale=True,
 )
 UNIFORM = Distribution(
     ("dunif",),
@@ -171,6 +180,7 @@ BETA = Distribution(
     tails=lambda x, a, b: beta_tails(a, b, logit(x)),
     quantile=lambda lp, lq, a, b: ilogit(logit_beta_quantile(lp, lq, a, b)),
     near_normal=lambda a, b: (_digamma(a) - _digamma(b), 1 / (_trigamma(a) + _trigamma(b))),
+    takes_fractions=True,
 )
 GAMMA = half_line(
     ("dgamma",),

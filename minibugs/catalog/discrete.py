@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr, Operand, apply, as_expr
@@ -35,6 +36,7 @@ from minibugs.catalog.distribution import (
     Parameter,
     Rule,
     Space,
+    Trick,
     choose,
     count,
     defined_in,
@@ -76,6 +78,11 @@ BERNOULLI = _discrete(
     draw=lambda p: uniform() <= p,
     tails=lambda x, p: (log_complement(p), log(p)),
     log_concave=PROBABILITY,
+    is_centred_on_first=True,
+    takes_fractions=True,
+    trick=Trick("one", 1),
+    advice={"p": "a link such as logit(p) <- ... keeps a probability in range"},
+    value_advice="code the outcomes as 0 and 1, or use dcat or dbin",
 )
 BINOMIAL = _discrete(
     ("dbin", "dbinom"),
@@ -86,6 +93,9 @@ BINOMIAL = _discrete(
     draw=lambda p, n: apply("binomial", p, n),
     tails=lambda x, p, n: beta_tails(x + 1, n - x, logit(p))[::-1],
     log_concave=PROBABILITY,
+    takes_fractions=True,
+    may_be_fractional=True,
+    advice={"p": "dbin takes the probability first: dbin(p, n)"},
 )
 
 
@@ -110,6 +120,8 @@ CATEGORICAL = _discrete(
     tails=_categorical_tails,
     shape=_categorical_shape,
     ragged=True,
+    takes_fractions=True,
+    value_advice="the states of dcat are numbered from 1; for 0 and 1 use dbern",
 )
 POISSON = _discrete(
     ("dpois",),
@@ -120,11 +132,11 @@ POISSON = _discrete(
     tails=lambda x, mean: gamma_tails(x + 1, log(mean))[::-1],
     log_concave=LogConcave(0, ("identity", "exp")),
     light_tailed=True,
+    is_centred_on_first=True,
+    may_be_fractional=True,
+    trick=Trick("zero", 0),
+    advice={"lambda": "a link such as log(lambda) <- ... keeps a mean positive"},
 )
-
-
-MAY_BE_FRACTIONAL = (BINOMIAL, POISSON)
-"""WinBUGS does not check that their observations, or the trials behind those, are whole."""
 
 
 def _negative_binomial_log_density(x: Expr, p: Expr, r: Expr) -> Expr:
@@ -148,6 +160,7 @@ NEGATIVE_BINOMIAL = _discrete(
     draw=lambda p, r: apply("poisson", gamma_variate(r) * (1 - p) / p),
     tails=_negative_binomial_tails,
     log_concave=PROBABILITY,
+    takes_fractions=True,
 )
 GAMMA_POISSON = _discrete(
     ("dgampois",),
@@ -168,6 +181,7 @@ def _geometric(names: tuple[str, ...], least: int, about: str) -> Distribution:
         support=lambda p: (least, INF),
         draw=lambda p: least + floor(log(uniform()) / log_complement(p)),
         tails=lambda x, p: from_upper((x - least + 1) * log_complement(p)),
+        takes_fractions=True,
     )
 
 
@@ -294,6 +308,7 @@ def observable(
     about: str,
     function: Callable[..., Expr],
     joint_rule: Rule | None = None,
+    **facts: Any,
 ) -> Distribution:
     def agrees(x: Expr, *given: Expr) -> Expr:
         value = function(*given)
@@ -310,6 +325,7 @@ def observable(
         function=function,
         value_rule=rule,
         joint_rule=joint_rule,
+        **facts,
     )
 
 
@@ -345,6 +361,7 @@ INTERVAL = observable(
     "observable: the number of cut points c that lie below t",
     interval_number,
     Rule(_RISING, _are_cut_points),
+    value_advice="dinterval counts the cut points below t; a censored t must be NA",
 )
 ROUNDED = observable(
     ("dround",),

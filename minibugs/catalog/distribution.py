@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
@@ -130,6 +130,14 @@ RATE_LINKS = ("identity", "exp")
 PROBABILITY = LogConcave(0, ("identity", "ilogit", "phi", "exp", "icloglog"))
 
 
+class Trick(NamedTuple):
+    """The dummy observation through which a model adds any term to its log likelihood."""
+
+    word: str
+    """What such an array's name starts with."""
+    dummy: int
+
+
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """All that minibugs knows about a distribution. Each callable builds an expression."""
@@ -174,6 +182,20 @@ class Distribution:
     predicts_field: bool = False
     """Whether its law follows from that of its last argument, and so is left to the graph."""
     is_users_own: bool = False
+    is_centred_on_first: bool = False
+    """Whether its first parameter is the mean or median, so that plots may share their scale."""
+    is_location_scale: bool = False
+    """Whether its two parameters only shift and scale a log-concave density, of x or of log x."""
+    takes_fractions: bool = False
+    """Whether 1 is a natural bound for what its arguments are made of: probabilities, shares or
+    correlations."""
+    may_be_fractional: bool = False
+    """Whether WinBUGS lets its observations, and the trials behind those, be fractions."""
+    trick: Trick | None = None
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """By a parameter's name, the hint for an argument that breaks its rule."""
+    value_advice: str = "correct the data, or choose a distribution that allows it"
+    """The hint for a value outside the support."""
 
     @property
     def name(self) -> str:

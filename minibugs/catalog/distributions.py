@@ -51,6 +51,12 @@ def _rarer() -> list[Distribution]:
 
 BY_NAME = Index([*DISCRETE, *CONTINUOUS, *MULTIVARIATE, *SPATIAL], _rarer)
 
+
+def common_entry(name: str) -> Distribution | None:
+    """For any name in a model's text, without loading the rarer entries."""
+    return next(iter(BY_NAME.common.get(name, ())), None)
+
+
 UNSUPPORTED = {
     "MultiBUGS's compiled models; use D() and ode": r"(log\.)?pk.*|diff\.(five|change).*|HPS_V2_FB",
     "reversible jump": r"co\.selection.*|(\w+\.spline|spline\.pred)\.[cd]|jump\..*",

@@ -12,7 +12,7 @@ from minibugs.algebra.calculus import monomials
 from minibugs.algebra.expr import ZERO, Expr, as_expr
 from minibugs.algebra.indexing import Ints
 from minibugs.algebra.inline import inline
-from minibugs.algebra.nodes import Call, Link
+from minibugs.algebra.nodes import Link, RoutineCall
 from minibugs.algebra.ops import log
 from minibugs.algebra.routines import (
     COVARIANCE_FORM,
@@ -52,7 +52,7 @@ def _shared_inverse(matrix: View) -> View:
     """The cells of an inverse that is already computed, if there is one."""
     store, lines = matrix.store, matrix.menus.reshape(-1, matrix.size)
     for node in store.nodes:
-        if isinstance(node, Call) and node.routine is INVERSE:
+        if isinstance(node, RoutineCall) and node.routine is INVERSE:
             (argument,) = node.links
             given = argument.menus if argument.which is None else argument.menus[argument.which]
             if np.array_equal(store.canonical(given), store.canonical(lines)):
@@ -149,7 +149,10 @@ class Spread(NamedTuple):
 def _inverted(matrix: View, cells: Ints) -> View | None:
     """The matrix that this one is the inverse of, given the cells that its entries copy."""
     store, node = matrix.store, matrix.store.nodes[matrix.store.node[cells[0]]]
-    if not (isinstance(node, Call) and node.routine is INVERSE) or cells.size != matrix.menus.size:
+    if (
+        not (isinstance(node, RoutineCall) and node.routine is INVERSE)
+        or cells.size != matrix.menus.size
+    ):
         return None
     lines = cells.reshape(len(matrix.menus), -1)
     rows = np.minimum(store.row[lines[:, 0]], len(node.targets) - 1)

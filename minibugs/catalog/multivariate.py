@@ -131,6 +131,7 @@ MULTINOMIAL = Distribution(
     value_rule=Rule("counts that add up to n", lambda x, p, n: equal(x.reduce("add"), n)),
     shape=lambda p, n: require_vector("p", p),
     ragged=True,
+    takes_fractions=True,
 )
 
 
@@ -173,6 +174,8 @@ MULTINORMAL = _real_vector(
     draw=lambda mu, precision: draw_normal(mu, inverse(precision)),
     log_concave=LOCATION,
     near_normal=lambda mu, precision: (mu, Spread(precision)),
+    is_centred_on_first=True,
+    takes_fractions=True,
 )
 MULTINORMAL_COVARIANCE = _real_vector(
     ("dmnorm.vcov",),
@@ -190,6 +193,8 @@ MULTIVARIATE_T = _real_vector(
     _t_log_density,
     draw=lambda mu, precision, k: draw_normal(mu, inverse(precision), t_scale_variate(k)),
     near_normal=lambda mu, precision, k: (mu, Spread(precision)),
+    is_centred_on_first=True,
+    takes_fractions=True,
 )
 
 

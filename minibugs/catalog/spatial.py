@@ -265,6 +265,7 @@ CAR_PROPER = Distribution(
     ),
     shape=_given_map(lambda mu, *_: (mu.size,)),
     log_concave=LOCATION,
+    takes_fractions=True,
 )
 
 SPATIAL = [CAR_NORMAL, CAR_L1, RANDOM_WALK, CAR_PROPER]

@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from minibugs.algebra.chains import GRAIN, Chains
+from minibugs.algebra.chains import GRAIN, StateChains
 from minibugs.algebra.expr import PLANES
 from minibugs.codegen.operands import Operand
 from minibugs.codegen.unit import Header
@@ -68,7 +68,7 @@ class _Passes:
     Each row of a matrix has as many zeros before it as it has entries, so that it can be shifted.
     """
 
-    def __init__(self, chains: Chains, vectors: Operand, parts: Sequence[Operand]) -> None:
+    def __init__(self, chains: StateChains, vectors: Operand, parts: Sequence[Operand]) -> None:
         self.chains, self.frame, self.vectors, self.parts = chains, vectors.frame, vectors, parts
         width, steps = chains.width, len(chains.vector)
         self.lanes = min(lanes(), width, GRAIN)
@@ -280,16 +280,16 @@ class _Passes:
                     result.element(2 * t + 1)[0] = _chosen(a, b + new, -1, new + 1, u)
 
 
-def total(chains: Chains, result: Operand, vectors: Operand, *parts: Operand) -> None:
+def total(chains: StateChains, result: Operand, vectors: Operand, *parts: Operand) -> None:
     result.element(0)[0] = _Passes(chains, vectors, parts).total()
 
 
-def total_backward(chains: Chains, result: Operand, vectors: Operand, *parts: Operand) -> None:
+def total_backward(chains: StateChains, result: Operand, vectors: Operand, *parts: Operand) -> None:
     _Passes(chains, vectors, parts).pass_slopes(result.element(0, PLANES)[0])
 
 
 def draw(
-    chains: Chains, result: Operand, uniforms: Operand, vectors: Operand, *parts: Operand
+    chains: StateChains, result: Operand, uniforms: Operand, vectors: Operand, *parts: Operand
 ) -> None:
     passes = _Passes(chains, vectors, parts)
     passes.total()

@@ -11,7 +11,7 @@ from minibugs.algebra.calculus import adjoints, split_sum
 from minibugs.algebra.expr import PLANES, Expr, as_expr, ref
 from minibugs.algebra.flow import Stage
 from minibugs.algebra.indexing import Ints, Mask, join
-from minibugs.algebra.nodes import Call, Computed, Map, Term
+from minibugs.algebra.nodes import Computed, Map, RoutineCall, Term
 from minibugs.algebra.ops import select
 from minibugs.algebra.schedule import cells_read, only_rows
 from minibugs.algebra.store import Store
@@ -112,7 +112,7 @@ def _reversed(stage: Stage[Computed], active: Mask, has_slope: Mask) -> list[Ker
         if not stage.recursive and isinstance(node, Map):
             (node,) = only_rows(node, has_slope[node.cells])
         segment = last - levels if stage.recursive else None
-        if isinstance(node, Call):
+        if isinstance(node, RoutineCall):
             kernels.append(CallKernel(node, segment, backward=True))
             continue
         seeds = [ref(node.cells, plane=plane + PLANES) for plane in range(len(node.exprs))]

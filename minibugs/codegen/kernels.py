@@ -12,7 +12,7 @@ from minibugs.algebra.expr import OPS, Expr, pick, postorder, ref, take
 from minibugs.algebra.flow import Flow, Stage
 from minibugs.algebra.indexing import NO_CELLS, Ints, join
 from minibugs.algebra.inline import inline
-from minibugs.algebra.nodes import Call, Computed, Map
+from minibugs.algebra.nodes import Computed, Map, RoutineCall
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.stacking import stacked, template
 from minibugs.algebra.store import Store
@@ -46,7 +46,7 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class CallKernel:
-    call: Call
+    call: RoutineCall
     segment: Ints | None = None
     backward: bool = False
     """Whether to pass derivatives from the results to the arguments instead."""
@@ -80,7 +80,7 @@ def _rewritten(writes: Sequence[Write], flat: Sequence[Expr]) -> list[Write]:
 
 
 def kernel_of(node: Computed, segment: Ints | None = None) -> Kernel | CallKernel:
-    if isinstance(node, Call):
+    if isinstance(node, RoutineCall):
         return CallKernel(node, segment)
     writes = [Write(ref(node.cells, plane=plane), expr) for plane, expr in enumerate(node.exprs)]
     return Kernel(len(node.cells), writes, segment)

@@ -16,7 +16,7 @@ from minibugs.codegen import operations
 from minibugs.codegen.kernels import Block, CallKernel, Clear, Kernel, Program, Write
 from minibugs.codegen.operations import number
 from minibugs.codegen.routines import write_call
-from minibugs.codegen.tiling import Access, Column, tile
+from minibugs.codegen.tiling import Access, AccessedColumn, tile
 from minibugs.codegen.unit import Frame, Header
 from minibugs.jit.control import function, lanes, loop, per_lane, when
 from minibugs.jit.maths import floor
@@ -140,8 +140,10 @@ class _KernelWriter:
         self.frame, self.kernel, self.scalars = frame, kernel, scalars
         self.parts = postorder(kernel.exprs)
         targets = [write.target for write in kernel.writes]
-        columns = [Column(p.data, _GATHER) for p in self.parts if p.op == "ref" and p.varies]
-        columns += [Column(t.data, _SCATTER) for t in targets if t.op == "ref" and t.varies]
+        columns = [
+            AccessedColumn(p.data, _GATHER) for p in self.parts if p.op == "ref" and p.varies
+        ]
+        columns += [AccessedColumn(t.data, _SCATTER) for t in targets if t.op == "ref" and t.varies]
         segment = np.zeros(kernel.rows, np.int64) if kernel.segment is None else kernel.segment
         varying = [part for part in self.parts if part.varies and part.op in OPS]
         work = 4 + sum(min(OPS[part.op].cost, 60) for part in varying)

@@ -6,7 +6,7 @@ import numpy as np
 
 from minibugs.algebra.expr import PLANES
 from minibugs.algebra.indexing import Floats, Ints
-from minibugs.algebra.nodes import Call
+from minibugs.algebra.nodes import RoutineCall
 from minibugs.algebra.schedule import interpret, schedule
 from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import block_of, merged
@@ -23,7 +23,7 @@ class Runner:
         self.flow, self._compiled = schedule(store, wanted), None
         stages = self.flow.stages
         steps = sum((each.levels.max() + 1) * len(each.nodes) for each in stages if each.recursive)
-        calls = [node for stage in stages for node in stage.nodes if isinstance(node, Call)]
+        calls = [node for stage in stages for node in stage.nodes if isinstance(node, RoutineCall)]
         if steps > _MOST_INTERPRETED_STEPS or any(call.routine.is_solver for call in calls):
             program = merged(store, [block_of(stage) for stage in stages])
             self._compiled = compile_function(

@@ -18,11 +18,11 @@ from minibugs.jit.maths import log
 from minibugs.jit.values import Array, Value, Var
 
 
-def _factor(frame: Frame, normal: SparseNormal) -> sparse.Factor:
+def _factor(frame: Frame, normal: SparseNormal) -> sparse.SparseFactor:
     """Its entries stay in memory for the backward pass, which follows before any other call."""
     entries = frame.at(frame.unit.kept(normal, len(normal.plan.row)))
     tables = map(frame.integers, normal.plan[1:])
-    return sparse.Factor._make([frame.integer(normal.size), *tables, entries])
+    return sparse.SparseFactor._make([frame.integer(normal.size), *tables, entries])
 
 
 def _terms(frame: Frame, normal: SparseNormal) -> tuple[Array, Array, Array]:
@@ -30,7 +30,7 @@ def _terms(frame: Frame, normal: SparseNormal) -> tuple[Array, Array, Array]:
     return starts, place, frame.numbers(normal.coefficient)
 
 
-def _factorised(normal: SparseNormal, inputs: Operand) -> tuple[sparse.Factor, Value]:
+def _factorised(normal: SparseNormal, inputs: Operand) -> tuple[sparse.SparseFactor, Value]:
     """The factor, and 0 or, if there is none, NaN."""
     frame = inputs.frame
     factor, (starts, place, coefficient) = _factor(frame, normal), _terms(frame, normal)

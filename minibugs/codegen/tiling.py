@@ -23,7 +23,7 @@ class Access(Enum):
     SCATTERED = auto()
 
 
-class Column(NamedTuple):
+class AccessedColumn(NamedTuple):
     cells: Ints
     penalty: float
     """What it costs for each lane if it is scattered."""
@@ -55,7 +55,7 @@ class Tiling(NamedTuple):
 
 
 def tile(
-    columns: Sequence[Column], segment: Ints, segments: int, work: float, lanes: int
+    columns: Sequence[AccessedColumn], segment: Ints, segments: int, work: float, lanes: int
 ) -> Tiling:
     """The cheapest of a few orders, for a body that costs `work`. It may have one lane."""
     plain = np.argsort(segment, kind="stable")
@@ -84,16 +84,20 @@ def tile(
     return best
 
 
-def _distinct_patterns(columns: Sequence[Column]) -> list[Column]:
+def _distinct_patterns(columns: Sequence[AccessedColumn]) -> list[AccessedColumn]:
     """Columns that differ by a constant behave alike. The costliest patterns come first."""
-    patterns: dict[bytes, Column] = {}
+    patterns: dict[bytes, AccessedColumn] = {}
     for cells, penalty in columns:
         key = (cells - cells[0]).tobytes()
-        patterns[key] = Column(cells, penalty + (patterns[key].penalty if key in patterns else 0))
+        patterns[key] = AccessedColumn(
+            cells, penalty + (patterns[key].penalty if key in patterns else 0)
+        )
     return sorted(patterns.values(), key=lambda pattern: -pattern.penalty)
 
 
-def _orders(patterns: Sequence[Column], segment: Ints, plain: Ints) -> Iterator[tuple[Ints, Mask]]:
+def _orders(
+    patterns: Sequence[AccessedColumn], segment: Ints, plain: Ints
+) -> Iterator[tuple[Ints, Mask]]:
     """Orders of the rows, each with the places after which a new tile must start."""
     yield plain, np.zeros(len(plain) - 1, bool)
     for cells, _ in patterns[:_MOST_ORDERS]:

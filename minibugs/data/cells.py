@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from minibugs.data.column import GAPS, Column, plain_numbers
-from minibugs.data.dataset import Floats, Variable
+from minibugs.data.dataset import DataVariable, Floats
 from minibugs.data.labels import clean, number_labels
 from minibugs.errors import DataError
 
@@ -60,10 +60,10 @@ def numbers_in(column: Column) -> Floats | None:
     return next((column.by_row(numbers) for numbers in readings if numbers is not None), None)
 
 
-def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Variable:
+def interpret(column: Column, origin: str, decimal_commas: bool = False) -> DataVariable:
     """Read a column as numbers or as labels. A mixture of the two is an error."""
     if not decimal_commas and column.plain is not None:
-        return Variable(column.plain, None, origin)
+        return DataVariable(column.plain, None, origin)
     texts = list(map(clean, column.texts))
     usual, other = (read_numbers(texts, mark) for mark in (",." if decimal_commas else ".,"))
     # 1,234 is a fraction only among decimal commas, and 1.234 only where there are none.
@@ -76,11 +76,11 @@ def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Vari
         )
     for numbers in (usual, other):
         if numbers is not None:
-            return Variable(column.by_row(numbers), None, origin)
+            return DataVariable(column.by_row(numbers), None, origin)
     if error := _stray_text(column, texts):
         raise error
     codes, labels = number_labels(column, [None if text in GAPS else text for text in texts])
-    return Variable(column.by_row(codes), labels, origin)
+    return DataVariable(column.by_row(codes), labels, origin)
 
 
 def read_numbers(texts: Sequence[str], decimal_mark: str) -> Floats | None:

@@ -20,7 +20,7 @@ _MAX_RANK = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class DataVariable:
     """An array with NaN for a gap. With `labels`, its values are codes 1..K into them."""
 
     values: Floats
@@ -36,7 +36,7 @@ class Variable:
 class Dataset:
     """Variables, what their format shows, and what to tell the user."""
 
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, DataVariable] = field(default_factory=dict)
     dialect: Dialect | None = None
     """Set only if no program of the other dialect could have read the file."""
     notes: list[str] = field(default_factory=list)
@@ -44,7 +44,7 @@ class Dataset:
     """Whether WinBUGS could have read it, as it can a plain list that R may have written too."""
 
 
-Loaders = dict[str, Callable[[], Variable]]
+Loaders = dict[str, Callable[[], DataVariable]]
 """Variables yet to be converted, so that a fault in one that is never used can be passed over."""
 
 
@@ -79,7 +79,7 @@ def merge(datasets: Sequence[Dataset], dialect: Dialect | None = None) -> Datase
     return merged
 
 
-def _join(name: str, old: Variable, new: Variable) -> Variable | None:
+def _join(name: str, old: DataVariable, new: DataVariable) -> DataVariable | None:
     """Both pieces as one array, if no element has a value in both."""
     if old.values.ndim != new.values.ndim or bool(old.labels) != bool(new.labels):
         return None
@@ -98,7 +98,7 @@ def _join(name: str, old: Variable, new: Variable) -> Variable | None:
             given = recode(given, [labels.index(label) + 1 for label in piece.labels])
         corner = tuple(map(slice, given.shape))
         values[corner] = np.fmax(values[corner], given)  # fmax prefers a number to NaN
-    return Variable(values, labels, f"{old.origin} and {new.origin}")
+    return DataVariable(values, labels, f"{old.origin} and {new.origin}")
 
 
 def label_order(label: str) -> tuple[str, str]:

@@ -20,7 +20,7 @@ _LONGEST_HEADER = 500_000  # characters; a longer line is a run of bare values
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     """The names of a table's columns ("" where one has none) and the line that gives them."""
 
     names: list[str]
@@ -59,7 +59,7 @@ def match_names(
     return names, [f"{origin}: read column {old!r} as {new}" for old, new in renamed.items()]
 
 
-def find_header(source: Source, known: Collection[str]) -> Header | None:
+def find_header(source: Source, known: Collection[str]) -> TableHeader | None:
     """The line that best serves as a header, or None if the file starts with values.
 
     A line with a known name beats one without. After that comes a line that splits as the lines
@@ -89,7 +89,7 @@ def find_header(source: Source, known: Collection[str]) -> Header | None:
 
 def _read_as_header(
     line: Span, below: Sequence[Span], known: Collection[str]
-) -> tuple[Header, bool]:
+) -> tuple[TableHeader, bool]:
     """A line split by the separator that suits the lines below, and whether it suits most."""
     # The comma in Y[,1] separates nothing.
     text = _SUBSCRIPT.sub(lambda match: "".join(match[0].split()).replace(",", "\0"), raw(line))
@@ -101,7 +101,7 @@ def _read_as_header(
             names.insert(0, "")
         width = max((j + 1 for j, name in enumerate(names) if name), default=0)
         fitting = sum(len(row) >= width and not "".join(row[width:]).strip() for row in rows)
-        readings.append(((fitting, has_row_names), Header(names, separator, line)))
+        readings.append(((fitting, has_row_names), TableHeader(names, separator, line)))
     (fitting, _), header = max(readings, key=lambda reading: reading[0])
     is_title = len(header.names) == 1 and below and re.search(_SEVERAL_CELLS, raw(below[0]))
     return header, 0 < len(below) <= 2 * fitting and not is_title

@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 
 from minibugs.data.column import Column
-from minibugs.data.dataset import Floats, Variable, label_order, recode
+from minibugs.data.dataset import DataVariable, Floats, label_order, recode
 from minibugs.errors import DataError, did_you_mean
 
 Role = Literal["bernoulli", "category", "number"]
@@ -69,7 +69,7 @@ def _usual_spellings(uses: Counter[str]) -> dict[str, str]:
     return usual
 
 
-def with_shared_labels(variables: Mapping[str, Variable]) -> dict[str, Variable]:
+def with_shared_labels(variables: Mapping[str, DataVariable]) -> dict[str, DataVariable]:
     """The variables over one list of all their labels, in any order that was declared."""
     if len(variables) == 1:
         return dict(variables)
@@ -107,7 +107,7 @@ def _is_plain_word(text: str) -> bool:
 
 
 def code_labels(
-    name: str, variable: Variable, *, role: Role, levels: Sequence[str] | None = None
+    name: str, variable: DataVariable, *, role: Role, levels: Sequence[str] | None = None
 ) -> tuple[Floats, dict[str, int]]:
     """The values that the model gets, and the coding to show (empty for numbers)."""
     labels = variable.labels

@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from minibugs.data.dataset import Dialect, Loaders, Variable, check_size
+from minibugs.data.dataset import DataVariable, Dialect, Loaders, check_size
 from minibugs.data.objects import variable_from
-from minibugs.data.r_syntax import Parser, Value
+from minibugs.data.r_syntax import Parser, RValue
 from minibugs.errors import DataError, Source
 
 ArrayOrder = Literal["row", "column"]
@@ -41,7 +41,7 @@ class RText:
         elif is_r_only and not self._has_data_tag:
             self.dialect = "jags"
 
-    def _order(self, value: Value) -> ArrayOrder | None:
+    def _order(self, value: RValue) -> ArrayOrder | None:
         """R never writes the tag .Data, and WinBUGS needs it and reads none of R's marks."""
         if self._array_order:
             return self._array_order
@@ -54,7 +54,7 @@ class RText:
         """A data frame gives a matrix if the model knows its name, and otherwise its columns."""
         loaders: Loaders = {}
 
-        def add(name: str, value: Value) -> None:
+        def add(name: str, value: RValue) -> None:
             if not name:
                 raise DataError("this value has no name", value.span, "write name = value")
             if name in loaders:
@@ -79,7 +79,7 @@ class RText:
         return loaders
 
 
-def _matrix_of(name: str, frame: Value) -> Variable:
+def _matrix_of(name: str, frame: RValue) -> DataVariable:
     """A data frame as rjags passes it: its columns side by side, with factors as their codes."""
     columns = [_variable(name, item, None) for _, item in frame.items or ()]
     shapes = {column.values.shape for column in columns}
@@ -90,10 +90,10 @@ def _matrix_of(name: str, frame: Value) -> Variable:
             frame.span,
             "give each column a name of its own in the model",
         )
-    return Variable(np.column_stack([each.values for each in columns]), None, columns[0].origin)
+    return DataVariable(np.column_stack([each.values for each in columns]), None, columns[0].origin)
 
 
-def _variable(name: str, value: Value, order: ArrayOrder | None) -> Variable:
+def _variable(name: str, value: RValue, order: ArrayOrder | None) -> DataVariable:
     if value.is_frame:
         return _matrix_of(name, value)
     if value.items is not None:
@@ -126,7 +126,7 @@ def _variable(name: str, value: Value, order: ArrayOrder | None) -> Variable:
     return replace(variable, values=by_row if order == "row" else by_column.copy())
 
 
-def _shape(name: str, dim: Value, size: int) -> tuple[int, ...]:
+def _shape(name: str, dim: RValue, size: int) -> tuple[int, ...]:
     extents = dim.data.ravel().tolist()
     if not extents or not all(isinstance(n, float) and n >= 0 and n.is_integer() for n in extents):
         raise DataError(f"the dimensions of {name} must be whole numbers", dim.span)

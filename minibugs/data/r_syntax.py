@@ -44,13 +44,13 @@ _ATTRIBUTES = {".Dim": "dim", ".Names": "names", ".Label": "levels"}
 
 
 @dataclass
-class Value:
+class RValue:
     """A vector of numbers or of texts, or else a list of `items`."""
 
     span: Span
     data: NDArray[Any] = field(default_factory=lambda: np.empty(0))
-    items: list[tuple[str, Value]] | None = None
-    attributes: dict[str, Value] = field(default_factory=dict)
+    items: list[tuple[str, RValue]] | None = None
+    attributes: dict[str, RValue] = field(default_factory=dict)
     has_data_tag: bool = False
     is_frame: bool = False
 
@@ -68,7 +68,7 @@ class Parser:
         self._generated = 0.0
         self._advance()
 
-    def statements(self) -> list[tuple[str, Value]]:
+    def statements(self) -> list[tuple[str, RValue]]:
         """Each top-level value, with the name that it is assigned to or an empty one."""
         statements = []
         while self.token:
@@ -109,25 +109,25 @@ class Parser:
         self._advance()
         return ""
 
-    def _value(self, depth: int) -> Value:
+    def _value(self, depth: int) -> RValue:
         kind, token, span = self.kind, self.token, Span(self.source, self.start, self.end)
         if kind == "number":
             first = self._number()
             if self._accept(":"):
                 return self._range(first, self._number(), span)
-            return Value(span, np.array(first))
+            return RValue(span, np.array(first))
         if kind == "name" and _OPENING.match(self.source.text, self.end):
             self._advance()
             if token == "c" and (vector := self._flat_vector()) is not None:
-                return Value(span, vector)
+                return RValue(span, vector)
             return self._call(token, self._arguments(depth + 1, span), span)
         if kind != "text" and token not in _CONSTANTS and token != "NULL":
             hint = "a value is a number, NA, a text in quotes, c(...) or structure(...)"
             raise self._unexpected("a value", hint)
         self._advance()
         if kind == "text":
-            return Value(span, np.array(_unquote(token), object))
-        return Value(span) if token == "NULL" else Value(span, np.array(_CONSTANTS[token]))
+            return RValue(span, np.array(_unquote(token), object))
+        return RValue(span) if token == "NULL" else RValue(span, np.array(_CONSTANTS[token]))
 
     def _number(self) -> float:
         text = re.sub("[\u2212\u2013]", "-", self.token).replace(" ", "")
@@ -139,12 +139,12 @@ class Parser:
         self._advance()
         return number
 
-    def _range(self, first: float, last: float, span: Span) -> Value:
+    def _range(self, first: float, last: float, span: Span) -> RValue:
         self.has_r_marks = True
         length = abs(last - first) + 1 if math.isfinite(last - first) else math.inf
         self._generated += length
         check_size("this range, with those before it,", [self._generated], span)
-        return Value(span, first + math.copysign(1, last - first) * np.arange(int(length)))
+        return RValue(span, first + math.copysign(1, last - first) * np.arange(int(length)))
 
     def _flat_vector(self) -> NDArray[Any] | None:
         """The rest of a `c(` that holds only plain numbers or plain texts, read in bulk."""
@@ -174,7 +174,7 @@ class Parser:
         self.has_r_marks |= "L," in line
         return numbers
 
-    def _arguments(self, depth: int, call: Span) -> list[tuple[str, Value]]:
+    def _arguments(self, depth: int, call: Span) -> list[tuple[str, RValue]]:
         if depth > MAX_NESTING:
             raise DataError(f"brackets nest deeper than the limit of {MAX_NESTING}", call)
         self._advance()
@@ -186,12 +186,12 @@ class Parser:
                 raise self._unexpected("a comma or a closing bracket", hint)
         return arguments
 
-    def _call(self, function: str, arguments: list[tuple[str, Value]], span: Span) -> Value:
+    def _call(self, function: str, arguments: list[tuple[str, RValue]], span: Span) -> RValue:
         values = [value for _, value in arguments]
         if function in ("list", "data.frame"):
-            return Value(span, items=arguments, is_frame=function == "data.frame")
+            return RValue(span, items=arguments, is_frame=function == "data.frame")
         if function == "c" and all(value.items is None for value in values):
-            return Value(span, np.concatenate([[], *(value.data.ravel() for value in values)]))
+            return RValue(span, np.concatenate([[], *(value.data.ravel() for value in values)]))
         if function == "structure" and values:
             named = {_ATTRIBUTES.get(name, name): value for name, value in arguments}
             inner = named.pop(".Data", values[0])
@@ -206,9 +206,11 @@ class Parser:
         if len(values) == 1 and values[0].items is None and values[0].data.dtype == float:
             data = values[0].data
             if function in _CONVERSIONS:
-                return Value(span, np.asarray(np.trunc(data)) if function == "as.integer" else data)
+                return RValue(
+                    span, np.asarray(np.trunc(data)) if function == "as.integer" else data
+                )
             if function in _EMPTY_VECTORS and data.tolist() == 0:
-                return Value(span)
+                return RValue(span)
         raise DataError(
             f"this call of {function} cannot be read, as a data file is never run as a program",
             span,

@@ -13,7 +13,7 @@ import numpy as np
 from minibugs.data.bare import Targets, read_bare
 from minibugs.data.column import Column
 from minibugs.data.dataset import Dataset, Dialect, Loaders
-from minibugs.data.header import Header, find_header, spellings_in, stem
+from minibugs.data.header import TableHeader, find_header, spellings_in, stem
 from minibugs.data.json_text import json_loaders
 from minibugs.data.lines import first_lines, raw
 from minibugs.data.objects import variable_from
@@ -136,7 +136,7 @@ def _start_of_r(lines: Sequence[Span]) -> Span | None:
     return None
 
 
-def _names_itself(header: Header, columns: Targets, known: Collection[str]) -> bool:
+def _names_itself(header: TableHeader, columns: Targets, known: Collection[str]) -> bool:
     """Whether a header is sure enough to be preferred to the names that the model gives."""
     wanted = [name for name, _ in columns]
     if any(stem(name) != name or spellings_in(wanted, name) for name in header.names):

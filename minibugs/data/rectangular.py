@@ -11,14 +11,14 @@ import numpy as np
 
 from minibugs.data.cells import has_decimal_commas, interpret, refuse_thousands_points
 from minibugs.data.column import Column
-from minibugs.data.dataset import Loaders, Variable, check_size
+from minibugs.data.dataset import DataVariable, Loaders, check_size
 from minibugs.data.header import stem
-from minibugs.data.table import Table
+from minibugs.data.table import DataTable
 from minibugs.errors import DataError, Span
 
 
 def table_loaders(
-    table: Table, header: Span, counts: Collection[str], has_semicolons: bool
+    table: DataTable, header: Span, counts: Collection[str], has_semicolons: bool
 ) -> Loaders:
     """The variables of a table with a header.
 
@@ -29,7 +29,7 @@ def table_loaders(
         groups.setdefault(stem(heading), []).append(column)
     decimal_commas = has_decimal_commas(table.columns.values())
 
-    def load(name: str) -> Variable:
+    def load(name: str) -> DataVariable:
         if (name in counts or has_semicolons) and not decimal_commas:
             whole = stack(name, groups[name])
             refuse_thousands_points(whole, table.columns.values(), name in counts)
@@ -38,7 +38,9 @@ def table_loaders(
     return {name: partial(load, name) for name in groups}
 
 
-def _assemble(name: str, columns: Sequence[Column], header: Span, decimal_commas: bool) -> Variable:
+def _assemble(
+    name: str, columns: Sequence[Column], header: Span, decimal_commas: bool
+) -> DataVariable:
     subscripts = [column.name[len(name) + 1 : -1].split(",") for column in columns]
     by_row = all(slots[0] == "" for slots in subscripts)
     subscripts = [slots[by_row:] for slots in subscripts]

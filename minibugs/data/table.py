@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from minibugs.data.cells import numbers_in
 from minibugs.data.column import Column, column_of, factorize
-from minibugs.data.header import Header, find_header, match_names, stem
+from minibugs.data.header import TableHeader, find_header, match_names, stem
 from minibugs.data.labels import clean
 from minibugs.data.lines import (
     WHITESPACE,
@@ -41,7 +41,7 @@ _QUOTED_CELL = r'(?m)(?<![^\n,;\t|]) *"[^"]*+(?:""[^"]*+)*+"(?= *(?:[,;\t|]|$))'
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     """Named columns of equal length. `origin` is the file's name, or "data" for a frame."""
 
     origin: str
@@ -57,7 +57,7 @@ class Table:
         return span.line if span else None
 
 
-def read_table(source: object, *, known: Collection[str] = ()) -> Table:
+def read_table(source: object, *, known: Collection[str] = ()) -> DataTable:
     """Read a table with a header from a path, a `Source`, a frame or a dict of columns.
 
     `known` holds the names that the caller looks for. No text is taken for a gap or a number,
@@ -67,7 +67,7 @@ def read_table(source: object, *, known: Collection[str] = ()) -> Table:
         source = read_source(Path(source))
     if not isinstance(source, Source):
         series, notes = frame_columns(source, known)
-        table = Table("data", _frame_table(series), notes)
+        table = DataTable("data", _frame_table(series), notes)
         if len(table) > 1:
             refuse_summaries(list(table.columns.values()))
         return table
@@ -101,14 +101,14 @@ def frame_columns(frame: Any, known: Collection[str]) -> tuple[dict[str, Any], l
     return by_name(names, (frame[name] for name in headings), known, None), notes
 
 
-def table_under(header: Header, known: Collection[str]) -> Table:
+def table_under(header: TableHeader, known: Collection[str]) -> DataTable:
     """The table that starts at a header."""
     source, line = header.line.source, header.line
     names, notes = match_names(header.names, known, source.name)
     if header.has_title:
         notes.append(f"{source.name}: skipped the text above the header, which is line {line.line}")
     columns, row_notes = read_rows(source, line.end + 1, header.separator, names, raw(line))
-    return Table(source.name, by_name(names, columns, known, line), notes + row_notes)
+    return DataTable(source.name, by_name(names, columns, known, line), notes + row_notes)
 
 
 def by_name(

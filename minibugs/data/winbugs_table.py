@@ -8,9 +8,9 @@ from functools import partial
 from itertools import accumulate, islice
 
 from minibugs.data.column import column_of
-from minibugs.data.header import Header, find_header, match_names
+from minibugs.data.header import TableHeader, find_header, match_names
 from minibugs.data.lines import WHITESPACE, raw, without_comments
-from minibugs.data.table import Table, by_name, refuse_summaries, table_under
+from minibugs.data.table import DataTable, by_name, refuse_summaries, table_under
 from minibugs.errors import DataError, Source, Span
 
 _HEADING = r"[^\W\d][\w.]*+ ?\[ *+(?:,[\d, ]*+)?\]"
@@ -27,7 +27,7 @@ def start_of_headings(lines: Sequence[Span]) -> int | None:
     return None
 
 
-def winbugs_table(source: Source, start: int, known: Collection[str]) -> tuple[Table, Span]:
+def winbugs_table(source: Source, start: int, known: Collection[str]) -> tuple[DataTable, Span]:
     """With its headings. Lines are taken for rows if they can be, so that a cell may be empty."""
     source = without_comments(source, _COMMENT) if "#" in source.text else source
     match = _HEADINGS.match(source.text, start)
@@ -36,7 +36,7 @@ def winbugs_table(source: Source, start: int, known: Collection[str]) -> tuple[T
     names = ["".join(each.split()) for each in re.findall(_HEADING, match[0])]
     header = find_header(source, known)
     if header is None or header.line.start != start or "\n" in match[0]:
-        header = Header(names, WHITESPACE, line)
+        header = TableHeader(names, WHITESPACE, line)
     try:
         return table_under(header, known), line
     except DataError:
@@ -45,7 +45,9 @@ def winbugs_table(source: Source, start: int, known: Collection[str]) -> tuple[T
         raise
 
 
-def _wrapped_table(header: Span, headings: Sequence[str], known: Collection[str]) -> Table | None:
+def _wrapped_table(
+    header: Span, headings: Sequence[str], known: Collection[str]
+) -> DataTable | None:
     """The values dealt to the columns in turn, unless the lines suggest that some are missing."""
     source = header.source
     body = source.text[header.end :].replace("# ", "  ").replace("#\n", " \n").rstrip("# \t\n")
@@ -68,7 +70,7 @@ def _wrapped_table(header: Span, headings: Sequence[str], known: Collection[str]
         notes.append(
             f"{source.name}: the lines are not rows, and are read as {rows:,} rows of {width}"
         )
-    return Table(source.name, by_name(names, columns, known, header), notes)
+    return DataTable(source.name, by_name(names, columns, known, header), notes)
 
 
 def _wraps(counts: Sequence[int], width: int, has_end: bool) -> bool:

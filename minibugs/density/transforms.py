@@ -10,7 +10,7 @@ from minibugs.codegen.gradient import differentiate
 from minibugs.codegen.kernels import Block, Kernel, Program, Write, cost_of_program, running
 from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Memory, Unit
-from minibugs.structure.centring import Likelihood
+from minibugs.structure.centring import LikelihoodBelow
 from minibugs.structure.coordinates import Chart
 
 
@@ -50,7 +50,7 @@ class Transforms:
         memory.words[self.weights], memory.words[self.pulls] = weight, 0
 
 
-def _finding_slopes(store: Store, likelihood: Likelihood) -> Program:
+def _finding_slopes(store: Store, likelihood: LikelihoodBelow) -> Program:
     terms, cells, slopes = likelihood
     gradient = differentiate(store, terms, cells, store.variables(1, REAL))
     copying = Kernel(len(cells), [Write(ref(slopes), ref(cells, plane=PLANES))])

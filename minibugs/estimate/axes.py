@@ -141,7 +141,7 @@ def _above_rounding(objective: Objective, point: Floats) -> float:
     return negligible(height) + _RAGGED * error
 
 
-class Axes:
+class AxisProfiles:
     """The objective along each coordinate through a point that is thought to be a maximum."""
 
     def __init__(self, objective: Objective, point: Floats) -> None:

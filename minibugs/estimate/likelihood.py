@@ -12,7 +12,7 @@ from minibugs.algebra.nodes import Term, touching
 from minibugs.algebra.ops import require
 from minibugs.algebra.reach import Reach
 from minibugs.algebra.schedule import cells_read
-from minibugs.catalog.continuous import FLAT, LAPLACE, LOG_NORMAL, LOGISTIC, NORMAL
+from minibugs.catalog.continuous import FLAT, NORMAL
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
@@ -25,7 +25,6 @@ from minibugs.structure.target import Target, has_parents, informed, target_of
 
 _MANY_EFFECTS = 5
 """Fewer standard normals are taken for coefficients with that prior."""
-_LOCATION_SCALE = (NORMAL, LOG_NORMAL, LAPLACE, LOGISTIC)
 
 
 @dataclass
@@ -79,7 +78,7 @@ def _has_common_scale(target: Target, data: Sequence[Plate]) -> bool:
     """Whether the one scale is that of all the errors, whose density is log-concave. The log
     likelihood is then concave in its inverse and in the coefficients over it (Pratt 1981)."""
     scales = scales_of(target)
-    if len(scales) != 1 or any(plate.distribution not in _LOCATION_SCALE for plate in data):
+    if len(scales) != 1 or not all(plate.distribution.is_location_scale for plate in data):
         return False
     precisions = {(plate.distribution, plate.law.scalar(1)) for plate in data}
     locations = ancestors(target, cells_read([plate.law.scalar(0) for plate in data]))

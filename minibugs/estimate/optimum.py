@@ -8,7 +8,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.estimate.ascent import Summit, ascend, bfgs
-from minibugs.estimate.axes import Axes, Profile, is_pole, negligible, widths
+from minibugs.estimate.axes import AxisProfiles, Profile, is_pole, negligible, widths
 from minibugs.estimate.curvature import curvature_at
 from minibugs.estimate.objective import Objective
 from minibugs.estimate.ridges import Ridge, follow
@@ -30,7 +30,7 @@ class Optimum:
     objective: Objective
     point: Floats
     height: float
-    axes: Axes
+    axes: AxisProfiles
     basis: Floats
     """The covariance is basis @ basis.T. Coordinates with no curvature are held."""
     ridges: list[Ridge] = field(default_factory=list)
@@ -48,7 +48,9 @@ class Optimum:
 def examine(objective: Objective, top: Summit, rng: np.random.Generator) -> Optimum:
     """From where an ascent ended. It goes on for as long as anything nearby is higher."""
     for _ in range(_MOST_ROUNDS):
-        found = Optimum(objective, *top, Axes(objective, top.point), np.zeros((len(top.point), 0)))
+        found = Optimum(
+            objective, *top, AxisProfiles(objective, top.point), np.zeros((len(top.point), 0))
+        )
         if is_pole(objective, top.point):
             break
         start = found.axes.higher_point()

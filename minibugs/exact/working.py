@@ -28,7 +28,7 @@ def name_of(family: conjugacy.Family, hyperparameters: list[Floats]) -> str:
 
 
 @dataclass(frozen=True)
-class Steps:
+class UpdateHistory:
     """One node's state before any observation, and after each."""
 
     cells: Ints
@@ -39,7 +39,7 @@ class Steps:
     experience: Floats | None
 
 
-def steps_of(graph: Graph, merged: Conjugate, most: int) -> list[Steps]:
+def steps_of(graph: Graph, merged: Conjugate, most: int) -> list[UpdateHistory]:
     """For the plate's first rows. The observations are taken in the order of their subscripts."""
     store = graph.store
     prior = merged.prior.take(np.arange(min(most, merged.prior.rows)))
@@ -79,7 +79,7 @@ def steps_of(graph: Graph, merged: Conjugate, most: int) -> list[Steps]:
         after = [total + start[row] for total, start in zip(statistics, before, strict=True)]
         family = merged.family
         result.append(
-            Steps(
+            UpdateHistory(
                 cells,
                 observed,
                 peaks.mean_of(family, after),

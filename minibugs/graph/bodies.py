@@ -24,10 +24,10 @@ from minibugs.catalog.arrays import lifted
 from minibugs.catalog.functions import FUNCTIONS, LINKS
 from minibugs.errors import ModelError
 from minibugs.graph.context import Context, located
-from minibugs.graph.layout import Target, in_parts
+from minibugs.graph.layout import LeftSide, in_parts
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import Graph
-from minibugs.graph.scope import CALLER, Run, Scope
+from minibugs.graph.scope import CALLER, Scope, VectorSubscript
 from minibugs.graph.slicing import selection_in, sliced
 from minibugs.graph.statements import bounded, require_same_shape
 from minibugs.limits import MAX_ROUNDS, require_room
@@ -35,7 +35,7 @@ from minibugs.syntax.builder import GROUP
 from minibugs.syntax.tree import Call, Definition, Expression, Relation, Variable, names_in
 
 
-class Body:
+class DefinitionBody:
     """The nodes of a definition in one call, each lowered when it is first needed."""
 
     def __init__(
@@ -157,23 +157,25 @@ class Body:
         extents = []
         for subscript in relation.target.subscripts:
             slot = subscript and lowering.subscript(subscript)
-            if not isinstance(slot, Run | np.ndarray):
+            if not isinstance(slot, VectorSubscript | np.ndarray):
                 raise ModelError(
                     "here each subscript on the left must be written out, and fixed by the data",
                     relation.target.span,
                 )
             extents.append(
-                (slot.values[slot.used] if isinstance(slot, Run) else slot).max(initial=1)
+                (slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot).max(
+                    initial=1
+                )
             )
         return tuple(extents)
 
-    def _target(self, view: View, relation: Relation, scope: Scope) -> Target:
+    def _target(self, view: View, relation: Relation, scope: Scope) -> LeftSide:
         lowering = replace(self._lowering, scope=scope)
         view, variable = view.take(lowering.callers), relation.target
         if variable.subscripts is None:
             variable = variable._replace(subscripts=(None,) * len(view.shape))
         part = View(view.store, *selection_in(lowering, view, variable)[0])
-        return Target(part.cells(), part.shape, part.length.column(scope.rows).astype(int))
+        return LeftSide(part.cells(), part.shape, part.length.column(scope.rows).astype(int))
 
     def _claim(self, view: View, relation: Relation, scope: Scope) -> None:
         cells = join([self._target(view, relation, scope).cells])
@@ -198,7 +200,7 @@ class Body:
 
 @dataclass(frozen=True)
 class _InBody(Lowering):
-    body: Body
+    body: DefinitionBody
 
     @property
     def callers(self) -> Ints:

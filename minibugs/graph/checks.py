@@ -14,8 +14,6 @@ from minibugs.algebra.indexing import Floats, Mask, join
 from minibugs.algebra.schedule import values_at
 from minibugs.algebra.store import Kind
 from minibugs.algebra.views import Value
-from minibugs.catalog import discrete
-from minibugs.catalog.continuous import NORMAL
 from minibugs.errors import ModelError
 from minibugs.graph.context import located
 from minibugs.graph.model import CUT, Graph, Plate, Site, show
@@ -25,15 +23,6 @@ Evaluator = Callable[[Expr, int], Floats]
 """An expression's values in that many rows, with NaN where they are not known."""
 
 _CAUSE = "say where NaN or infinity arose"
-_HINTS = {
-    (discrete.BINOMIAL, "p"): "dbin takes the probability first: dbin(p, n)",
-    (NORMAL, "tau"): "the second argument of dnorm is the precision, 1 / variance",
-    (discrete.BERNOULLI, "p"): "a link such as logit(p) <- ... keeps a probability in range",
-    (discrete.POISSON, "lambda"): "a link such as log(lambda) <- ... keeps a mean positive",
-    (discrete.CATEGORICAL, None): "the states of dcat are numbered from 1; for 0 and 1 use dbern",
-    (discrete.INTERVAL, None): "dinterval counts the cut points below t; a censored t must be NA",
-    (discrete.BERNOULLI, None): "code the outcomes as 0 and 1, or use dcat or dbin",
-}
 
 
 class _Condition(NamedTuple):
@@ -129,8 +118,11 @@ class PlateCheck:
         causes = (_cause_of_non_number(self.graph, r) for r in [*relations, self.plate.relation])
         return next(filter(None, causes), "")
 
+    def _relation(self, row: int) -> Relation:
+        return self.graph.definition(int(self.plate.cells[row, 0])) or self.plate.relation
+
     def _statement(self, row: int) -> Call:
-        relation = self.graph.definition(int(self.plate.cells[row, 0])) or self.plate.relation
+        relation = self._relation(row)
         assert isinstance(relation.value, Call)
         return relation.value
 
@@ -183,7 +175,7 @@ class PlateCheck:
                 words = partial(self._bad_parameter, k, "a finite number")
                 yield _Condition(abs(value) < np.inf, words, _CAUSE, k)
             words = partial(self._bad_parameter, k, own.wording)
-            hint = _HINTS.get((entry, entry.parameters[k].name), "")
+            hint = entry.advice.get(entry.parameters[k].name, "")
             yield _Condition(own.holds(value), words, hint, k)
         if rule := entry.joint_rule:
             yield _Condition(rule.holds(*law.parameters), partial(self._bad_together, rule.wording))
@@ -200,18 +192,19 @@ class PlateCheck:
         law, entry, x = self.law, self.plate.distribution, self.plate.value()
         if isinstance(x, Expr) and self._needs_finite(x):
             yield _Condition(abs(x) < np.inf, partial(self._must_be, "a finite number"), _CAUSE)
-        hint = _HINTS.get(
-            (entry, None), "correct the data, or choose a distribution that allows it"
-        )
+        hint = entry.value_advice
         lenient = "correct the data; WinBUGS allows fractions here, and so does --dialect bugs"
         yield _Condition(
             law.is_whole(x),
             partial(self._must_be, "a whole number"),
-            lenient if entry in discrete.MAY_BE_FRACTIONAL else hint,
+            lenient if entry.may_be_fractional else hint,
         )
-        yield _Condition(
-            law.is_within_bounds(x), lambda row: self._must_be(self._range(row), row), hint
-        )
+        yield _Condition(law.is_within_bounds(x), self._out_of_range, hint)
+        if isinstance(x, Expr) and self.plate.observed:
+            low, high = law.bounds()
+            if not (low.is_constant and high.is_constant):
+                is_reachable = (x >= low.facts.low) & (x <= high.facts.high)
+                yield _Condition(is_reachable, self._out_of_range, hint)
         if rule := entry.value_rule:
             yield _Condition(
                 rule.holds(x, *law.parameters), partial(self._must_be, rule.wording), hint
@@ -223,14 +216,45 @@ class PlateCheck:
     def _no_room(self, row: int) -> str:
         return f"{self._name(row)} has no possible value: it must be {self._range(row)}"
 
+    def _out_of_range(self, row: int) -> str:
+        return self._must_be(self._range(row), row)
+
     def _must_be(self, wording: str, row: int) -> str:
         return f"{self._is(row)}, but under {self._call(row)} it must be {wording}"
 
     def _range(self, row: int) -> str:
-        low, high = (self._shown(bound, row) for bound in self.law.bounds())
-        if high in ("inf", "NA"):
-            return f"{low} or more"
-        return f"at most {high}" if low in ("-inf", "NA") else f"from {low} to {high}"
+        lower, upper = self.law.bounds()
+        low, high = self._bound(lower, "lower", row), self._bound(upper, "upper", row)
+        if high == "inf":
+            words = f"{low} or more"
+        else:
+            words = f"at most {high}" if low == "-inf" else f"from {low} to {high}"
+        x = self.plate.value()
+        value = self.evaluator(x, self.plate.rows)[row] if isinstance(x, Expr) else np.nan
+        most, least = upper.facts.high, lower.facts.low
+        if self._is_unknown(upper, row) and (value > most or least >= most):
+            words += f", and {high} is at most {show(most)}"
+        if self._is_unknown(lower, row) and (value < least or least >= most):
+            words += f", and {low} is at least {show(least)}"
+        return words
+
+    def _is_unknown(self, expr: Expr, row: int) -> bool:
+        return bool(np.isnan(self.evaluator(expr, self.plate.rows)[row]))
+
+    def _bound(self, bound: Expr, side: str, row: int) -> str:
+        """Its value or, where unknowns decide it, the text that the model has for it."""
+        if not self._is_unknown(bound, row):
+            return self._shown(bound, row)
+        texts = []
+        if self._is_as_written(row):
+            support = self.law.support()[0 if side == "lower" else 1]
+            places = [k for k, value in enumerate(self.law.parameters) if value is support]
+            texts += [self._argument(k, row).span.text for k in places[:1]]
+        limits = (getattr(bounds, side) for bounds in self._relation(row).bounds)
+        texts += [limit.span.text for limit in limits if limit]
+        if len(texts) > 1:
+            return f"{'max' if side == 'lower' else 'min'}({', '.join(texts)})"
+        return texts[0] if texts else f"its {side} bound"
 
     def _bad_parameter(self, position: int, wording: str, row: int) -> str:
         shown = self._described(self.law.parameters[position], row)

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from minibugs.algebra.indexing import Floats
-from minibugs.data import Variable, code_labels
+from minibugs.data import DataVariable, code_labels
 from minibugs.data.labels import Role, fold, pairs_with, with_shared_labels
 from minibugs.errors import MinibugsError, UsageError, did_you_mean
 from minibugs.graph.domains import Domains, Partition, written_numbers
@@ -27,7 +27,9 @@ class Coded(NamedTuple):
     notes: list[str]
 
 
-def coded(roles: Roles, variables: Mapping[str, Variable], levels: Levels, shapes: Shapes) -> Coded:
+def coded(
+    roles: Roles, variables: Mapping[str, DataVariable], levels: Levels, shapes: Shapes
+) -> Coded:
     """The data that the model knows, as numbers."""
     for name in sorted(levels.keys() - variables.keys()):
         hint = did_you_mean(name, variables)
@@ -53,7 +55,7 @@ def coded(roles: Roles, variables: Mapping[str, Variable], levels: Levels, shape
 class _Coder:
     """A link is a pair of variables that share a coding."""
 
-    def __init__(self, roles: Roles, variables: dict[str, Variable], levels: Levels) -> None:
+    def __init__(self, roles: Roles, variables: dict[str, DataVariable], levels: Levels) -> None:
         self.roles, self.variables, self.levels = roles, variables, levels
         self.words = {
             name: set(map(fold, variable.labels))

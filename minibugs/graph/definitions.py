@@ -25,7 +25,7 @@ from minibugs.catalog.distribution import (
 )
 from minibugs.catalog.tails import Tails
 from minibugs.errors import ModelError
-from minibugs.graph.bodies import Body
+from minibugs.graph.bodies import DefinitionBody
 from minibugs.graph.context import Context
 from minibugs.graph.definition_checks import OF_THE_VALUE, check_definitions
 from minibugs.graph.keywords import by_name
@@ -63,7 +63,9 @@ def _function_value(definition: Definition, lowering: Lowering, call: Call) -> V
         raise ModelError(f"{call.name} needs its argument {name}", call.span, hint)
     arguments = {name: _argument(lowering, parameters[name], x) for name, x in given.items()}
     with _within(definition, f", as called on line {call.span.line}"):
-        body = Body(definition, lowering.context, lowering.store, lowering.scope.rows, arguments)
+        body = DefinitionBody(
+            definition, lowering.context, lowering.store, lowering.scope.rows, arguments
+        )
         for name in (name for name in parameters if name not in given):
             body.values[name] = body.value(definition.defaults[name])
         return body.value(definition.result)
@@ -104,7 +106,9 @@ class _Parts:
         store, names = Store(), [parameter.name for parameter in self.definition.parameters]
         self._places = [store.read(store.variables(1, Facts())) for _ in names]
         arguments = dict(zip(names, self._places, strict=True))
-        body = Body(self.definition, self.context, store, 1, arguments, keeps_variates=True)
+        body = DefinitionBody(
+            self.definition, self.context, store, 1, arguments, keeps_variates=True
+        )
         parts = self.given & {*OF_THE_VALUE, "lower", "upper", "valid", "draw"}
         try:
             values = {part: body.value(self._variable(part)) for part in sorted(parts)}
@@ -134,7 +138,7 @@ class _Parts:
         names = (parameter.name for parameter in self.definition.parameters)
         arguments = dict(zip(names, given, strict=True))
         try:
-            body = Body(self.definition, self.context, like.store, like.rows, arguments)
+            body = DefinitionBody(self.definition, self.context, like.store, like.rows, arguments)
             return body.value(self._variable(part))
         except Split as split:
             groups = split_rows(split.keys)
@@ -161,7 +165,9 @@ class _Parts:
         if part not in self.given:
             return default
         with _within(self.definition):
-            value = Body(self.definition, self.context, Store(), 1, {}).value(self._variable(part))
+            value = DefinitionBody(self.definition, self.context, Store(), 1, {}).value(
+                self._variable(part)
+            )
         if not (isinstance(value, Expr) and (value.equals(0) or value.equals(1))):
             raise ModelError(f"{part} must be TRUE or FALSE", self._variable(part).span)
         return value.equals(1)

@@ -21,7 +21,7 @@ _POINTS = {"p": "q", "q": "p"}
 """R's name for the first argument, where that is not x."""
 
 
-class Reading(NamedTuple):
+class CallReading(NamedTuple):
     x: Expression
     distribution: Call
     """As it would stand after ~, with all its arguments named."""
@@ -38,7 +38,7 @@ class Reading(NamedTuple):
         }
 
 
-def read_call(call: Call, prefix: str, name: str, context: Context) -> Reading:
+def read_call(call: Call, prefix: str, name: str, context: Context) -> CallReading:
     """`name` is that of the distribution, or of its density function."""
     is_users_own = name in context.distributions and context.distributions[name][0].is_users_own
     in_r = FUNCTIONS_IN_R.get(name) if prefix in _FLAGS and not is_users_own else None
@@ -57,7 +57,7 @@ def read_call(call: Call, prefix: str, name: str, context: Context) -> Reading:
             raise first
         return second
     is_open = context.dialect.has_signs_of_nimble
-    if is_open and isinstance(second, Reading) and first.key() != second.key():
+    if is_open and isinstance(second, CallReading) and first.key() != second.key():
         names = (", ".join(map(str, each.distribution.keywords)) for each in (first, second))
         raise ModelError(
             f"{call.span.text} has two valid readings, and nothing shows which is meant: "
@@ -68,24 +68,24 @@ def read_call(call: Call, prefix: str, name: str, context: Context) -> Reading:
     return first
 
 
-def _attempt(read: Callable[[], Reading]) -> Reading | ModelError:
+def _attempt(read: Callable[[], CallReading]) -> CallReading | ModelError:
     try:
         return read()
     except ModelError as fault:
         return fault
 
 
-def _reading(call: Call, prefix: str, name: str, given: dict[str, Expression]) -> Reading:
+def _reading(call: Call, prefix: str, name: str, given: dict[str, Expression]) -> CallReading:
     flags = {flag: given.pop(flag) for flag in _FLAGS.get(prefix, ()) if flag in given}
     if (x := given.pop(_POINTS.get(prefix, "x"), None)) is None:
         raise ModelError(
             f"{call.name} is a distribution, not a value", call.span, "write ~ in place of <-"
         )
     inner = call._replace(name=name, arguments=tuple(given.values()), keywords=tuple(given))
-    return Reading(x, inner, flags)
+    return CallReading(x, inner, flags)
 
 
-def _as_in_bugs(call: Call, prefix: str, name: str, context: Context) -> Reading:
+def _as_in_bugs(call: Call, prefix: str, name: str, context: Context) -> CallReading:
     """A flag may be given by position, after the parameters of BUGS."""
     signatures = parameterisations(context.distributions[name])
     formals, flags = formals_of(signatures), _FLAGS.get(prefix, ())
@@ -100,7 +100,7 @@ def _as_in_bugs(call: Call, prefix: str, name: str, context: Context) -> Reading
     return reading
 
 
-def _as_in_r(call: Call, prefix: str, function: FunctionInR) -> Reading:
+def _as_in_r(call: Call, prefix: str, function: FunctionInR) -> CallReading:
     given = by_name(call, [_POINTS.get(prefix, "x"), *function.order.split(), *_FLAGS[prefix]])
     signatures = parameterisations(NAMED[function.distribution])
     parameters = given.keys() & set(function.order.split())

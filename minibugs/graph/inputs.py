@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
-from minibugs.data import Dataset, Variable, merge, read_data
+from minibugs.data import Dataset, DataVariable, merge, read_data
 from minibugs.data.dataset import Dialect
 from minibugs.data.labels import pairs_with
 from minibugs.errors import DataError, ModelError, closest, did_you_mean
@@ -153,7 +153,7 @@ class _Reader:
                 return dataset
         return self._read(text, [*self.roles.childless])
 
-    def _is_heading(self, word: str, below: Variable) -> bool:
+    def _is_heading(self, word: str, below: DataVariable) -> bool:
         """Whether the first word of a column is its name, rather than one more label."""
         if below.labels is None:
             return True

@@ -21,7 +21,7 @@ from minibugs.errors import ModelError
 from minibugs.graph.context import Context, located
 from minibugs.graph.lookup import NotLaidOut
 from minibugs.graph.lowering import Lowering
-from minibugs.graph.scope import Run, Scope
+from minibugs.graph.scope import Scope, VectorSubscript
 from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_room
 from minibugs.syntax.builder import is_free_variable
 from minibugs.syntax.tree import Call, Expression, Loop, Relation, Variable, walk
@@ -39,7 +39,7 @@ def in_parts(work: Callable[[Scope], T], scope: Scope) -> list[T]:
 
 
 @dataclass
-class Target:
+class LeftSide:
     """The cells that some rows of a statement define."""
 
     cells: Ints
@@ -158,7 +158,7 @@ class Layout:
                 extents.append(None)
             else:
                 lowering.require_in_range(slot, target, subscript, math.inf)
-                numbers = slot.values[slot.used] if isinstance(slot, Run) else slot
+                numbers = slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot
                 extents.append(numbers.max(initial=1))
         if None not in extents:
             return tuple(extent or 0 for extent in extents)
@@ -173,7 +173,7 @@ class Layout:
 
     def _fixed_slot(
         self, lowering: Lowering, target: Variable, subscript: Expression
-    ) -> Floats | Run:
+    ) -> Floats | VectorSubscript:
         slot = lowering.subscript(subscript)
         if isinstance(slot, Expr | View):
             raise ModelError(
@@ -201,13 +201,13 @@ class Layout:
         with located(relation.value.span, relation.value.name):
             return lowering.law(relation.value).shape()
 
-    def target(self, relation: Relation, scope: Scope) -> Target:
+    def target(self, relation: Relation, scope: Scope) -> LeftSide:
         lowering, variable = Lowering(self.context, scope), relation.target
         slots = [s and self._fixed_slot(lowering, variable, s) for s in variable.subscripts or ()]
         menus, which, shape, _, lengths = lowering.selection(variable, slots)
         require_room(MAX_ELEMENTS, scope.rows * menus.shape[2], "this defines {} elements")
         sizes = np.broadcast_to(menus.shape[2], which.shape) if lengths is None else lengths[which]
-        return Target(menus[which, 0], shape, sizes)
+        return LeftSide(menus[which, 0], shape, sizes)
 
     def claim(self, relations: list[Relation], ignore_observations: bool) -> None:
         """Marks the cells that an array's statements define, and refuses any defined twice."""

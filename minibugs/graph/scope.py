@@ -34,7 +34,7 @@ class Scope:
         return f" when {values}" if values else ""
 
 
-class Run(NamedTuple):
+class VectorSubscript(NamedTuple):
     """A vector subscript: in row r, the first `lengths[k]` of `values[k]`, where k = which[r]."""
 
     values: Floats
@@ -42,9 +42,9 @@ class Run(NamedTuple):
     lengths: Ints
 
     @staticmethod
-    def whole(extent: int, rows: int) -> Run:
+    def whole(extent: int, rows: int) -> VectorSubscript:
         values = np.arange(1.0, extent + 1)[None]
-        return Run(values, np.broadcast_to(0, (rows,)), np.array([extent]))
+        return VectorSubscript(values, np.broadcast_to(0, (rows,)), np.array([extent]))
 
     @property
     def used(self) -> Mask:
@@ -58,11 +58,11 @@ class Random(NamedTuple):
     extent: int
 
 
-Slot = Floats | Run | Random
+Slot = Floats | VectorSubscript | Random
 """A fixed scalar subscript is a column with a value for each row."""
 
 
-class Selection(NamedTuple):
+class SelectedCells(NamedTuple):
     """What subscripts select, in the terms of a View."""
 
     menus: Ints
@@ -72,7 +72,7 @@ class Selection(NamedTuple):
     lengths: Ints | None
 
 
-def run_between(first: Floats, last: Floats, span: Span) -> Run:
+def run_between(first: Floats, last: Floats, span: Span) -> VectorSubscript:
     """The runs first:last, which never count down."""
     rows, which = group_rows([first, last], len(first))
     lengths = np.maximum(last[rows] - first[rows] + 1, 0)
@@ -81,21 +81,21 @@ def run_between(first: Floats, last: Floats, span: Span) -> Run:
     if lengths.max() * len(rows) > 4 * lengths.sum() + 10_000:
         raise Split(np.log2(lengths + 1).astype(int)[which] // 2)
     values = first[rows, None] + np.arange(max(lengths.max(), 1))
-    return Run(values, which, lengths.astype(np.int64))
+    return VectorSubscript(values, which, lengths.astype(np.int64))
 
 
-def _nothing(rows: int) -> Selection:
+def _nothing(rows: int) -> SelectedCells:
     padding = np.full((1, 1, 1), ZERO, np.int32)
-    return Selection(padding, np.zeros(rows, np.int64), (1,), None, np.zeros(1, np.int64))
+    return SelectedCells(padding, np.zeros(rows, np.int64), (1,), None, np.zeros(1, np.int64))
 
 
-def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> Selection:
+def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> SelectedCells:
     """The cells of an array that valid subscripts select."""
     strides = [math.prod(array.shape[:axis]) for axis in range(len(slots))]
     base = np.full(rows, array.flat[0], np.int32)
     runs, choice, choices = [], None, np.zeros(1, np.int32)
     for slot, stride in zip(slots, strides, strict=True):
-        if isinstance(slot, Run):
+        if isinstance(slot, VectorSubscript):
             runs.append((slot, stride))
         elif isinstance(slot, Random):
             choice = slot.value - 1 if choice is None else choice * slot.extent + (slot.value - 1)
@@ -103,7 +103,7 @@ def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> S
         else:
             base += (slot.astype(np.int32) - 1) * stride
     if not runs and choice is None:
-        return Selection(base[:, None, None], np.arange(rows), (), None, None)
+        return SelectedCells(base[:, None, None], np.arange(rows), (), None, None)
     ragged = [run for run, _ in runs if run.lengths.min() < run.values.shape[1]]
     axes = [run for run, _ in runs if run.values.shape[1] > 1 or not run.lengths.all()]
     shape = tuple(run.values.shape[1] for run in axes)
@@ -121,6 +121,8 @@ def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> S
         menus = menus[..., None] + steps[run.which[first]][:, None, None, :]
         menus = menus.reshape(len(first), len(choices), -1)
     if not ragged:
-        return Selection(menus, which, shape, choice, None)
+        return SelectedCells(menus, which, shape, choice, None)
     used = ragged[0].used[ragged[0].which[first]]
-    return Selection(np.where(used[:, None], menus, ZERO), which, shape, choice, used.sum(axis=1))
+    return SelectedCells(
+        np.where(used[:, None], menus, ZERO), which, shape, choice, used.sum(axis=1)
+    )

@@ -14,7 +14,7 @@ from minibugs.catalog.arrays import lifted
 from minibugs.catalog.distribution import describe_shape, squeezed
 from minibugs.errors import ModelError
 from minibugs.graph.model import show
-from minibugs.graph.scope import Random, Run, Selection, Slot, select_cells
+from minibugs.graph.scope import Random, SelectedCells, Slot, VectorSubscript, select_cells
 from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.builder import WHOLE_EXTENT
 from minibugs.syntax.tree import Call, Variable, names_in
@@ -42,14 +42,14 @@ def sliced(lowering: Subscripts, view: View, variable: Variable, free: str | Non
 
 def selection_in(
     lowering: Subscripts, view: View, variable: Variable, free: str | None = None
-) -> tuple[Selection, Expr]:
+) -> tuple[SelectedCells, Expr]:
     """The cells, and whether the subscripts are in range."""
     shape, rows = _shape_for(view, variable), lowering.scope.rows
     slots: list[Slot] = []
     valid = as_expr(1)
     for subscript, extent in zip(variable.subscripts or (), shape, strict=True):
         if subscript is None:
-            slots.append(Run.whole(extent, rows))
+            slots.append(VectorSubscript.whole(extent, rows))
             continue
         slot = lowering.subscript(subscript)
         if isinstance(slot, np.ndarray) and free in names_in([subscript]):
@@ -65,7 +65,7 @@ def selection_in(
             slots.append(Random(minimum(maximum(nearest, 1), extent), extent))
             valid &= is_inside
             continue
-        numbers = slot.values[slot.used] if isinstance(slot, Run) else slot
+        numbers = slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot
         for number in numbers[(numbers < 1) | (numbers > extent)][:1]:
             raise ModelError(
                 f"this subscript of {variable.name} must run from 1 to {extent}, "
@@ -81,7 +81,7 @@ def selection_in(
     cells = view.menus[view.which[first, None, None], 0, np.maximum(positions - _FIRST, 0)]
     lengths = None if chosen.lengths is None else chosen.lengths[chosen.which[first]]
     menus = np.where(positions == ZERO, ZERO, cells)
-    return Selection(menus, which, chosen.shape, chosen.choice, lengths), valid
+    return SelectedCells(menus, which, chosen.shape, chosen.choice, lengths), valid
 
 
 def _shape_for(view: View, variable: Variable) -> tuple[int, ...]:

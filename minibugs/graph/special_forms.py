@@ -31,7 +31,7 @@ from minibugs.graph.distribution_functions import (
 )
 from minibugs.graph.lookup import wrong_arity
 from minibugs.graph.model import CUT, Graph, Plate
-from minibugs.graph.scope import Run
+from minibugs.graph.scope import VectorSubscript
 from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.builder import HAZARD_FORMULA
 from minibugs.syntax.tree import Call, Relation, Variable
@@ -66,8 +66,10 @@ def _extent_of_each_slot(lowering: Subscripts, variable: Variable) -> View:
     rows, columns = lowering.scope.rows, []
     shape = lowering.cells_of(variable).shape
     for subscript, extent in zip(variable.subscripts or (), shape, strict=True):
-        slot = lowering.subscript(subscript) if subscript else Run.whole(extent, rows)
-        columns.append(slot.lengths[slot.which] if isinstance(slot, Run) else np.ones(rows))
+        slot = lowering.subscript(subscript) if subscript else VectorSubscript.whole(extent, rows)
+        columns.append(
+            slot.lengths[slot.which] if isinstance(slot, VectorSubscript) else np.ones(rows)
+        )
     return View.of(lowering.store, lowering.store.constant(np.column_stack(columns)))
 
 

@@ -15,14 +15,14 @@ from minibugs.algebra.store import Kind, Store
 from minibugs.algebra.views import Value, View
 from minibugs.catalog.arrays import lifted
 from minibugs.catalog.continuous import LOG_LIKELIHOOD
-from minibugs.catalog.discrete import BERNOULLI, MAY_BE_FRACTIONAL, PICK
+from minibugs.catalog.discrete import BERNOULLI, PICK
 from minibugs.catalog.distribution import INF, Space, describe_shape, squeezed
 from minibugs.catalog.functions import FUNCTIONS, LINKS
 from minibugs.catalog.law import Law
 from minibugs.catalog.spatial import CENTRED_FIELD, FIELDS
 from minibugs.errors import ModelError
 from minibugs.graph.context import located
-from minibugs.graph.layout import Layout, Target
+from minibugs.graph.layout import Layout, LeftSide
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import Graph, Plate
 from minibugs.graph.scope import Scope
@@ -31,7 +31,7 @@ from minibugs.syntax.tree import Bounds, Call, Relation
 
 
 def require_same_shape(
-    relation: Relation, target: Target, shape: tuple[int, ...], lengths: Ints
+    relation: Relation, target: LeftSide, shape: tuple[int, ...], lengths: Ints
 ) -> None:
     left, right = squeezed(target.shape), squeezed(shape)
     wrong = np.flatnonzero(target.lengths != lengths)
@@ -154,7 +154,7 @@ def add_stochastic(layout: Layout, prior_only: bool, relation: Relation, scope: 
             graph.plates += _in_parts(graph, part)
     for part in plate.where(observed):
         exact = replace(part.law, censoring=None)
-        if layout.context.fractional_counts and entry in MAY_BE_FRACTIONAL:
+        if layout.context.fractional_counts and entry.may_be_fractional:
             exact = replace(exact, fractional=True)
         graph.plates.append(replace(part, law=exact, observed=True, censored=False))
 
@@ -183,8 +183,8 @@ def _in_parts(graph: Graph, plate: Plate) -> list[Plate]:
 
 
 def _scalar_sums(
-    relation: Relation, target: Target, law: Law, lowering: Lowering
-) -> tuple[Target, Law]:
+    relation: Relation, target: LeftSide, law: Law, lowering: Lowering
+) -> tuple[LeftSide, Law]:
     """A dsum of arrays, as one row for each element."""
     assert isinstance(relation.value, Call)
     terms = [lowering.array(argument) for argument in relation.value.arguments]
@@ -193,7 +193,7 @@ def _scalar_sums(
     cells = target.cells.reshape(-1, 1)
     lines = np.column_stack([term.cells().ravel() for term in terms])
     law = replace(law, parameters=(View.of(law.store, lines),), rows=len(cells))
-    return Target(cells, (), np.ones(len(cells), int)), law
+    return LeftSide(cells, (), np.ones(len(cells), int)), law
 
 
 def _is_random(law: Law) -> bool:

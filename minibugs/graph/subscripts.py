@@ -15,12 +15,20 @@ from minibugs.errors import ModelError
 from minibugs.graph.lookup import unknown_name
 from minibugs.graph.model import Site, show
 from minibugs.graph.operands import Operands
-from minibugs.graph.scope import Random, Run, Scope, Selection, Slot, run_between, select_cells
+from minibugs.graph.scope import (
+    Random,
+    Scope,
+    SelectedCells,
+    Slot,
+    VectorSubscript,
+    run_between,
+    select_cells,
+)
 from minibugs.limits import MAX_ROUNDS, require_room
 from minibugs.syntax.builder import GROUP
 from minibugs.syntax.tree import Call, Expression, Loop, Range, Variable
 
-Subscript = Floats | Run | Value
+Subscript = Floats | VectorSubscript | Value
 """Fixed numbers or, if it is random, the value as it stands."""
 
 
@@ -39,7 +47,7 @@ class Subscripts(Operands):
             self.context.dialect.record(expression.span, first, last)
         return first, last
 
-    def _run(self, expression: Range) -> Run:
+    def _run(self, expression: Range) -> VectorSubscript:
         return run_between(*self.ends(expression, "the end of a range"), expression.span)
 
     def range_view(self, expression: Range) -> View:
@@ -48,7 +56,7 @@ class Subscripts(Operands):
         lengths = None if run.used.all() else run.lengths
         return View(self.store, cells, run.which, cells.shape[2:], None, lengths)
 
-    def _run_of(self, view: View, expression: Expression, what: str) -> Run:
+    def _run_of(self, view: View, expression: Expression, what: str) -> VectorSubscript:
         self.require_fixed(view, expression, what)
         view = view.by_column()
         lengths = np.full(len(view.menus), view.size) if view.lengths is None else view.lengths
@@ -56,7 +64,7 @@ class Subscripts(Operands):
         row_of_menu[view.which] = np.arange(view.rows)
         values = view.store.low[view.menus[:, 0]]
         whole = self.whole(values.ravel(), expression, what, row_of_menu.repeat(view.size))
-        run = Run(whole.reshape(values.shape), view.which, lengths)
+        run = VectorSubscript(whole.reshape(values.shape), view.which, lengths)
         if isinstance(expression, Range):
             last = run.values[np.arange(len(lengths)), lengths - 1]
             self.context.dialect.record(expression.span, run.values[run.which, 0], last[run.which])
@@ -132,7 +140,9 @@ class Subscripts(Operands):
             f"give {name} its dimensions in the data" if flat_data else "",
         )
 
-    def selection(self, variable: Variable, given: Sequence[Subscript | None] = ()) -> Selection:
+    def selection(
+        self, variable: Variable, given: Sequence[Subscript | None] = ()
+    ) -> SelectedCells:
         """`given` are the variable's subscripts, if they have been lowered already."""
         array, rows = self.cells_of(variable), self.scope.rows
         subscripts = variable.subscripts or (None,) * array.ndim
@@ -142,7 +152,7 @@ class Subscripts(Operands):
         slots: list[Slot] = []
         for slot, subscript, extent in zip(given, subscripts, array.shape, strict=True):
             if slot is None or subscript is None:
-                slots.append(Run.whole(extent, rows))
+                slots.append(VectorSubscript.whole(extent, rows))
             elif isinstance(slot, View):
                 raise ModelError(
                     "a random vector can only subscript a vector",
@@ -166,13 +176,17 @@ class Subscripts(Operands):
         return apply("subscript", index, extent, len(sites))
 
     def require_in_range(
-        self, slot: Floats | Run, variable: Variable, subscript: Expression, extent: float
+        self,
+        slot: Floats | VectorSubscript,
+        variable: Variable,
+        subscript: Expression,
+        extent: float,
     ) -> None:
-        values = np.where(slot.used, slot.values, 1) if isinstance(slot, Run) else slot
+        values = np.where(slot.used, slot.values, 1) if isinstance(slot, VectorSubscript) else slot
         if values.min() >= 1 and values.max() <= extent:
             return
         wrong: Mask = (values < 1) | (values > extent)
-        if isinstance(slot, Run):
+        if isinstance(slot, VectorSubscript):
             row = int(np.argmax(np.take(wrong.any(axis=1), slot.which)))
             value = values[slot.which[row]][wrong[slot.which[row]]][0]
             cause = f"{subscript.span.text} holds {show(value)}{self.scope.at(row)}"

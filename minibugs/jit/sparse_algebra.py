@@ -14,7 +14,7 @@ from minibugs.jit.maths import sqrt
 from minibugs.jit.values import Array, Value, Var, value
 
 
-class Factor(NamedTuple):
+class SparseFactor(NamedTuple):
     size: Value
     starts: Array
     row: Array
@@ -23,14 +23,14 @@ class Factor(NamedTuple):
     entries: Array
 
 
-def _operation(factor: Factor, k: Value) -> list[Value]:
+def _operation(factor: SparseFactor, k: Value) -> list[Value]:
     return [factor.operations[4 * k + field] for field in range(4)]
 
 
 @function
 def factorise(least_pivot: Value, floors: Array, *fields: Value | Array) -> Value:
     """Gives 0, or NaN if a pivot is below that share of its diagonal entry."""
-    size, starts, _, operation_starts, _, entries = factor = Factor._make(fields)
+    size, starts, _, operation_starts, _, entries = factor = SparseFactor._make(fields)
     with loop(size) as j:
         floors[j] = least_pivot * abs(entries[starts[j]])
     with loop(size) as j:
@@ -47,7 +47,7 @@ def factorise(least_pivot: Value, floors: Array, *fields: Value | Array) -> Valu
     return value(0.0)
 
 
-def _below(factor: Factor, j: Value, x: Array) -> Value:
+def _below(factor: SparseFactor, j: Value, x: Array) -> Value:
     """The product of x and the entries below the diagonal in column j."""
     total = Var(0.0)
     with loop(factor.starts[j] + 1, factor.starts[j + 1]) as k:
@@ -58,7 +58,7 @@ def _below(factor: Factor, j: Value, x: Array) -> Value:
 @function
 def solve(x: Array, z: Array, *fields: Value | Array) -> None:
     """x = Q^-1 h + L'^-1 D^(-1/2) z. It has one more element, for the last row."""
-    factor = Factor._make(fields)
+    factor = SparseFactor._make(fields)
     x[factor.size] = 1.0
     with loop(factor.size - 1, -1, -1) as j:
         inverse = 1 / factor.entries[factor.starts[j]]
@@ -68,7 +68,7 @@ def solve(x: Array, z: Array, *fields: Value | Array) -> None:
 @function
 def standardise(z: Array, x: Array, *fields: Value | Array) -> None:
     """The inverse of `solve`."""
-    factor = Factor._make(fields)
+    factor = SparseFactor._make(fields)
     x[factor.size] = 1.0
     with loop(factor.size) as j:
         pivot = factor.entries[factor.starts[j]]
@@ -80,7 +80,7 @@ def solve_backward(
     slopes: Array, x: Array, z: Array, x_slopes: Array, *fields: Value | Array
 ) -> None:
     """Adds to the slopes by the factor's entries, and turns those by x into those by z."""
-    size, starts, row, _, _, entries = Factor._make(fields)
+    size, starts, row, _, _, entries = SparseFactor._make(fields)
     with loop(size) as j, when(~x_slopes[j].equals(0.0)):
         inverse = 1 / entries[starts[j]]
         scaled, sd = x_slopes[j] * inverse, sqrt(inverse)
@@ -94,7 +94,7 @@ def solve_backward(
 @function
 def factorise_backward(slopes: Array, *fields: Value | Array) -> None:
     """Turns the slopes by the factor's entries into those by the matrix's (Smith 1995)."""
-    size, starts, _, operation_starts, _, entries = factor = Factor._make(fields)
+    size, starts, _, operation_starts, _, entries = factor = SparseFactor._make(fields)
     with loop(size - 1, -1, -1) as j:
         inverse, by_pivot = -1 / entries[starts[j]], Var(0.0)
         with loop(operation_starts[j], operation_starts[j + 1]) as k:

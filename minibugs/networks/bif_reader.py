@@ -14,7 +14,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from minibugs.algebra.indexing import Floats
 from minibugs.bundled_files import bundled
 from minibugs.errors import DataError, Source, Span, did_you_mean
-from minibugs.networks.nodes import Node, Nodes, check_structure, listed, shape_of
+from minibugs.networks.nodes import NetNode, Nodes, check_structure, listed, shape_of
 
 _ROUNDING = 0.0101
 """How far from 1 a row may add up: thirds are often written as 0.33."""
@@ -60,7 +60,7 @@ def _names(tree: Tree[Token], count: int | None = None) -> list[str]:
 class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, NetNode] = {}
         self.properties: dict[str, dict[str, Token]] = {}
 
     def span(self, part: Tree[Token] | Token) -> Span:
@@ -104,7 +104,7 @@ class _Reader:
         if not len(states) == len(set(states)) == size:
             message = f"{name} needs {size} different states, but lists {listed(states)}"
             raise DataError(message, self.span(labels), "correct the list, or the number in [ ]")
-        self.nodes[name] = Node((), tuple(states), span=self.span(title))
+        self.nodes[name] = NetNode((), tuple(states), span=self.span(title))
         found = chain.from_iterable(map(_tokens, _parts(variable, "properties")))
         self.properties[name] = {"".join(text.split("=")[0].split()[1:]): text for text in found}
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, Mask, group_rows
-from minibugs.data import Column, Table, read_table
+from minibugs.data import Column, DataTable, read_table
 from minibugs.data.cells import (
     SPREADSHEET_ERROR,
     has_decimal_commas,
@@ -77,7 +77,7 @@ class Sheet(NamedTuple):
     """One file or frame. A big file has few distinct lines, and all the work is done on those."""
 
     source: object
-    table: Table
+    table: DataTable
     counter: str | None
     """The column that counts the cases."""
     counts: Floats
@@ -168,7 +168,7 @@ def _as_netica_reads(source: object) -> object:
     return Source(source.name, re.sub(r"(?<![^\s,])#(?=\d)", "\N{FULLWIDTH NUMBER SIGN}", text))
 
 
-def _counts(column: Column, table: Table) -> Floats:
+def _counts(column: Column, table: DataTable) -> Floats:
     if table.line(0):  # a frame's numbers have no notation
         refuse_thousands_points(column, table.columns.values(), is_count=True)
     found = interpret(column, table.origin, has_decimal_commas([column]))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
-from minibugs.networks.likelihood import Likelihood, Point
+from minibugs.networks.likelihood import NetLikelihood, Point
 
 _WORK = 5e9
 _STEP_OVERHEAD = 100_000
@@ -20,7 +20,7 @@ _FRUITLESS_HOPS = 20
 class Em:
     """Climbs the likelihood of the cases together with some pseudo-counts."""
 
-    def __init__(self, likelihood: Likelihood, pseudo_counts: Floats) -> None:
+    def __init__(self, likelihood: NetLikelihood, pseudo_counts: Floats) -> None:
         self.likelihood, self.pseudo_counts = likelihood, pseudo_counts
         self.most_steps = int(max(200, _WORK / (likelihood.cost + _STEP_OVERHEAD)))
         self.steps, self.is_reached = 0, False

@@ -15,7 +15,7 @@ from minibugs.networks.lowering import Lowered
 
 if TYPE_CHECKING:
     from minibugs.graph.model import Graph
-    from minibugs.networks.likelihood import Likelihood
+    from minibugs.networks.likelihood import NetLikelihood
     from minibugs.networks.modes import Modes
     from minibugs.results.summary import Records
 
@@ -46,7 +46,7 @@ class SampledRun(Protocol):
 
 
 @dataclass
-class Estimates:
+class TableEstimates:
     columns: dict[str, Floats]
     experience: Floats
     """For each entry, its row's total of the prior and of the counts, or the expected counts."""
@@ -60,7 +60,7 @@ class Estimates:
     notes: list[str] = field(default_factory=list)
 
 
-def exact_estimates(lowered: Lowered) -> Estimates:
+def exact_estimates(lowered: Lowered) -> TableEstimates:
     """For cases in which no gap matters."""
     graph, cells = lowered.graph, lowered.cells
     solution = solve(graph, cells[lowered.informed[cells]])
@@ -76,8 +76,8 @@ def exact_estimates(lowered: Lowered) -> Estimates:
 
 
 def sampled_estimates(
-    lowered: Lowered, run: SampledRun, likelihood: Likelihood | None, modes: Modes
-) -> Estimates:
+    lowered: Lowered, run: SampledRun, likelihood: NetLikelihood | None, modes: Modes
+) -> TableEstimates:
     """A row that no case can reach keeps its prior."""
     if not run.has_draws:
         raise ModelError("the time limit came before any draw", hint="raise --max-time")
@@ -116,7 +116,7 @@ def _maximum_likelihood(lowered: Lowered, counts: Floats) -> Floats:
     return counts / np.where(totals > _UNSEEN, totals, np.nan)
 
 
-def _of_dirichlets(lowered: Lowered, alpha: Floats) -> Estimates:
+def _of_dirichlets(lowered: Lowered, alpha: Floats) -> TableEstimates:
     total = lowered.row_totals(alpha)
     mean, free = alpha / total, (alpha > 0) & (alpha < total)
     columns = {key: mean.copy() for key in COLUMNS}
@@ -125,4 +125,4 @@ def _of_dirichlets(lowered: Lowered, alpha: Floats) -> Estimates:
         each = Beta(alpha[free], (total - alpha)[free])
         columns["sd"][free] = np.sqrt(each.moments()[1])
         columns["q2.5"][free], columns["q97.5"][free] = map(each.quantile, (0.025, 0.975))
-    return Estimates(columns, total, total)
+    return TableEstimates(columns, total, total)

@@ -13,7 +13,7 @@ import numpy as np
 from minibugs.networks.cases import GAP, Cases
 from minibugs.networks.divergence import divergence
 from minibugs.networks.emitted import emitted_model
-from minibugs.networks.estimates import COLUMNS, Estimates
+from minibugs.networks.estimates import COLUMNS, TableEstimates
 from minibugs.networks.lowering import Lowered
 from minibugs.networks.network import Network
 from minibugs.networks.nodes import Nodes, Tables, configurations, family, listed, tables_of
@@ -33,7 +33,7 @@ class Learned(Report):
     """`learned["Alarm"]` lists a table's rows, each with `given`, `experience` and `states`."""
 
     def __init__(
-        self, lowered: Lowered, cases: Cases, estimates: Estimates, truth: Nodes | None
+        self, lowered: Lowered, cases: Cases, estimates: TableEstimates, truth: Nodes | None
     ) -> None:
         self._lowered, self._cases, self._estimates = lowered, cases, estimates
         means = lowered.tables(estimates.columns["mean"])

@@ -29,7 +29,7 @@ class Point(NamedTuple):
     """The log likelihood, plus the log probability of any pseudo-counts."""
 
 
-class Likelihood:
+class NetLikelihood:
     """The probability of the cases with their gaps summed out, as machine code."""
 
     def __init__(self, lowered: Lowered, target: Target) -> None:
@@ -43,12 +43,14 @@ class Likelihood:
         self.cost = cost_of_program(program)
 
     @staticmethod
-    def of(lowered: Lowered) -> Likelihood | None:
+    def of(lowered: Lowered) -> NetLikelihood | None:
         """None if some case has so many linked gaps that they cannot be summed out."""
         store = lowered.graph.store.copy()
         plates = [p for p in target_of(lowered.graph, lowered.informed).plates if not p.shape]
         summed = sum_out(Target(store, plates).on(store), narrow_only=False)
-        return Likelihood(lowered, summed.target) if summed and not summed.target.priors else None
+        return (
+            NetLikelihood(lowered, summed.target) if summed and not summed.target.priors else None
+        )
 
     def at(self, weights: Floats, pseudo_counts: Floats) -> Point:
         """The expected count of an entry is the slope of the log likelihood by the entry's log."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.networks.cases import Cases
 from minibugs.networks.em import Em
-from minibugs.networks.likelihood import Likelihood, Point
+from minibugs.networks.likelihood import NetLikelihood, Point
 from minibugs.networks.lowering import Lowered
 from minibugs.networks.nodes import Tables, family, parents_first
 
@@ -29,7 +29,9 @@ class Modes(NamedTuple):
     """Initial values that give all chains the same naming."""
 
 
-def find_modes(lowered: Lowered, likelihood: Likelihood | None, cases: Cases, seed: int) -> Modes:
+def find_modes(
+    lowered: Lowered, likelihood: NetLikelihood | None, cases: Cases, seed: int
+) -> Modes:
     hidden, prior = _hidden_causes(cases), lowered.prior
     if likelihood is None:
         return Modes(None, False, hidden)
@@ -55,7 +57,7 @@ def _hidden_causes(cases: Cases) -> list[str]:
     return [name for name in cases.nodes if name in above and missing[name] > _NEARLY_ALL]
 
 
-def _is_swappable(likelihood: Likelihood, mode: Point, name: str) -> bool:
+def _is_swappable(likelihood: NetLikelihood, mode: Point, name: str) -> bool:
     lowered = likelihood.lowered
     nodes, size = lowered.text.nodes, len(lowered.text.nodes[name].states)
     for a, b in islice(combinations(range(size), 2), _MOST_SWAPS):

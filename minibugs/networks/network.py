@@ -9,7 +9,7 @@ from pathlib import Path
 from minibugs.errors import DataError, Source, UsageError
 from minibugs.networks.bif_reader import read_bif
 from minibugs.networks.bif_writer import bif_lines, spelling_notes
-from minibugs.networks.nodes import Node, Nodes
+from minibugs.networks.nodes import NetNode, Nodes
 from minibugs.networks.notation import read_structure, structure_text
 from minibugs.results.files import PathLike, write_text
 from minibugs.text import read_source, source_from_text
@@ -45,12 +45,12 @@ class Network:
         if isinstance(source, str | os.PathLike):
             text = _source(source)
             self.nodes = (read_structure if _STRUCTURE.match(text.text) else read_bif)(text)
-        elif isinstance(source, dict) and {type(node) for node in source.values()} == {Node}:
+        elif isinstance(source, dict) and {type(node) for node in source.values()} == {NetNode}:
             self.nodes = source
         else:
             raise UsageError(f"a network is a path or its text, not {type(source).__name__}")
 
-    def __getitem__(self, name: str) -> Node:
+    def __getitem__(self, name: str) -> NetNode:
         return self.nodes[name]
 
     def to_bif(self) -> str:

@@ -14,7 +14,7 @@ from minibugs.limits import MAX_TABLE_ENTRIES
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class NetNode:
     parents: tuple[str, ...]
     states: tuple[str, ...] = ()
     """Empty until the cases or the caller name them."""
@@ -25,7 +25,7 @@ class Node:
     span: Span | None = field(default=None, repr=False)
 
 
-Nodes = Mapping[str, Node]
+Nodes = Mapping[str, NetNode]
 Tables = Mapping[str, Floats]
 """For each variable, an array whose last axes are those of its table."""
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 from minibugs.errors import DataError, Source, Span
-from minibugs.networks.nodes import Node, Nodes, check_structure
+from minibugs.networks.nodes import NetNode, Nodes, check_structure
 
 _NAME = r"\s*+[^\[\]|:]++"
 _ENTRY = re.compile(rf"\[({_NAME})(?:\|({_NAME}(?::{_NAME})*+))?\]|\S")
 
 
 def read_structure(source: Source) -> Nodes:
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, NetNode] = {}
     for entry in _ENTRY.finditer(source.text):
         span = Span(source, *entry.span())
         if not entry[1]:
@@ -23,7 +23,7 @@ def read_structure(source: Source) -> Nodes:
         )
         if name in nodes:
             raise DataError(f"{name} is declared twice", span, "list all its parents in one place")
-        nodes[name] = Node(tuple(parents), span=span)
+        nodes[name] = NetNode(tuple(parents), span=span)
     check_structure(nodes)
     return nodes
 

@@ -13,7 +13,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.api.problem import Problem, program_of, require_count
 from minibugs.api.recording import Recording
-from minibugs.data import Dataset, Variable, read_data
+from minibugs.data import Dataset, DataVariable, read_data
 from minibugs.errors import DataError, MinibugsError, UsageError
 from minibugs.limits import MAX_CHAINS
 from minibugs.mcmc.options import Progress
@@ -67,11 +67,11 @@ def _dataset(inits: Mapping[str, Any], chain: int) -> Dataset:
     numbers = {key: x for key, x in inits.items() if key != ".RNG.name"}
     origin, variables = f"the initial values of chain {chain}", {}
     for key, variable in read_data(numbers).variables.items():
-        variables[key] = Variable(variable.values, origin=origin)
+        variables[key] = DataVariable(variable.values, origin=origin)
     if (name := inits.get(".RNG.name")) is not None:
         if name not in STATE_LENGTHS:
             raise DataError(f"RNG name {name} not found", hint=f"use {', '.join(STATE_LENGTHS)}")
-        variables[".RNG.name"] = Variable(np.array(1.0), (name,))
+        variables[".RNG.name"] = DataVariable(np.array(1.0), (name,))
     return Dataset(variables)
 
 

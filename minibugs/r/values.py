@@ -13,37 +13,37 @@ from typing import Any
 import numpy as np
 
 from minibugs.api.estimates import Estimates
-from minibugs.data.objects import Factor
-from minibugs.r.wire import NA_DOUBLE, NA_INTEGER, Type, Vector
+from minibugs.data.objects import RFactor
+from minibugs.r.wire import NA_DOUBLE, NA_INTEGER, RVector, Type
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report
 
 _EXACT_INTEGERS = 2**53
 
 
-def _texts(texts: Sequence[str | None]) -> Vector:
-    return Vector(Type.CHARACTER, texts)
+def _texts(texts: Sequence[str | None]) -> RVector:
+    return RVector(Type.CHARACTER, texts)
 
 
-def _array(array: np.ndarray) -> Vector:
+def _array(array: np.ndarray) -> RVector:
     flat = array.ravel("F")
     if array.dtype.kind == "b":
-        vector = Vector(Type.LOGICAL, flat)
+        vector = RVector(Type.LOGICAL, flat)
     elif array.dtype.kind in "iuf":
         is_gap = np.isnan(flat)
-        vector = Vector(Type.DOUBLE, np.where(is_gap, NA_DOUBLE, flat) if is_gap.any() else flat)
+        vector = RVector(Type.DOUBLE, np.where(is_gap, NA_DOUBLE, flat) if is_gap.any() else flat)
     else:
         vector = _scalars(flat.tolist()) or _texts(list(map(str, flat.tolist())))
     if array.ndim > 1:
-        vector.attributes["dim"] = Vector(Type.INTEGER, array.shape)
+        vector.attributes["dim"] = RVector(Type.INTEGER, array.shape)
     return vector
 
 
-def _scalars(items: Sequence[Any]) -> Vector | None:
+def _scalars(items: Sequence[Any]) -> RVector | None:
     """One atomic vector, with NA for None, if the items can make one."""
     given = [item for item in items if item is not None]
     if all(isinstance(item, bool | np.bool_) for item in given):
-        return Vector(Type.LOGICAL, [NA_INTEGER if item is None else item for item in items])
+        return RVector(Type.LOGICAL, [NA_INTEGER if item is None else item for item in items])
     if all(isinstance(item, Real) for item in given):
         return _array(np.array(items, float))
     if all(isinstance(item, str | os.PathLike) for item in given):
@@ -51,12 +51,12 @@ def _scalars(items: Sequence[Any]) -> Vector | None:
     return None
 
 
-def _frame(columns: Mapping[str, Sequence[Any]], rows: Sequence[str] | int) -> Vector:
+def _frame(columns: Mapping[str, Sequence[Any]], rows: Sequence[str] | int) -> RVector:
     """Columns that hold more than scalars are left out. `rows` are their names or their number."""
     kept = {name: vector for name, items in columns.items() if (vector := _scalars(items))}
-    names = Vector(Type.INTEGER, [NA_INTEGER, -rows]) if isinstance(rows, int) else _texts(rows)
+    names = RVector(Type.INTEGER, [NA_INTEGER, -rows]) if isinstance(rows, int) else _texts(rows)
     attributes = {"names": _texts([*kept]), "row.names": names, "class": _texts(["data.frame"])}
-    return Vector(Type.LIST, [*kept.values()], attributes)
+    return RVector(Type.LIST, [*kept.values()], attributes)
 
 
 def _columns(rows: Collection[Record]) -> dict[str, list[Any]]:
@@ -75,7 +75,7 @@ class Converter:
         self.objects: dict[int, Any] = {}
         self._numbers = count(1)
 
-    def from_r(self, vector: Vector) -> Any:
+    def from_r(self, vector: RVector) -> Any:
         """A vector of length 1 is a scalar, and a list with names is a dict."""
         classes, items = vector.attribute("class"), vector.items
         if vector.type is Type.NULL:
@@ -95,7 +95,7 @@ class Converter:
             return items if is_listed else array
         return _scalar(vector)
 
-    def _array(self, vector: Vector) -> np.ndarray | Factor:
+    def _array(self, vector: RVector) -> np.ndarray | RFactor:
         items = vector.items
         if vector.type in (Type.CHARACTER, Type.LIST):
             array = np.empty(len(items), object)
@@ -105,14 +105,14 @@ class Converter:
             array = np.where(is_gap, np.nan, items)
         array = array.reshape(tuple(vector.attribute("dim")) or -1, order="F")
         if "factor" in vector.attribute("class"):
-            return Factor(array, tuple(level or "" for level in vector.attribute("levels")))
+            return RFactor(array, tuple(level or "" for level in vector.attribute("levels")))
         return array
 
-    def to_r(self, value: Any) -> Vector:
+    def to_r(self, value: Any) -> RVector:
         if value is None:
-            return Vector(Type.NULL)
+            return RVector(Type.NULL)
         if isinstance(value, bytes):
-            return Vector(Type.RAW, np.frombuffer(value, np.uint8))
+            return RVector(Type.RAW, np.frombuffer(value, np.uint8))
         if isinstance(value, np.ndarray | range):
             return _array(np.asarray(value))
         if isinstance(value, Report):
@@ -125,16 +125,16 @@ class Converter:
             return self.to_r(value._asdict())
         if isinstance(value, Mapping):
             items = [self.to_r(item) for item in value.values()]
-            return Vector(Type.LIST, items, {"names": _texts(list(map(str, value)))})
+            return RVector(Type.LIST, items, {"names": _texts(list(map(str, value)))})
         if isinstance(value, list | tuple):
             atomic = _scalars(value) if value else None
-            return atomic or Vector(Type.LIST, [self.to_r(item) for item in value])
+            return atomic or RVector(Type.LIST, [self.to_r(item) for item in value])
         if _package_of(value) == "pandas" and hasattr(value, "columns"):
             frame = value.reset_index(drop=value.index.names == [None])
             return _frame({str(name): frame[name].tolist() for name in frame}, len(frame))
         return _scalars([value]) or self._reference(value)
 
-    def _reference(self, value: Any) -> Vector:
+    def _reference(self, value: Any) -> RVector:
         """What R keeps of an object, so that it can be shown, and a fit opened, in any session."""
         self.objects[number := next(self._numbers)] = value
         known = value.to_dict() if isinstance(value, Report) else {}
@@ -160,7 +160,7 @@ class Converter:
         return vector
 
 
-def _scalar(vector: Vector) -> Any:
+def _scalar(vector: RVector) -> Any:
     """R has few integers, so a whole number becomes one here, as counts and seeds must be."""
     (item,) = vector.items
     if vector.type is Type.CHARACTER:

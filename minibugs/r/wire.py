@@ -39,18 +39,18 @@ _HEADER = b"B\n" + struct.pack("3i", 2, 0x040000, 0x020300)
 
 
 @dataclass
-class Vector:
+class RVector:
     """An R vector. Its items are a flat array, a list of texts or None, or a list of vectors."""
 
     type: Type
     items: Any = ()
-    attributes: dict[str, Vector] = field(default_factory=dict)
+    attributes: dict[str, RVector] = field(default_factory=dict)
 
     def attribute(self, name: str) -> Any:
         return self.attributes[name].items if name in self.attributes else ()
 
 
-def read(message: bytes) -> Vector:
+def read(message: bytes) -> RVector:
     return _Reader(message).vector()
 
 
@@ -76,11 +76,11 @@ class _Reader:
         self._symbols.append(self._text() or "")
         return self._symbols[-1]
 
-    def vector(self) -> Vector:
+    def vector(self) -> RVector:
         flags = self._integer()
         if flags & 255 not in (*_DTYPES, Type.CHARACTER, Type.LIST, Type.NULL):
             raise UsageError("only vectors, arrays, factors and lists can be passed from R")
-        vector = Vector(Type(flags & 255))
+        vector = RVector(Type(flags & 255))
         if vector.type is Type.NULL:
             return vector
         length = self._integer()
@@ -96,7 +96,7 @@ class _Reader:
         return vector
 
 
-def written(vector: Vector) -> bytes:
+def written(vector: RVector) -> bytes:
     return b"".join([_HEADER, *_pieces(vector)])
 
 
@@ -111,7 +111,7 @@ def _text(text: str | None) -> bytes:
     return _integers(Type.TEXT | _IS_UTF8, len(encoded)) + encoded
 
 
-def _pieces(vector: Vector) -> Iterator[bytes | memoryview]:
+def _pieces(vector: RVector) -> Iterator[bytes | memoryview]:
     if vector.type is Type.NULL:
         yield _integers(Type.NULL)
         return

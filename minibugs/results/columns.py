@@ -10,13 +10,13 @@ import numpy as np
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.store import Kind
 from minibugs.algebra.views import View
+from minibugs.catalog.discrete import BINOMIAL
+from minibugs.catalog.distributions import common_entry
 from minibugs.errors import UsageError, did_you_mean
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import blaming, lowered
 from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import Call, Relation, Variable, names_in
-
-_CENTRED_ON_FIRST = ("dnorm", "dt", "ddexp", "dlogis", "dpois", "dbern", "dmnorm", "dmt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +66,10 @@ def _on_its_scale(relation: Relation, array: str) -> str | None:
     ]
     if aligned[:1] != [array]:
         return None
-    if call.name == "dbin" and aligned[1]:
+    entry = common_entry(call.name)
+    if entry is BINOMIAL and aligned[1]:
         return f"{target.name} / {aligned[1]}"
-    return target.name if call.name in _CENTRED_ON_FIRST else None
+    return target.name if entry and entry.is_centred_on_first else None
 
 
 def _subscripts(variable: Variable) -> list[str]:

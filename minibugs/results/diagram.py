@@ -21,7 +21,7 @@ _MOST_LAID_OUT = 2000
 _SIZES = ("length", "dim")
 
 
-class Node(NamedTuple):
+class DiagramNode(NamedTuple):
     label: str
     kind: str
     """A key of the styles below."""
@@ -49,7 +49,7 @@ _STYLES = {
 class Diagram(Report):
     """One node for each of a model's arrays. `str()` gives DOT."""
 
-    nodes: dict[str, Node]
+    nodes: dict[str, DiagramNode]
     edges: list[tuple[str, str]]
     """From parent to child."""
     notes: list[str] = field(default_factory=list)
@@ -58,7 +58,10 @@ class Diagram(Report):
         return {"nodes": {name: n._asdict() for name, n in self.nodes.items()}, "edges": self.edges}
 
     def _nested(
-        self, node: Callable[[str, Node], str], opening: Callable[[int, str], str], closing: str
+        self,
+        node: Callable[[str, DiagramNode], str],
+        opening: Callable[[int, str], str],
+        closing: str,
     ) -> Iterator[str]:
         """The lines of the nodes, inside those of their plates."""
         numbers = count(1)
@@ -78,7 +81,7 @@ class Diagram(Report):
         return lines(list(self.nodes), 0)
 
     def to_dot(self) -> str:
-        def node(name: str, each: Node) -> str:
+        def node(name: str, each: DiagramNode) -> str:
             label = r"\n".join(map(_dot_text, _label_lines(each)))
             return f'"{name}" [label="{label}", {_STYLES[each.kind].dot}'.rstrip(", ") + "]"
 
@@ -97,7 +100,7 @@ class Diagram(Report):
     def to_mermaid(self) -> str:
         ids = {name: f"n{k}" for k, name in enumerate(self.nodes, 1)}  # a name may be a keyword
 
-        def node(name: str, each: Node) -> str:
+        def node(name: str, each: DiagramNode) -> str:
             label = '"' + "<br>".join(map(_mermaid_text, _label_lines(each))) + '"'
             return f"{ids[name]}{_STYLES[each.kind].mermaid_shape % label}:::{each.kind}"
 
@@ -158,7 +161,7 @@ class Diagram(Report):
         return svg[svg.index("<svg") :]
 
 
-def _label_lines(node: Node) -> list[str]:
+def _label_lines(node: DiagramNode) -> list[str]:
     return [node.label, *([f"~ {node.distribution}"] if node.distribution else [])]
 
 
@@ -179,14 +182,16 @@ def diagram_of(relations: Sequence[Relation], given: Mapping[str, bool]) -> Diag
         law = relation.value.name if isinstance(relation.value, Call) else None
         kind = {None: "unknown", True: "observed", False: "partly_observed"}[given.get(name)]
         defined[name].append(
-            Node(relation.target.span.text, kind, law, tuple(plates.values()))
+            DiagramNode(relation.target.span.text, kind, law, tuple(plates.values()))
             if relation.stochastic
-            else Node(relation.target.span.text, "deterministic", None, tuple(plates.values()))
+            else DiagramNode(
+                relation.target.span.text, "deterministic", None, tuple(plates.values())
+            )
         )
         for parent in _parents(relation):
             used = {part.name for part in walk(parent) if isinstance(part, Variable)}
             own = tuple(plate for counter, plate in plates.items() if counter in used)
-            read[parent.name].append(Node(parent.span.text, "constant", None, own))
+            read[parent.name].append(DiagramNode(parent.span.text, "constant", None, own))
             edges[parent.name, name] = None
     nodes = {name: _merged(name, mentions) for name, mentions in (read | defined).items()}
     return Diagram(nodes, list(edges))
@@ -213,10 +218,10 @@ def _parents(relation: Relation) -> list[Variable]:
     ]
 
 
-def _merged(name: str, mentions: list[Node]) -> Node:
+def _merged(name: str, mentions: list[DiagramNode]) -> DiagramNode:
     """The random mention in the most plates stands for the array, with what its equals share."""
 
-    def rank(node: Node) -> tuple[bool, int]:
+    def rank(node: DiagramNode) -> tuple[bool, int]:
         return node.distribution is not None, len(node.plates)
 
     first = max(mentions, key=rank)

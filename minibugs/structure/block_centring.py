@@ -9,7 +9,7 @@ from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term, touching
 from minibugs.algebra.reach import TooDense
 from minibugs.graph.model import Plate
-from minibugs.structure.centring import Centring, Likelihood, limited_pull
+from minibugs.structure.centring import Centring, LikelihoodBelow, limited_pull
 from minibugs.structure.gaussian import NORMAL_VECTORS, GaussianBlock, gaussian_block, quadratic_of
 from minibugs.structure.linear import Products
 from minibugs.structure.normal_solvers import Solver, log_volume, solver_for
@@ -34,7 +34,7 @@ class BlockCentring(Centring):
         inside, is_own = target.split(cells)[0], store.mask(cells)
         below = [part for p in inside.plates for part in p.where(~is_own[p.cells[:, 0]])]
         terms = Target(store, below, inside.terms).all_terms()
-        self.likelihood = Likelihood(terms, cells, store.variables(len(cells), REAL))
+        self.likelihood = LikelihoodBelow(terms, cells, store.variables(len(cells), REAL))
         self.observed = join([cells, self.likelihood.slopes])
 
     def placed_at(self, coordinates: Ints) -> tuple[Ints, Term, Ints]:

@@ -32,7 +32,7 @@ class Effects(NamedTuple):
     precision: Expr
 
 
-class Likelihood(NamedTuple):
+class LikelihoodBelow(NamedTuple):
     """The terms below some cells, and cells for the derivatives of their sum by those."""
 
     terms: list[Term]
@@ -51,7 +51,7 @@ class Centring(ABC):
     """The same, with the precision times the centre."""
     observed: Ints
     """The computed cells that `refit` needs."""
-    likelihood: Likelihood | None = None
+    likelihood: LikelihoodBelow | None = None
     """Terms whose slopes are among the observed cells."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minibugs.algebra.chains import GRAIN, Chains
+from minibugs.algebra.chains import GRAIN, StateChains
 from minibugs.algebra.expr import Expr, const
 from minibugs.algebra.fingerprints import fingerprints
 from minibugs.algebra.indexing import (
@@ -95,7 +95,7 @@ def _summed(target: Target, steps: Steps) -> SummedChains:
     elif _is_ruled_out(store, parts[0]).any():
         raise Unsummable  # a state whose chance underflows might never be entered again
     links = [_padded(store, table, width) for table in (vectors, *parts)]
-    chains = Chains(steps.starts, vector, matrix, width, first_bounds)
+    chains = StateChains(steps.starts, vector, matrix, width, first_bounds)
     total = Term(1, store.read(store.call(chains.total(), links, 1, 1)[0]))
 
     def value() -> Expr:

@@ -21,7 +21,7 @@ _LINEAR = ("add", "neg", "mul", "times")
 _LARGEST_LOG = 50
 
 
-class Role(Enum):
+class CurveRole(Enum):
     """How a parameter p meets a covariate x, and so what its units are."""
 
     PLACE = auto()
@@ -35,7 +35,7 @@ class Role(Enum):
 
 
 class Shape(NamedTuple):
-    roles: frozenset[Role]
+    roles: frozenset[CurveRole]
     """Those that it may have."""
     covariate: Floats
 
@@ -57,7 +57,7 @@ def shape_parameters(target: Target) -> dict[int, Shape]:
             is_plain = all(part.op in (*_LINEAR, "ref", "const") for part in postorder([side]))
             sources = target.flow.upstream(target.store.mask(read.data.reshape(1)))
             for cell in unknowns[sources[unknowns]].tolist():
-                roles = {role} if role and is_plain and cell == read.data else set(Role)
+                roles = {role} if role and is_plain and cell == read.data else set(CurveRole)
                 known = found.get(cell, Shape(frozenset(), x[:0]))
                 found[cell] = Shape(known.roles | roles, np.append(known.covariate, x))
     return found
@@ -67,20 +67,20 @@ def _shared_reads(formula: Expr) -> list[Expr]:
     return [part for part in postorder([formula]) if part.op == "ref" and not part.varies]
 
 
-def _meetings(part: Expr) -> Iterator[tuple[Expr, Expr, Role | None]]:
+def _meetings(part: Expr) -> Iterator[tuple[Expr, Expr, CurveRole | None]]:
     """An argument that is the same in all rows, one that is not, and the role of the first."""
     for k, side in enumerate(part.args):
         for other in part.args:
             if side.varies or not other.varies:
                 continue
             if part.op in ("mul", "times"):
-                yield side, other, Role.RATE
+                yield side, other, CurveRole.RATE
             elif part.op == "div":
-                yield side, other, Role.WIDTH if k else None
+                yield side, other, CurveRole.WIDTH if k else None
             elif _shared_reads(other):
-                yield side, other, Role.NUMBER if part.op == "add" else None
+                yield side, other, CurveRole.NUMBER if part.op == "add" else None
             else:
-                yield side, other, Role.PLACE
+                yield side, other, CurveRole.PLACE
 
 
 def _curves(formula: Expr) -> Iterator[Expr]:

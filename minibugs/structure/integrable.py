@@ -39,12 +39,12 @@ _MOST_SWEEP_WORK = 3e7
 """For all the indicators in turn, each of which solves the block anew."""
 
 
-class Integral(NamedTuple):
+class NormalIntegral(NamedTuple):
     normals: Normals
     solver: Solver
 
 
-def worth_integrating(target: Target, excluded: Ints) -> Integral | None:
+def worth_integrating(target: Target, excluded: Ints) -> NormalIntegral | None:
     """Effects, states or coefficients with only normal data below them."""
     if not len(cells := normal_unknowns(target, excluded)):
         return None
@@ -56,7 +56,7 @@ def worth_integrating(target: Target, excluded: Ints) -> Integral | None:
     )
 
 
-def _effects(target: Target, cells: Ints, singles: Ints) -> Integral | None:
+def _effects(target: Target, cells: Ints, singles: Ints) -> NormalIntegral | None:
     """`singles` are updated one at a time, and each such update solves anew what it touches."""
     store = target.store
     if not (normals := find_normals(target, cells, to_integrate=True)):
@@ -69,12 +69,12 @@ def _effects(target: Target, cells: Ints, singles: Ints) -> Integral | None:
     if not _is_worth_it(normals.block):
         return None
     if len(singles := _read_among(store, normals.block.entries.factor, singles)):
-        return Integral(normals, groups) if groups and _are_local(groups, singles) else None
+        return NormalIntegral(normals, groups) if groups and _are_local(groups, singles) else None
     solver = groups or solver_for(store, normals.block)
-    return Integral(normals, solver) if solver else None
+    return NormalIntegral(normals, solver) if solver else None
 
 
-def _coefficients(target: Target, cells: Ints, singles: Ints) -> Integral | None:
+def _coefficients(target: Target, cells: Ints, singles: Ints) -> NormalIntegral | None:
     """A few with vague priors, if the data identify them."""
     store = target.store
     if not (normals := find_normals(target, np.setdiff1d(cells, _flat(target)), to_integrate=True)):
@@ -84,7 +84,7 @@ def _coefficients(target: Target, cells: Ints, singles: Ints) -> Integral | None
         return None
     solver = solver_for(store, block)
     is_sound = _is_worth_it(block) and _is_identified(store, block)
-    return Integral(normals, solver) if solver and is_sound else None
+    return NormalIntegral(normals, solver) if solver and is_sound else None
 
 
 def _is_worth_it(block: GaussianBlock) -> bool:
@@ -116,7 +116,7 @@ def _are_local(groups: GroupSolver, singles: Ints) -> bool:
     return bool(np.bincount(group).max() == 1 and np.bincount(single).max() <= _GROUPS_OF_A_SUBJECT)
 
 
-def under_indicators(target: Target, cells: Ints) -> Integral | None:
+def under_indicators(target: Target, cells: Ints) -> NormalIntegral | None:
     """Coefficients that indicators switch on, or whose priors they choose.
 
     Given its coefficient an indicator hardly ever changes, but on the marginal it moves freely
@@ -134,7 +134,7 @@ def under_indicators(target: Target, cells: Ints) -> Integral | None:
         return None
     solver = solver_for(store, block)
     is_affordable = solver and len(indicators) * solver.cost < _MOST_SWEEP_WORK
-    return Integral(normals, solver) if solver and is_affordable else None
+    return NormalIntegral(normals, solver) if solver and is_affordable else None
 
 
 def _discrete(target: Target) -> Ints:

@@ -29,7 +29,7 @@ MOST_WORK = 5e6
 """Multiplications of a sparse factorisation, beyond a few for each unknown: about a millisecond."""
 
 
-class Solution(NamedTuple):
+class NormalSolution(NamedTuple):
     """Cells with x and with the diagonal of D, in the order of the block's cells."""
 
     values: Ints
@@ -42,18 +42,18 @@ class SparseSolver:
     def __init__(self, store: Store, inputs: Ints, normal: SparseNormal) -> None:
         self.store, self.inputs, self.normal, self.cost = store, inputs, normal, normal.cost
 
-    def solve(self, z: Ints) -> Solution:
+    def solve(self, z: Ints) -> NormalSolution:
         return self._call(self.normal.solving(), z)
 
     def standardise(self, x: Ints) -> Ints:
         """The z that gives this x."""
         return self._call(self.normal.standardising(), x).values
 
-    def _call(self, routine: Routine, given: Ints) -> Solution:
+    def _call(self, routine: Routine, given: Ints) -> NormalSolution:
         order = self.normal.plan.order
         links = [Link(self.inputs[None]), Link(given[None, order])]
         results = self.store.call(routine, links, 1, 2 * len(order))
-        return Solution(*results.reshape(2, -1)[:, np.argsort(order)])
+        return NormalSolution(*results.reshape(2, -1)[:, np.argsort(order)])
 
 
 def _sparse_solver(store: Store, block: GaussianBlock, most_work: float) -> SparseSolver | None:
@@ -89,14 +89,14 @@ class GroupSolver:
         self.side, self.count = int(sizes.max()), len(sizes)
         self.cost = float(len(block.entries.row) + (sizes**3).sum() / 3 + 20 * len(group))
 
-    def solve(self, z: Ints) -> Solution:
+    def solve(self, z: Ints) -> NormalSolution:
         store, x = self.store, np.full((self.side, self.count), ZERO)
         for step in reversed(range(self.side)):
             own, mean, pivot = self._given_later(step, x)
             value = mean + store.read(z[own]) * sqrt(1 / pivot)
             x[step, self.group[own]] = store.define(value, len(own), stored=True)
         pivots = self._factors[self.place, self.place, self.group]
-        return Solution(x[self.place, self.group], pivots)
+        return NormalSolution(x[self.place, self.group], pivots)
 
     def standardise(self, x: Ints) -> Ints:
         """The z that gives this x."""

@@ -10,7 +10,7 @@ import numpy as np
 from minibugs.algebra.expr import Expr, rebuild
 from minibugs.algebra.flow import Flow
 from minibugs.algebra.indexing import Ints
-from minibugs.algebra.nodes import Call, Computed, Link, Map, Term
+from minibugs.algebra.nodes import Computed, Link, Map, RoutineCall, Term
 from minibugs.algebra.schedule import only_rows
 from minibugs.algebra.store import Kind, Store, planes_of
 from minibugs.algebra.views import Value, View
@@ -58,7 +58,7 @@ class Renaming:
         if isinstance(node, Map):
             return Map(self.cells(node.cells), tuple(self.exprs(node.exprs)), node.stored)
         links = [Link(self.cells(menus), which) for menus, which in node.links]
-        return Call(node.routine, links, self.cells(node.targets))
+        return RoutineCall(node.routine, links, self.cells(node.targets))
 
     def _value(self, value: Value) -> Value:
         if not isinstance(value, View):

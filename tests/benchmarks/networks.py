@@ -16,7 +16,7 @@ import numpy as np
 
 from minibugs import Network, simulate_cases
 from minibugs.bundled_files import bundled
-from minibugs.networks.nodes import Node
+from minibugs.networks.nodes import NetNode
 
 PYAGRUM = """
 import sys, pyagrum
@@ -37,7 +37,7 @@ def monitoring_network(size=37):
         parents = tuple(rng.permutation(recent)[: rng.integers(4)].tolist())
         states = ("low", "normal", "high", "extreme")[: rng.integers(2, 5)]
         rows = [len(nodes[parent].states) for parent in parents]
-        nodes[f"V{k}"] = Node(parents, states, rng.dirichlet([0.4] * len(states), rows))
+        nodes[f"V{k}"] = NetNode(parents, states, rng.dirichlet([0.4] * len(states), rows))
     return Network(nodes)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from minibugs.data import Variable, code_labels
+from minibugs.data import DataVariable, code_labels
 from minibugs.errors import DataError
 
 
@@ -74,5 +74,5 @@ def test_refusals(code, text, role, levels, message):
     ],
 )
 def test_factors_and_gaps(labels, role, expected):
-    variable = Variable(np.array([2, np.nan, 1]), labels)
+    variable = DataVariable(np.array([2, np.nan, 1]), labels)
     np.testing.assert_equal(code_labels("g", variable, role=role, levels=None)[0], expected)

@@ -7,7 +7,7 @@ from oracles import assert_posterior, moments
 from scipy import stats
 
 import minibugs
-from minibugs.algebra.nodes import Call
+from minibugs.algebra.nodes import RoutineCall
 from minibugs.algebra.routines import LARGE_SIDE
 from minibugs.algebra.schedule import memory_with
 from minibugs.codegen.unit import Memory, compile_function
@@ -157,7 +157,7 @@ def test_a_precision_that_is_sparse_by_its_data():
     assert machine.log_joint(graph, cells, values) == pytest.approx(expected)
     store = bench.plan.store
     total = Total(store, bench.plan.full.all_terms())
-    routines = {node.routine.name for node in store.nodes if isinstance(node, Call)}
+    routines = {node.routine.name for node in store.nodes if isinstance(node, RoutineCall)}
     assert routines == {"sparse_log_determinant"}
     found = bench.run(lambda frame, _: total.write(frame), memory_with(store, cells, values))[0]
     assert found == pytest.approx(expected)

@@ -10,7 +10,7 @@ from minibugs.api.networks import Network
 from minibugs.errors import MinibugsError, Source
 from minibugs.networks.bif_reader import read_bif
 from minibugs.networks.cases import read_cases
-from minibugs.networks.nodes import Node
+from minibugs.networks.nodes import NetNode
 from minibugs.networks.notation import read_structure
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
@@ -56,7 +56,7 @@ def test_structure_reader(source):
 @given(damaged(CASES), st.sampled_from([(), ("a", "b")]))
 def test_case_reader(source, states):
     with suppress(MinibugsError):
-        cases = read_cases({"A": Node((), states), "B": Node(("A",))}, [source])
+        cases = read_cases({"A": NetNode((), states), "B": NetNode(("A",))}, [source])
         assert 0 < cases.counts.sum() < np.inf
 
 
@@ -65,8 +65,8 @@ def test_case_reader(source, states):
 def test_labels_survive_bif(texts):
     row = np.full(len(texts), 1 / len(texts))
     nodes = {
-        texts[0]: Node((), tuple(texts), row),
-        texts[1]: Node((texts[0],), tuple(texts), np.eye(len(texts))),
+        texts[0]: NetNode((), tuple(texts), row),
+        texts[1]: NetNode((texts[0],), tuple(texts), np.eye(len(texts))),
     }
     for name, node in Network(Network(nodes).to_bif()).nodes.items():
         assert (node.parents, node.states) == (nodes[name].parents, nodes[name].states)

@@ -10,13 +10,13 @@ from scipy import stats
 
 from minibugs.api.networks import Network, learn, query, simulate_cases
 from minibugs.errors import DataError, ModelError, UsageError
-from minibugs.networks.nodes import Node
+from minibugs.networks.nodes import NetNode
 
 COPY = np.array([[0.99, 0.01], [0.01, 0.99]])
 
 
 def binary(parents, table):
-    return Node(tuple(parents), ("0", "1"), np.asarray(table))
+    return NetNode(tuple(parents), ("0", "1"), np.asarray(table))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_arrays_keep_their_shape_and_their_gaps():
 
 
 def test_code_is_refused():
-    closure = wire.written(wire.Vector(wire.Type.NULL))[:-4] + struct.pack("i", 3)
+    closure = wire.written(wire.RVector(wire.Type.NULL))[:-4] + struct.pack("i", 3)
     with pytest.raises(UsageError, match="only vectors"):
         wire.read(closure)
 

@@ -18,7 +18,7 @@ from minibugs.codegen.kernels import CallKernel
 from minibugs.codegen.solvers.control import Control
 from minibugs.codegen.solvers.steps import Step, Stepper
 from minibugs.codegen.solvers.tableaux import STAGES
-from minibugs.codegen.solvers.tiles import Column, tiled
+from minibugs.codegen.solvers.tiles import LaneArray, tiled
 from minibugs.codegen.solvers.vectors import Rows, Vector, VectorVar, dot, plus, where, zeros
 from minibugs.codegen.unit import Frame, Header
 from minibugs.jit.control import lanes, leave, loop, repeat, when
@@ -44,7 +44,7 @@ class _Solver:
         self.is_used = frame.ints.load(table, width) > 0
         firsts = np.cumsum([1, system.times * size, system.blocks * self.count, system.blocks])
         self.results, self.parameters, self.starts, self.times = (
-            Column(frame, frame.ints + table + frame.integer(first * width), width)
+            LaneArray(frame, frame.ints + table + frame.integer(first * width), width)
             for first in firsts
         )
         self.block_count, self.time_count = map(frame.integer, (system.blocks, system.times))

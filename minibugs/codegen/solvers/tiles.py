@@ -8,14 +8,14 @@ import numpy as np
 
 from minibugs.algebra.expr import PLANES
 from minibugs.algebra.indexing import Ints, expand, offsets
-from minibugs.algebra.nodes import Call
+from minibugs.algebra.nodes import RoutineCall
 from minibugs.codegen.solvers.vectors import Vector
 from minibugs.codegen.unit import Frame
 from minibugs.jit.control import loop, when
 from minibugs.jit.values import INT, REAL, Array, Number, Value, lane_numbers, local_array, value
 
 
-def tiled(call: Call, segment: Ints, segments: int, most_lanes: int) -> tuple[Ints, Ints]:
+def tiled(call: RoutineCall, segment: Ints, segments: int, most_lanes: int) -> tuple[Ints, Ints]:
     """A table of shape (tile, slot, lane), and the first tile of each segment.
 
     The slots hold whether the lane is used, and the cells of the results and of each argument. An
@@ -35,7 +35,7 @@ def tiled(call: Call, segment: Ints, segments: int, most_lanes: int) -> tuple[In
     return table.astype(np.int32), offsets(tiles)
 
 
-class Column:
+class LaneArray:
     """One array of each lane's row. A place is the same for all lanes, or each has its own."""
 
     def __init__(self, frame: Frame, cells: Array, lanes: int) -> None:

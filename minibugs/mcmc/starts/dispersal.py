@@ -17,7 +17,7 @@ from minibugs.algebra.schedule import interpret, schedule
 from minibugs.algebra.store import Store
 from minibugs.catalog.distribution import Space, uniform
 from minibugs.graph.model import Plate
-from minibugs.structure.curves import Role, Shape
+from minibugs.structure.curves import CurveRole, Shape
 from minibugs.structure.target import Target, has_parents
 
 _SMALLEST, _LARGEST = 1e-7, 1e8
@@ -89,12 +89,14 @@ class Dispersal:
             x = np.nan_to_num(x, posinf=0, neginf=0)
             span, rates = np.ptp(x) or 1.0, np.exp(rng.uniform(least, most, count))
             by_role = {
-                Role.PLACE: rng.choice(x, count) + rng.normal(0, span / len(x), count),
-                Role.WIDTH: span / rates,
-                Role.RATE: rates / span,
-                Role.NUMBER: rng.uniform(0, 2 * np.pi, count),
+                CurveRole.PLACE: rng.choice(x, count) + rng.normal(0, span / len(x), count),
+                CurveRole.WIDTH: span / rates,
+                CurveRole.RATE: rates / span,
+                CurveRole.NUMBER: rng.uniform(0, 2 * np.pi, count),
             }
-            options = np.array([sign * by_role[r] for r in Role if r in roles for sign in (1, -1)])
+            options = np.array(
+                [sign * by_role[r] for r in CurveRole if r in roles for sign in (1, -1)]
+            )
             is_possible = (options > self.low[k]) & (options < self.high[k])
             is_possible &= np.abs(options - self._anchor[k]) < 3 * self._reach[k]
             chosen = np.argmax(is_possible * rng.random(options.shape), axis=0), np.arange(count)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from minibugs.algebra.indexing import Floats
 from minibugs.results.plots.canvas import COLOURS, GREY, mark_states
-from minibugs.results.plots.smoothing import Window, smoothed
+from minibugs.results.plots.smoothing import ValueRange, smoothed
 
 _MOST_TRACED = 1000
 _RANK_BINS = 20
@@ -30,7 +30,7 @@ def trace(axes: Axes, draws: Floats, iterations: range) -> None:
 
 
 def density(axes: Axes, draws: Floats, is_whole: bool, coding: Mapping[str, int]) -> None:
-    window = Window.around(draws, is_whole)
+    window = ValueRange.around(draws, is_whole)
     few = window.has_few_states
     points = np.linspace(window.low, window.high, int(window.width) + 1 if few else 300)
     for chain, colour, label in _coloured(draws):

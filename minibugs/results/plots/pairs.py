@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from minibugs.algebra.indexing import Floats, Mask
 from minibugs.errors import UsageError
 from minibugs.results.plots.canvas import COLOURS, Picture, as_text, tidy
-from minibugs.results.plots.smoothing import Window
+from minibugs.results.plots.smoothing import ValueRange
 
 MOST_QUANTITIES = 6
 _MOST_POINTS = 2000
@@ -23,7 +23,7 @@ def pairs(
     if len(names) < 2:
         raise UsageError("a pairs plot needs two quantities or more")
     points = draws + is_whole * np.random.default_rng(0).uniform(-0.3, 0.3, draws.shape)
-    windows = [Window.around(column, False) for column in points.T]
+    windows = [ValueRange.around(column, False) for column in points.T]
     side = len(names) - 1
     inches = max(5.5, min(10.0, 2.2 * side))
     picture.set_size_inches(inches, inches)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from minibugs.algebra.indexing import Floats
 from minibugs.results.plots.canvas import COLOURS, MOST_PANELS, Picture, as_text, mark_states
-from minibugs.results.plots.smoothing import Window, smoothed
+from minibugs.results.plots.smoothing import ValueRange, smoothed
 from minibugs.results.replicated import Replicated
 from minibugs.results.summary import Record
 
@@ -37,7 +37,7 @@ def plot_check(
 
 def _data(axes: Axes, array: Replicated) -> None:
     values = np.append(array.observed, array.replicates[:_MOST_CURVES])
-    window = Window.around(values, array.is_whole)
+    window = ValueRange.around(values, array.is_whole)
     window = window._replace(
         low=min(window.low, array.observed.min()),
         high=max(window.high, np.quantile(array.observed, 0.995, method="higher")),
@@ -84,7 +84,7 @@ def _calibration(axes: Axes, array: Replicated) -> None:
     axes.set_ylabel("share of ones", fontsize=9)
 
 
-def _densities(axes: Axes, array: Replicated, window: Window) -> None:
+def _densities(axes: Axes, array: Replicated, window: ValueRange) -> None:
     points = np.linspace(window.low, window.high, 200)
     for row in array.replicates[:: 1 + len(array.replicates) // (_MOST_CURVES + 1)]:
         axes.plot(
@@ -103,13 +103,13 @@ def _statistic(axes: Axes, observed: Floats, replicated: Floats) -> None:
             observed[::step], replicated[::step], ".", color=_REPLICATED, markersize=3, alpha=0.6
         )
         axes.axline((np.median(observed),) * 2, slope=1, color="black", linewidth=1)
-        both = Window.around(np.append(observed, replicated), False)
+        both = ValueRange.around(np.append(observed, replicated), False)
         axes.set(xlim=both[:2], ylim=both[:2])
         axes.set_xlabel("observed", fontsize=9)
         axes.set_ylabel("replicated", fontsize=9)
         return
     values = np.unique(replicated[np.isfinite(replicated)])
-    window = Window.around(replicated, False)
+    window = ValueRange.around(replicated, False)
     edges = window.edges(30)
     if len(values) > 1 and (step := np.diff(values).min()) > window.width / 1000:  # on a lattice
         edges = np.arange(

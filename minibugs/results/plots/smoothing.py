@@ -12,7 +12,7 @@ from minibugs.algebra.indexing import Floats
 _FINE_BINS = 400
 
 
-class Window(NamedTuple):
+class ValueRange(NamedTuple):
     """A range of values. If they are whole numbers, so are its ends."""
 
     low: float
@@ -20,7 +20,7 @@ class Window(NamedTuple):
     is_whole: bool
 
     @staticmethod
-    def around(draws: Floats, is_whole: bool) -> Window:
+    def around(draws: Floats, is_whole: bool) -> ValueRange:
         """Nearly all the draws, but for far tails that would leave the rest no room."""
         finite = draws[np.isfinite(draws)]
         levels = [0.0005, 0.05, 0.95, 0.9995]
@@ -28,7 +28,7 @@ class Window(NamedTuple):
         if high - low > (most - least) / 1e6:
             least, most = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
         room = 0 if is_whole or least < most else abs(most) / 100 or 0.5
-        return Window(least - room, most + room, is_whole)
+        return ValueRange(least - room, most + room, is_whole)
 
     @property
     def width(self) -> float:
@@ -51,7 +51,7 @@ def histogram(draws: Floats, edges: Floats) -> Floats:
     return np.asarray(np.histogram(draws, edges)[0] / (draws.size * (edges[1] - edges[0])))
 
 
-def smoothed(draws: Floats, window: Window, points: Floats) -> Floats:
+def smoothed(draws: Floats, window: ValueRange, points: Floats) -> Floats:
     """A kernel estimate with Silverman's bandwidth, reflected at the ends of the window."""
     edges = window.edges(_FINE_BINS)
     heights, step = histogram(draws, edges), edges[1] - edges[0]

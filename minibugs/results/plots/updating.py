@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from minibugs.algebra.indexing import Floats
 from minibugs.results.plots.beliefs import Beliefs, log_density_of
 from minibugs.results.plots.canvas import COLOURS, GREY, mark_states
-from minibugs.results.plots.smoothing import Window, histogram, smoothed
+from minibugs.results.plots.smoothing import ValueRange, histogram, smoothed
 
 PRIOR, LIKELIHOOD, POSTERIOR = "prior", "scaled likelihood", "exact posterior"
 ESTIMATED_LIKELIHOOD = "scaled likelihood, estimated"
@@ -28,17 +28,17 @@ _VISIBLE = 0.01
 _ENOUGH_DRAWS = 50
 
 
-def _points(window: Window) -> Floats:
+def _points(window: ValueRange) -> Floats:
     points = np.linspace(window.low, window.high, 200)
     return np.unique(points.round()) if window.is_whole else (points[1:] + points[:-1]) / 2
 
 
 def curves_of(
-    beliefs: Beliefs, draws: Floats, near: Window, support: tuple[float, float]
+    beliefs: Beliefs, draws: Floats, near: ValueRange, support: tuple[float, float]
 ) -> tuple[Floats, dict[str, Floats]]:
     """Points that cover the posterior, and the other curves if they are close; and the heights."""
     reach = _REACH * max(near.width, near.is_whole)
-    far = Window(max(support[0], near.low - reach), min(support[1], near.high + reach), near[2])
+    far = ValueRange(max(support[0], near.low - reach), min(support[1], near.high + reach), near[2])
     x, logs = np.union1d(_points(near), _points(far)), {}
     if beliefs.prior:
         logs[PRIOR] = beliefs.prior(x)
@@ -70,11 +70,11 @@ def curves_of(
     return x, {name: y for name, y in curves.items() if np.isfinite(y).any()}
 
 
-def _area(x: Floats, y: Floats, window: Window) -> float:
+def _area(x: Floats, y: Floats, window: ValueRange) -> float:
     return float(np.nansum(y * (np.gradient(x) if len(x) > 1 or not window.is_whole else 1)))
 
 
-def _log_ratio(beliefs: Beliefs, draws: Floats, window: Window, x: Floats) -> Floats:
+def _log_ratio(beliefs: Beliefs, draws: Floats, window: ValueRange, x: Floats) -> Floats:
     """The posterior over the prior, at the points where enough draws tell of both."""
 
     def log_estimate(sample: Floats) -> Floats:
@@ -97,7 +97,7 @@ def panel(
 ) -> None:
     """`samples` has draws under their labels. The first is drawn solid, and others in outline."""
     draws = next(iter(samples.values()))
-    window = Window.around(draws, is_whole)
+    window = ValueRange.around(draws, is_whole)
     with np.errstate(all="ignore"):
         x, curves = curves_of(beliefs, draws, window, support)
     edges = window.edges(int(np.clip(draws.size**0.5 / 2, 30, 50)))
