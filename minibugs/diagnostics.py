@@ -17,8 +17,11 @@ from minibugs.algebra.indexing import Floats, Ints
 from minibugs.special import normal_quantile
 
 FEWEST_DRAWS = 4
+"""Each half of a split chain needs two for a variance."""
 _VALUES_AT_ONCE = 100_000
+"""A batch whose temporary arrays stay small."""
 _FIRST_LAGS = 64
+"""Most chains' autocorrelations have died out by then, which spares computing the rest."""
 
 
 class Diagnostics(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _EXCERPT_WIDTH = 72
+"""With its line number, an excerpt then fits in 80 columns."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ MAX_STEPS = 50_000
 """Of one solve of differential equations, besides a few for each time and each block."""
 
 MAX_CHAINS = 1000
+"""Each has its own copy of the model's memory, and more is likely a mistyped number of draws."""
 
 MAX_STORED_VALUES = 50_000_000
 """Draws kept in memory, over all chains and quantities."""

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 _FEW, _FEW_RANKS = 5000, 50_000
 """A value takes 0.2 microseconds. A fit asks for the normal scores of ranks only once or twice."""
 _OVERFLOWING = 1e305
+"""The log of the gamma function overflows a little above this."""
 _FAR_TAIL, _LEAST_LOG = -35, -700
 """Beyond this normal score, or this log, a probability is too small for a double."""
 

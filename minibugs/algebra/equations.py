@@ -24,8 +24,11 @@ NEGLIGIBLE = 1e-18
 NOISE = 100 * NEGLIGIBLE
 """A result below this share may have either sign. It is made positive, so that it has a log."""
 TYPICAL_STEPS = 60
+"""A guess at the steps of one solution, for the cost by which plans are chosen."""
 _STEPS_FOR_A_BLOCK = 50
+"""The solver starts afresh after each jump, so each block adds to the limit on steps."""
 _NUDGE = 1e-13
+"""Some hundreds of rounding errors: enough to be surely on the far side of a jump."""
 _STRICTER = 100
 """LSODA's errors are larger than those of the machine code at the same tolerance."""
 

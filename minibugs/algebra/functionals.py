@@ -19,17 +19,21 @@ from minibugs.algebra.ops import exp, select
 from minibugs.algebra.routines import Routine
 
 POINTS = 16
+"""Of the Gauss-Lobatto rule in each panel. It includes both ends, so no jump hides there."""
 REACH = 4.5
 """The substituted variable runs from minus this to this, which is within 1e-61 of each end."""
 PANELS = (8, 512)
 """How many it starts with, and how many it tries if the formula was 0 at all their points."""
 MOST_PANELS = 4000
+"""An integral that needs more is taken to diverge, or to oscillate without end."""
 NARROWEST = 1e-13
+"""In a narrower panel, rounding would merge the points."""
 ERROR_SHARE = 0.25
 """Of the tolerance, for one panel. The estimate is of a rule with half the order."""
 MOST_ITERATIONS = 1200
 """Enough to halve any range down to the last digit of a root."""
 _FAR_OUT = 1e-15
+"""Nearer than this share of the range, a point cannot be told from the end."""
 
 
 def _lobatto() -> tuple[Floats, Floats]:

@@ -14,7 +14,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 _FAR = -200.0
+"""The log of a tail below which it is computed in logs, well before it would underflow."""
 _NEWTON_STEPS = 40
+"""A fixed number, with room to spare, so that all lanes take the same path."""
 _LAGUERRE = (
     (0.26356031971814087, 0.5217556105828085),
     (1.4134030591065168, 0.398666811083176),
@@ -22,6 +24,7 @@ _LAGUERRE = (
     (7.085810005858837, 0.0036117586799220545),
     (12.640800844275782, 2.3369972385776248e-05),
 )
+"""The nodes and weights of Gauss-Laguerre quadrature."""
 
 
 class Arithmetic(NamedTuple):

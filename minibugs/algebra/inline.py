@@ -13,12 +13,17 @@ from minibugs.algebra.nodes import Map
 from minibugs.algebra.store import Store
 
 _MOST_PIECES = 8
+"""Each piece of a plate becomes a loop of its own, which takes time to compile."""
 _LARGEST_NODE = 600
+"""In operations. A costlier node gains little from saving a store and a read."""
 _DEEPEST_NODE = 48
 """Or each link of a long chain of statements would carry hundreds of the others."""
 _LARGEST_RESULT = 2500
+"""In operations. It bounds the size of a loop's body, and so the time to compile it."""
 _CHEAP_NODE = 4
+"""In operations. So cheap a node is computed again by each row that reads it."""
 _MOST_ROUNDS = 12
+"""Of substitution, which would otherwise unroll a recursion."""
 
 
 class Piece(NamedTuple):

@@ -12,6 +12,7 @@ from minibugs.algebra.nodes import Computed, Link
 from minibugs.algebra.schedule import steps
 
 MOST_PAIRS = 20_000_000
+"""Of a cell and a source that it depends on: 160 MB."""
 
 
 class TooDense(Exception):
@@ -19,6 +20,8 @@ class TooDense(Exception):
 
 
 class Reach:
+    """The sources that each computed cell depends on, as lists that are packed in one array."""
+
     def __init__(self, flow: Flow[Computed], size: int, sources: Ints) -> None:
         """Source k is `sources[k]`: one cell, or a line of cells."""
         self._sources = len(sources)

@@ -22,6 +22,7 @@ UNROLL = 32
 """The longest reduction that is written out as one expression."""
 
 _FAN_IN = 8
+"""The most terms that one expression combines or chooses among, which keeps its code small."""
 _NEUTRAL = {"add": 0, "mul": 1, "times": 1, "and": 1, "min": np.inf}
 
 

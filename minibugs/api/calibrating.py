@@ -29,11 +29,14 @@ from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report, figure, table, wrapped
 
 _BINS = 10
+"""Of the histogram of ranks: few, so that a hundred fits still put about ten in each."""
 _BARS = " .:-=+*#%@"
 
 
 @dataclass(repr=False)
 class Calibration(Report):
+    """The result of simulation-based calibration: whether each true value's rank is uniform."""
+
     nodes: Records
     """For each: histogram (of ranks), p_value, coverage (of the 95% interval) and is_uniform."""
     fits: int

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Estimates(Tabular):
+    """The base of a fit's result and of a prediction: a summary, draws, tables and plots."""
+
     _posterior: Posterior
     _usual_plot: PlotKind = "posterior"
 

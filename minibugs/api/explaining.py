@@ -37,9 +37,13 @@ if TYPE_CHECKING:
     from minibugs.results.plots.canvas import Picture
 
 _MOST_WORKINGS = 1000
+"""Conjugate updates of one statement that are written out. Nobody reads more."""
 _MOST_STEPPED = 12
+"""Nodes of one statement that are followed from one observation to the next."""
 _MOST_STEPS = 2000
+"""Of one node's history. A longer one is thinned, as a plot could show no more."""
 _MOST_SECONDS_FOR_PLOT = 60
+"""A picture needs only rough draws, so it gets less than a run's usual time limit."""
 
 
 @dataclass(repr=False, kw_only=True)

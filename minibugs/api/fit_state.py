@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from minibugs.mcmc.snapshot import Snapshot
 
 SECONDS_BETWEEN_SAVES = 30.0
+"""Little work is lost to a crash, and saving stays a small share of the run."""
 _FEW_UNKNOWNS, _FEW_VALUES = 2000, 10_000_000
 """So few are kept though they are not monitored, for the likelihood and for later questions."""
 OF_PRESENT_DRAWS = "was kept| solves of |never changed"

@@ -26,7 +26,9 @@ from minibugs.mcmc.options import Progress
 from minibugs.results.fit import Fit
 
 _WORTH_PROCESSES = 100
+"""Fewer fits do not repay starting worker processes, each of which compiles the model again."""
 _LARGEST_BATCH = 25
+"""Fits that a worker is sent at once. Larger batches would leave workers idle near the end."""
 
 
 class Fits(list[Fit]):

@@ -29,7 +29,9 @@ ERROR_GOAL, LARGE_ERROR = 0.01, 0.1
 _WORK = 3e10
 """What the draws may cost for that goal: ten seconds of one core, or 4 times their first work."""
 _LEAST_GROWTH, _MOST_ROUNDS = 4, 3
+"""To reach its goal, the estimate may spend this many times the fit's work, in so many rounds."""
 _FEWEST_DRAWS = 40
+"""The draws are split between the proposal and the bridge, and fewer would serve neither."""
 _LADDERS = 8
 """Chains of the tempered plan, whose spread gives the error."""
 

@@ -30,6 +30,7 @@ Candidate = ModelSource | Model | Result
 """A model to fit, a result, or the path of a saved fit."""
 
 FEW_REFITS = 10
+"""Each costs a whole fit. A model that needs more is better cross-validated in folds."""
 
 
 def named(

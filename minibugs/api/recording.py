@@ -38,6 +38,7 @@ from minibugs.scripts.monitors import MONITOR_TYPES, Monitor
 from minibugs.syntax.tree import Call, Relation, Variable
 
 _VALUES_AT_ONCE = 10_000_000
+"""Monitored values that are held at a time, which bounds the memory of a long update."""
 _MOST_MONITORED_VALUES = 10 * MAX_STORED_VALUES
 """Unlike a run, monitors cannot thin their draws to fit, so they may hold more."""
 _FEWEST_JUDGED_DRAWS = 10

@@ -95,6 +95,8 @@ def _untransformed(problem: Problem) -> tuple[Problem, dict[str, str]]:
 
 
 class Simulator:
+    """A model that is ready to draw data sets from, with some parameters at given values."""
+
     def __init__(self, problem: Problem, values: DataSource, monitor: Sequence[str]) -> None:
         self.notes = list(problem.inputs.notes)
         self.problem, raw_names = _untransformed(problem)

@@ -18,10 +18,12 @@ _FEWEST_DRAWS, _MOST_DENSITIES = 1000, 5e6
 _MANY_UNITS = 10_000
 """With more, the steady ones are not kept draw by draw, and the others in single precision."""
 _PILOT_DRAWS = 40
+"""Enough to tell which units' log likelihoods vary little between draws."""
 _STEADY = 0.1
 """The sd of a log likelihood below which three moments give both criteria, to about 1% of its
 penalty at worst. Its weights then need no smoothing. That serves large data sets."""
 _VALUES_AT_ONCE = 100_000
+"""A batch whose temporary arrays stay small."""
 
 
 @dataclass(eq=False)

@@ -13,6 +13,8 @@ from minibugs.assessment.monte_carlo import efficiency_of, error_of_mean
 from minibugs.assessment.proposal import fitted_mixture
 
 _MOST_ITERATIONS, _SETTLED = 1000, 1e-9
+"""The fixed point is reached when the log estimate moves by far less than any Monte Carlo error.
+The cap matters only where the proposal and the posterior barely overlap."""
 
 
 class Estimate(NamedTuple):

@@ -23,6 +23,7 @@ Refit = Callable[[Ints], Sample]
 """Fits the model without the observations that start at these cells."""
 
 _NAMED = 3
+"""Units that a warning names, so that it stays one sentence."""
 _MOST_REFIT_ERROR = 0.3
 """Of one unit's log density. A larger one rests on a handful of draws."""
 

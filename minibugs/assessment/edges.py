@@ -15,6 +15,7 @@ from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import Units
 
 _DRAWS = 200
+"""Enough to see whether the posterior comes near an edge."""
 _NEAR = 0.1
 """A bound comes so close to an observation that stops it, in sds of the bound."""
 

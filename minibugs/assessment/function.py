@@ -20,6 +20,7 @@ from minibugs.graph.model import Graph
 from minibugs.mcmc.sampler import require_no_fault
 
 _VALUES_AT_ONCE = 400_000
+"""Outputs of one batch: enough to repay a call of machine code, in a few megabytes."""
 
 
 class CellFunction:

@@ -85,6 +85,8 @@ class LinkedAxes(Domains):
 
 
 class Growth:
+    """The rewriting of a model's text for data that have new rows appended."""
+
     def __init__(
         self, program: Program, graph: Graph, axes: LinkedAxes, added: Mapping[Hashable, int]
     ) -> None:

@@ -29,6 +29,8 @@ from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.structure.target import has_parents, informed, target_of
 
 _DRAWS_FOR_CENTRING, _CENTRING_ROUNDS = 1000, 2
+"""The centring only affects efficiency, so a rough fit will do. Each round starts from the
+coordinates of the last."""
 
 
 def _obstacle(graph: Graph, plate: Plate) -> tuple[str, str] | None:

@@ -29,9 +29,11 @@ from minibugs.catalog.distribution import Space
 from minibugs.codegen.slots import places_of
 
 _DRAWS_FOR_A_RANGE = 1000
+"""Enough to see the range that a latent count takes."""
 _MOST_COLOURS = 8
 """A chain in which each state reads the last few needs one more than that many."""
 _VALUES_AT_ONCE = 400_000
+"""Outputs of one batch: enough to repay a call of machine code, in a few megabytes."""
 
 
 class Marginal:

@@ -28,10 +28,14 @@ Statistic = str | Callable[[Floats], float]
 """An expression of the data and any unknowns, or a function of one observed array."""
 
 _FEWEST_DRAWS, _MOST_DRAWS, _MOST_VALUES = 400, 4000, 2e7
+"""So many independent replicates give a p-value to within 0.025 and 0.008. Large data get the
+fewer, so that all the replicates fit in memory."""
 _FEWEST_KEPT, _MOST_KEPT_VALUES = 20, 500_000
 """Of the replicates of an array, for its plot."""
 _MOST_ARRAYS = 6
+"""Checked when none is named, so that the table stays readable."""
 _ROUNDING = 1e-12
+"""Statistics that differ by less than this share are tied."""
 
 
 def predictive_check(

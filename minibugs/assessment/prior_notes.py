@@ -27,7 +27,12 @@ _DOMINANT, _SEEMS_DOMINANT = 0.5, 0.2
 _GAIN, _GAIN_IF_SUSPECT = 4.5, 1.5
 """In the log likelihood there: three standard errors, or less if an sd seems to be meant."""
 _SUSPECT_PRECISION = 5.0
+"""Whoever writes dnorm(0, 5) or more has probably given an sd or a variance."""
 _MOST_PROBED, _MOST_NOTES = 10, 3
+"""Each probe evaluates the likelihood many times, and a few notes make the point."""
+_PROBED_DRAWS, _SMALL_MODEL = 16, 10_000
+"""With few data the gain is slight, and one draw from each chain is too noisy to show it. So a
+model of up to so many cells is probed at more draws."""
 
 
 class _Prior(NamedTuple):
@@ -143,7 +148,7 @@ def _tight(
     if dominated and posterior.draws is not None:
         is_informed = informed(posterior.graph)
         probed = [each for each in dominated if is_informed[each.cell]][:_MOST_PROBED]
-        tight += _far_by_probing(posterior.graph, probed, last_values)
+        tight += _far_by_probing(posterior, probed, last_values)
     return [_tight_note(posterior, sorted(tight))] if tight else []
 
 
@@ -166,13 +171,19 @@ def _is_far_if_normal(prior: _Prior, shift: float, spread: float) -> bool:
 
 
 def _far_by_probing(
-    graph: Graph, priors: list[_Prior], last_values: Callable[[Ints], Floats]
+    posterior: Posterior, priors: list[_Prior], last_values: Callable[[Ints], Floats]
 ) -> list[_Prior]:
     if not priors:
         return []
     from minibugs.assessment.probing import Probe
 
-    probe = Probe(graph, join(np.array(prior.cell) for prior in priors), last_values)
+    def some_values(cells: Ints) -> Floats:
+        if posterior.graph.store.size > _SMALL_MODEL or not posterior.is_recorded(cells).all():
+            return last_values(cells)
+        draws = posterior.draws_of(cells).reshape(-1, len(cells))
+        return draws[np.linspace(0, len(draws) - 1, _PROBED_DRAWS).astype(int)]
+
+    probe = Probe(posterior.graph, join(np.array(prior.cell) for prior in priors), some_values)
     found = (probe.best(cell, mean, precision**-0.5) for cell, mean, precision in priors)
     return [
         p

@@ -1,4 +1,4 @@
-"""The likelihood of one parameter far from its prior, with the others where the chains ended."""
+"""The likelihood of one parameter far from its prior, with the others at some draws."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ _DISTANCES = 2.0 ** np.arange(2, 24)
 
 
 class Probe:
-    def __init__(self, graph: Graph, cells: Ints, last_values: Callable[[Ints], Floats]) -> None:
+    """The log likelihood as a function of one unknown, averaged over some draws of the others."""
+
+    def __init__(self, graph: Graph, cells: Ints, values_of: Callable[[Ints], Floats]) -> None:
         graph = graph.copy()
         self.store = store = graph.store
         near, is_own = target_of(graph, informed(graph)).split(cells)[0], store.mask(cells)
@@ -28,7 +30,7 @@ class Probe:
         self._runner = Runner(store, self._logs)
         read = self._runner.flow.upstream(store.mask(join([self._logs, cells])))
         inputs = np.flatnonzero(read & store.of_kind(Kind.UNKNOWN))
-        self._memories = [memory_with(store, inputs, values) for values in last_values(inputs)]
+        self._memories = [memory_with(store, inputs, values) for values in values_of(inputs)]
         for memory in self._memories:
             graph.write_inputs(memory)
 

@@ -10,15 +10,21 @@ from minibugs.algebra.ops import LOG_ROOT_TWO_PI
 _MOST_CORRELATED = 1500
 """Coordinates. More are taken as independent."""
 _MOST_MIXED, _MOST_COMPONENTS, _FEWEST_MEMBERS = 40, 12, 20
+"""The most coordinates in which a mixture is tried, its most components, and the fewest draws
+behind each. Beyond these the covariances are too noisy to gain from."""
 _LEAST_GAIN = 0.01
 """In the mean log density of draws that were held out, for one more component."""
 _MOST_FITTED = 6000
+"""Draws that the mixture is fitted to. More cost time, and barely improve it."""
 _EM_STEPS = 8
+"""A proposal need only overlap the posterior, so EM need not converge."""
 _BEYOND_NOISE = 3.0
 """Standard errors by which an axis must differ from length 1 to be kept."""
 
 
 class _Normal:
+    """One component of the mixture: a normal distribution, by its sds and principal axes."""
+
     def __init__(self, points: Floats, weights: Floats) -> None:
         """With many coordinates, half the points find the principal axes and half their lengths."""
         shares, dimensions = weights / weights.sum(), points.shape[1]

@@ -12,6 +12,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats
 
 _SHORTEST_TAIL = 5
+"""Fewer weights cannot support the fit of a generalised Pareto distribution."""
 _PRIOR_DRAWS, _PRIOR_SHAPE = 10, 0.5
 """The paper's weak prior on the shape."""
 

@@ -34,8 +34,11 @@ _TOLERANCE = 5e-4
 _HOPELESS = 100
 """Times the tolerance. If the last two rules differ by more, the effects stay as they are."""
 _PILOT_DRAWS, _PILOT_VALUES = 100, 2_000_000
+"""The draws on which rules are compared, and the most evaluations that this may take."""
 _VALUES_AT_ONCE = 100_000
+"""A batch whose temporary arrays stay small."""
 _UNDAMPED_STEPS, _MOST_STEPS = 8, 20
+"""Of Newton's method, for each group's mode. One that is slow to settle is damped."""
 _SLACK = 1e-3
 """By so much a step may end below the best point so far, which is taken in its place."""
 _LONGEST_STEP, _MOST_SHRINKING, _MOST_GROWTH = 4.0, 30.0, 3.0

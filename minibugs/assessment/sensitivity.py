@@ -25,10 +25,13 @@ from minibugs.results.summary import Record, Records
 from minibugs.structure.target import has_parents, terms_of
 
 _POWERS = (0.99, 1.01)
+"""Either side of 1, for a finite difference, and so near that importance weights are stable."""
 _SENSITIVE = 0.05
 """The paper's threshold: about a shift of 0.3 sd if the power were doubled."""
 _MOST_DRAWS = 4000
+"""The measure is only compared with a rough threshold, so more would add nothing."""
 _VALUES_AT_ONCE = 100_000
+"""A batch whose temporary arrays stay small."""
 
 
 def _top_priors(graph: Graph) -> dict[str, list[Term]]:

@@ -25,6 +25,7 @@ from minibugs.catalog.tails import LOG_2, beta_tails, logit_beta_quantile
 _UNIT_TOLERANCE = 1e-4
 """A factor in a file is rounded, so the length of a column may be this far from 1."""
 _LARGEST_FACTOR = 100
+"""Its side. The expressions grow with it, and would take too long to compile."""
 
 
 def _draw_inverse_wishart(scale: View, k: Expr) -> View:

@@ -38,7 +38,9 @@ from minibugs.catalog.tails import Tails
 _SHORT = 0.25
 """On either side of this time, the terms below leave a relative error under 1e-11."""
 _IMAGES = (-1, 1, -2, 2)
+"""The terms of the series for short times, beyond its first."""
 _WAVES = (1, 2, 3, 4)
+"""The terms of the series for long times."""
 
 
 class _Exit(NamedTuple):

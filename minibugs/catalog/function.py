@@ -10,6 +10,8 @@ from minibugs.algebra.views import Value
 
 @dataclass(frozen=True)
 class Function:
+    """A function of the language: its names, its arguments, and how to build its expression."""
+
     names: tuple[str, ...]
     arguments: tuple[str, ...]
     """Their names. `m[,]` is a matrix, and `v[]` any array, taken as one vector by column.

@@ -18,6 +18,7 @@ from minibugs.algebra.ops import (
 )
 
 _TINY, _HUGE = 1e-300, 1e7
+"""Outside this range, a difference of log gammas underflows or loses its digits."""
 _LARGEST_SOUND_SHAPE, _ROUNDING_PER_SHAPE = 1e9, 1e-12
 """A shape multiplies logs of up to 1,400, in a few terms with a relative error of 1e-16 each."""
 

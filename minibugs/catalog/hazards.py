@@ -13,6 +13,7 @@ from minibugs.catalog.derived import constants_like, restated
 from minibugs.catalog.distribution import Mismatch, Parameter, Rule, half_line, positive, real
 
 _STEP = 0.2
+"""Of the quadrature rule, in its own variable."""
 _PLACES = np.arange(-16, 17) * _STEP
 _LOGITS = math.pi * np.sinh(_PLACES)
 SHARES = np.append(1 / (1 + np.exp(-_LOGITS)), 1.0)

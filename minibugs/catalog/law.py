@@ -44,7 +44,9 @@ from minibugs.catalog.tails import LOG_2, Tails
 from minibugs.limits import MAX_TABLE_ENTRIES
 
 _BISECTIONS = 48
+"""Enough to find any count below 2.8e14."""
 _REAL_BISECTIONS = 56
+"""A few more than a double has bits."""
 _WIDEST_LOG = 700.0
 """A real quantile is looked for within this many factors of e from 1."""
 

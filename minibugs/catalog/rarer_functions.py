@@ -37,7 +37,9 @@ RARER: list[Function] = []
 _define = partial(define, RARER)
 
 _HIGHEST_POWER = 2**20
+"""Each of its bits writes out one or two matrix products."""
 _KEPLER_STEPS = 12
+"""A fixed number, so that the solution is one expression with a gradient."""
 
 
 def _numbers(name: str, view: View) -> Floats:

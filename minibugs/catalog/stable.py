@@ -40,9 +40,11 @@ from minibugs.catalog.distribution import (
 from minibugs.catalog.tails import Tails
 
 _NODES = 96
+"""Of the quadrature rule. Each is evaluated for every row, which is most of the cost."""
 _REACH = 22
 """How far the nodes go from the peak, in the logit of the angle."""
 _BISECTIONS = 24
+"""They only place the quadrature's range, which need not be exact."""
 _FARTHEST = 80.0
 """The logit of the angle within which the peak is looked for."""
 _NEAR_ONE = 1e-5

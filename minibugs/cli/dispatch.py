@@ -38,6 +38,7 @@ COMMANDS = {
 """Each has a module of its name in this package, with `configure(parser)` and `execute(args)`."""
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""Imports and compiling make many objects and little garbage, so Python's default wastes time."""
 _EXAMPLES = """\
 examples:
   minibugs examples .

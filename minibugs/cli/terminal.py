@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _COLOURS = {"error": 31, "warning": 33, "note": 36}
 _ENABLE_VIRTUAL_TERMINAL_PROCESSING = 4
 _QUIET_SECONDS = 1.0
+"""A run that ends sooner shows no progress line."""
 _ECHO = len("^C")
 
 

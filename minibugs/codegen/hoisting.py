@@ -11,8 +11,11 @@ from minibugs.algebra.indexing import Ints, group_rows
 from minibugs.algebra.store import Store
 
 _WORTH_A_READ = 12
+"""In operations. A cheaper part is as quick to compute again as to fetch."""
 _LEAST_SAVING = 2000
+"""In operations over all rows. Less does not repay compiling another loop."""
 _REPEATS = 3
+"""Rows to each distinct value, below which computing it once saves too little."""
 
 
 def hoisted(store: Store, exprs: Sequence[Expr], rows: int) -> list[Expr]:

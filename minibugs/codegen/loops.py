@@ -26,7 +26,9 @@ UNDEFINED_ELEMENT = -1
 """The fault site for a random subscript that chose an element with no definition."""
 
 _GATHER, _SCATTER = 3.0, 8.0
+"""The rough costs, for each lane, of a read and of a write whose cells are not adjacent."""
 _WIDE_GAP = 64
+"""Cells. Clearing a narrower gap along with its neighbours is cheaper than another loop."""
 
 
 def write_program(frame: Frame, program: Program, element: Value | None = None) -> None:

@@ -14,6 +14,7 @@ from minibugs.codegen.loops import write_program
 from minibugs.codegen.unit import Memory, compile_function
 
 _MOST_INTERPRETED_STEPS = 150
+"""Up to here, running the steps in NumPy is quicker than compiling them."""
 
 
 class Runner:

@@ -11,8 +11,11 @@ import numpy as np
 from minibugs.algebra.indexing import Ints, Mask, offsets
 
 _MOST_ORDERS = 4
+"""Orders of the rows that are tried. Each takes a sort."""
 _MANY_ROWS = 400
+"""Wider tiles take longer to compile, which only many rows repay."""
 _SMALL_BODY = 200
+"""In operations. A larger body has enough independent work in one vector."""
 
 
 class Access(Enum):
@@ -30,6 +33,8 @@ class AccessedColumn(NamedTuple):
 
 
 class Tiling(NamedTuple):
+    """An order of a kernel's rows in tiles, each of which fills the lanes of one vector."""
+
     rows: Ints
     """The row in each lane of each tile. Unused lanes repeat the tile's first row."""
     used: Ints

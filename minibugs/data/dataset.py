@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 Dialect = Literal["bugs", "jags"]
 
 _MAX_RANK = 32
+"""NumPy's broadcasting takes no more axes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ _DELIMITERS = "\t;,|"
 _SUBSCRIPT = re.compile(r" ?\[[\d,\s]*\]")
 _SEVERAL_CELLS = r"\S[;|\t]+\S|[^\d\s],\s*\S|\d,\s*[^\d\s]"
 _JUDGED_COLUMNS = 200
+"""Enough to tell a header from a row, however wide the table is."""
 _LONGEST_HEADER = 500_000  # characters; a longer line is a run of bare values
 
 

@@ -17,7 +17,9 @@ COMMENT = rf"(?://|(?!{SPREADSHEET_ERROR}(?:[\s,;]|$))#(?![,;])).*"
 _NOT_DATA = re.compile(rf"[\s,;|]*+$|\s*+(?:{COMMENT}|```|[|:+ ]*(?:---|===)[-=|:+ ]*$)")
 _WORD = rf'"((?:[^"\\]|\\.)*)"(?!\S)|{COMMENT}|(\u201c[^\u201c\u201d]*\u201d|\S+)'
 _SAMPLE_LINES = 30
+"""From which the layout is judged: room for a title, a header and some rows."""
 _BLOCK = 1 << 16
+"""Characters that are split at a time, so that a large file is not copied whole."""
 
 
 def holds_data(line: str) -> bool:

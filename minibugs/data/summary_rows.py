@@ -35,10 +35,13 @@ _NO_DIGITS = str.maketrans("0123456789", " " * 10)
 _ODDS_WITH_A_SIGN = 30
 """For a row with such a word, or with no label where the others have one."""
 _ODDS_WITH_NO_SIGN = 300
+"""Against chance, for a row that has no label or gap to mark it as a summary."""
 _MOST_SUMMARIES = 3
 """More empty labels than this in a column are gaps."""
 _MOST_LABELS_TRIED = 30
+"""Each takes a pass over the table, and a real one has few kinds of summary row."""
 _FEWEST_ADDENDS = 3
+"""A row is too often the sum of two others by chance."""
 _FEWEST_ADDENDS_ALONE = 5
 """If one column is all that there is to go by."""
 

@@ -36,6 +36,7 @@ from minibugs.text import read_source
 T = TypeVar("T")
 
 _LINES_TO_JUDGE = 1000
+"""Distinct lines, after which it is plain whether cells repeat enough to be worth sharing."""
 _EMPTY_CELLS = ' \t,;|"'
 _QUOTED_CELL = r'(?m)(?<![^\n,;\t|]) *"[^"]*+(?:""[^"]*+)*+"(?= *(?:[,;\t|]|$))'
 

@@ -14,6 +14,7 @@ from minibugs.data.dataset import Floats
 from minibugs.errors import DataError
 
 _PER_LINE = 10
+"""Values on a line of the file, for whoever reads it."""
 
 
 def write_data(

@@ -25,6 +25,7 @@ _FARTHEST_LOG = 600.0
 _SETTLED = 1e-13
 """A gain, promised or made over many steps, at which the ascent ends."""
 _MOST_STEPS, _STEPS_FOR_A_COORDINATE = 500, 50
+"""A cap that only a failing ascent meets. Curvature takes longer to learn in more coordinates."""
 _RESCALINGS, _LARGE_GAIN = 4, 1e4
 """After so large a gain the curvature is another, and an ascent starts afresh."""
 _BARRIER_WEIGHTS = 10.0 ** np.arange(-1, -12, -2)

@@ -32,6 +32,7 @@ _SUDDEN = 0.3
 _RAGGED = 10
 """Times the rounding error of the height: a change whose shape that cannot hide."""
 _VALUES_AT_ONCE = 1_000_000
+"""Coordinates of the points of one batch, which bounds its memory."""
 
 
 def negligible(height: float) -> float:

@@ -29,9 +29,11 @@ _NUDGE = 1e-4
 _WORK, _FEWEST_PIECES, _MOST_PIECES = 3e9, 32, 2000
 """Instructions for one profile, which is about a second."""
 _NEWTON_STEPS = 8
+"""With a breakpoint fixed the rest is smooth, and a few steps rank its places."""
 _PLACES = (0.5, 1e-6, 1 - 1e-6)
 """Within a piece. Unless it is level there, the best may be at an end."""
 _ASCENTS, _MOST_ROUNDS = 4, 12
+"""Only the best few places get a full ascent. Rounds end sooner if one gains nothing."""
 
 
 class Breakpoints:

@@ -21,6 +21,7 @@ _KINK_STEP = 1.0
 _AGREEMENT = 2e-3
 """Between the curvatures from a step and from four times that step, at a smooth maximum."""
 _MOST_PASSES = 16
+"""A cap on refining the steps of the finite differences."""
 _LEAST_OWN = 0.2
 """Of a direction's curvature, the share that the earlier ones must leave for it to be settled."""
 _MOST_STRETCH = 1e3

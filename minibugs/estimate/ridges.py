@@ -16,6 +16,7 @@ from minibugs.estimate.objective import Objective
 _STRIDES = (0.03, 0.1, 0.3, *(1.0,) * 30)
 """In a log. The first are short, since a level ridge may be."""
 _SHORT_STRIDES = 3
+"""A path of no more strides is too short to show that a coordinate runs off."""
 _STRIDE_IN_UNITS = 0.3
 """The share of its size by which a coordinate that has units moves in a full stride."""
 _GRADUAL = 1e4

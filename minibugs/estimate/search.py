@@ -32,6 +32,7 @@ _SCATTERED = 20
 _SPREAD_IN_LOGS = 2.0
 """Of a start. With more, many would be on plateaus."""
 _FRUITLESS_HOPS = 5
+"""In a row, after which the best maximum so far is taken for the highest."""
 _AGREEING = 1e-3
 """Heights that differ by less are of one maximum, for any use of a likelihood."""
 

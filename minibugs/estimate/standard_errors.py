@@ -15,11 +15,13 @@ _DIFFERENCE = 1e-5
 _MOVED = 0.02
 """In standard errors. Where the height is level, what is identified moves by 0.002 at most."""
 _ROUNDING = 1e-9
+"""A change of less than this share of a value is rounding error."""
 _APPROACH = 2.0
 """A parameter is on its way to a limit if it gets so many times nearer, or larger."""
 _ALL_BUT = 0.01
 """A value or a slope is as good as 0 if it is this share of what would change the height."""
 _HALVINGS = 50
+"""About as many as a double has bits."""
 _OF_PROFILES = {
     Profile.KINK: Irregularity.KINK,
     Profile.STEP: Irregularity.STEP,

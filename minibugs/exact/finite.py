@@ -19,6 +19,7 @@ from minibugs.structure.summing_out import MOST_STATES, sum_out
 from minibugs.structure.target import Target
 
 _MOST_DERIVED = 50
+"""States of a computed node whose distribution is tabulated. Each adds work to the sum."""
 
 
 def solve_finite(

@@ -19,6 +19,7 @@ from minibugs.catalog.distribution import Distribution
 from minibugs.catalog.law import Law
 
 MOST_STATES_SHOWN = 30
+"""A longer list of probabilities says less than a mean and an interval."""
 
 
 def number(x: float) -> str:
@@ -82,6 +83,8 @@ class Marginals(ABC):
 
 
 class _FromCatalog(Marginals):
+    """Marginals whose distribution is an entry of the catalog."""
+
     distribution: ClassVar[Distribution]
     scipy_name: ClassVar[str]
 

@@ -40,6 +40,7 @@ MOST_UNKNOWNS = 3000
 _MOST_COVARIANCES = 3 * MOST_UNKNOWNS**2
 """In all the groups, of which the smallest are solved. It bounds the time and the memory."""
 _MOST_CONDITION = 1e12
+"""The inverse of a matrix with a larger condition number keeps under four digits."""
 _SCALED = (continuous.NORMAL, continuous.LOG_NORMAL)
 
 

@@ -18,6 +18,8 @@ Deriver = Callable[[Expr, int], Marginals | None]
 
 @dataclass
 class Solution:
+    """The part of a posterior that is known in closed form, with its share of the evidence."""
+
     known: list[tuple[Ints, Marginals]] = field(default_factory=list)
     joint_names: list[tuple[Ints, str]] = field(default_factory=list)
     """The cells of array nodes, with the names of their joint posteriors."""

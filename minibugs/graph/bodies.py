@@ -200,6 +200,8 @@ class DefinitionBody:
 
 @dataclass(frozen=True)
 class _InBody(Lowering):
+    """The lowering of one statement of a definition, whose names are arguments or its own nodes."""
+
     body: DefinitionBody
 
     @property

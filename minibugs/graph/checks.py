@@ -78,6 +78,8 @@ def require_numbers(graph: Graph, values: Floats) -> None:
 
 
 class PlateCheck:
+    """The rules of one plate's distribution, tried on its rows, with the words for a broken one."""
+
     def __init__(self, graph: Graph, plate: Plate, evaluator: Evaluator) -> None:
         self.graph, self.plate, self.law, self.evaluator = graph, plate, plate.law, evaluator
 

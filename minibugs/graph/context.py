@@ -17,6 +17,8 @@ from minibugs.graph.model import Graph
 
 @dataclass
 class Context:
+    """The graph that is being built, with the dialect and the names that all statements share."""
+
     graph: Graph
     dialect: Dialect
     origins: dict[str, str] = field(default_factory=dict)

@@ -101,6 +101,8 @@ def gather(
 
 
 class _Reader:
+    """The data sets of one model as they are read, with their files and the notes on them."""
+
     def __init__(
         self, program: Program, array_order: ArrayOrder | None, dialect: Dialect | None
     ) -> None:

@@ -33,6 +33,8 @@ def _subscripts(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Labels:
+    """The text labels of arrays' positions, from the columns of text that subscript them."""
+
     axes: Mapping[tuple[str, int], Mapping[int, str]] = field(default_factory=dict)
     """For an array and the place of a subscript, the label of each position from 1."""
 

@@ -48,6 +48,8 @@ class LeftSide:
 
 
 class Layout:
+    """The shapes and cells of a model's arrays, from its data, declarations and left sides."""
+
     def __init__(
         self,
         context: Context,

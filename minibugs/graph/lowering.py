@@ -30,6 +30,11 @@ def _is_finite_data(value: Value) -> bool | None:
 
 
 class Lowering(Subscripts):
+    """The translator of one statement's syntax into expressions over its rows.
+
+    It is built in three layers: `Operands`, then `Subscripts`, and then calls and operators
+    here."""
+
     def value(self, expression: Expression) -> Value:
         match expression:
             case Number(value=number):

@@ -14,6 +14,7 @@ from minibugs.catalog.spatial import SPATIAL
 from minibugs.graph.model import Graph, Plate
 
 _WORTH_MERGING = 8
+"""So few plates compile quickly as they are."""
 
 
 def merge_like_plates(plates: Sequence[Plate]) -> list[Plate]:

@@ -27,15 +27,20 @@ from minibugs.syntax.tree import Definition
 TOLERANCE = 1e-3
 """How far a total may be from 1. A series that was cut short passes, and a lost constant fails."""
 _TRIALS = 3
+"""Sets of parameters at which a density is checked, as one might be right by chance."""
 _DRAWS = 4000
+"""By the DKW bound, their distribution function is within 0.06, but for one time in 1e12."""
 _MOST_DRAW_ERROR = math.sqrt(math.log(2e12) / (2 * _DRAWS)) + TOLERANCE
 """The Dvoretzky-Kiefer-Wolfowitz bound that right draws pass but once in 1e12 times."""
 _OFFSETS = 10.0 ** np.concatenate([np.arange(-300, -12, 6), np.arange(-12, 10.1, 0.5)])
 """From each landmark to the ends of the first panels. Farther out, formulas drown in rounding."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 _MOST_ROUNDS, _MOST_PANELS, _MOST_LANDMARKS = 30, 2000, 8
+"""Caps on the quadrature, so that checking an awkward density does not hold up the run."""
 _PANEL_ERROR = 1e-7
+"""Far below the tolerance, so that the quadrature's own error cannot fail a density."""
 _WHOLE_REACHES = (300, 20_000)
+"""Whole values that are summed: a few at first, and more if the tail has not died out."""
 
 
 class _Masses(NamedTuple):

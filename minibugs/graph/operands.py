@@ -29,6 +29,8 @@ _SWITCH_OFF = "use a fixed upper limit, and switch the extra terms off with step
 
 @dataclass(frozen=True)
 class Operands(ABC):
+    """The first layer of `Lowering`: an expression as a scalar, an array or a fixed number."""
+
     context: Context
     scope: Scope
 

@@ -14,6 +14,8 @@ _CATEGORICAL = {"dcat", "dordered.logit", "dordered.probit"}
 
 
 class Roles:
+    """The part that each name plays in a model's text, before any data are read."""
+
     def __init__(self, program: Program) -> None:
         self.relations = [*program.relations, *program.data_relations]
         self.known = program.names

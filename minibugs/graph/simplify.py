@@ -23,7 +23,9 @@ from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.statements import can_be_censored
 
 _BOUND_ROUNDS = 4
+"""Bounds stay true if the rounds end early. They are only less tight."""
 _MOST_INDUCTIONS = 12
+"""Guesses at the bounds of a recursion, each wider than the last."""
 _NOWHERE_FLAT = ("add", "neg", "abs", "sqrt", "exp", "log", "ilogit", "phi")
 _MOST_FORMULAS = 4
 """How far back to look through stored formulas, which a recursion would make endless."""

@@ -33,6 +33,9 @@ Subscript = Floats | VectorSubscript | Value
 
 
 class Subscripts(Operands):
+    """The second layer of `Lowering`: ranges, loop headers, and the cells that subscripts
+    select."""
+
     def as_plain_range(self, expression: Expression) -> Range | None:
         """The range, if a subscript or loop header is just `first:last` in this dialect."""
         if isinstance(expression, Range) and expression.tight:

@@ -39,8 +39,11 @@ _HALF_PI = [
 ]
 """The first two parts have 33 bits, so that their multiples up to 2^20 are exact."""
 _LARGEST_ANGLE = 1e6
+"""Beyond it, the inline reduction of an angle loses digits."""
 _STIRLING_SHIFT = 8
+"""From here on, Stirling's series with the terms below is accurate to rounding error."""
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+"""The even Bernoulli numbers, from B2."""
 
 
 def sqrt(x: Value) -> Value:

@@ -10,6 +10,7 @@ from minibugs.jit.maths import exp, floor, log, sqrt
 from minibugs.jit.values import INT, REAL, Array, Value, Var, constant_array, minimum, select
 
 _LAYERS = 256
+"""Of the ziggurat, so that one random byte chooses a layer."""
 _TAIL_START = 3.6541528853610088
 """Where the base layer of a 256-layer ziggurat for the normal density ends."""
 _DIRECT = 24

@@ -17,6 +17,8 @@ from minibugs.structure.target import has_parents, informed
 
 @dataclass(frozen=True, eq=False)
 class Estimands:
+    """The quantities of a run: the cells that it records, and which of them must converge."""
+
     graph: Graph
     cells: Ints
     judged: Ints

@@ -20,8 +20,11 @@ _Spread = tuple[Floats, Floats]
 
 _KEYS = ("probability", "sd", "q2.5", "q97.5")
 _FEWEST_DRAWS, _MOST_DRAWS = 400, 4000
+"""Of the tables. The fewest still put ten draws beyond each end of a 95% interval."""
 _WORK = 1e8
+"""Operations that the intervals may take, between those limits."""
 _AT_ONCE = 2_000_000
+"""Table entries in one batch of draws, which bounds its memory."""
 _LEAST_PROBABILITY = 1e-40
 """A draw that underflowed to 0 would make possible evidence impossible."""
 

@@ -58,6 +58,8 @@ def _names(tree: Tree[Token], count: int | None = None) -> list[str]:
 
 
 class _Reader:
+    """The variables and tables of a BIF file, gathered block by block and checked."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.nodes: dict[str, NetNode] = {}

@@ -35,11 +35,15 @@ COUNT_NAMES = ("NumCases", "count", "counts", "Freq", "frequency", "n", "_weight
 _NETICA_MARK = re.compile(r"~->\[CASE-\d\]->~")
 _SET_OF_STATES = r"(?m)^(?:(?!//).)*?(?<![^\s,])(~?\{.*?\})"
 _MOST_FOUND_STATES = 1000
+"""A column with more distinct values is a measurement or an identifier."""
 _MOST_CASES = 1e15
+"""A double counts exactly only to 9e15."""
 
 
 @dataclass(frozen=True)
 class Cases:
+    """The data of a network: each distinct case, and how many times it occurs."""
+
     nodes: Nodes
     """The network, with all its states known."""
     states: Mapping[str, Ints]

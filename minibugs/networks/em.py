@@ -10,11 +10,14 @@ from minibugs.algebra.indexing import Floats
 from minibugs.networks.likelihood import NetLikelihood, Point
 
 _WORK = 5e9
+"""Operations for all the starts together: some seconds."""
 _STEP_OVERHEAD = 100_000
+"""What Python adds to each step, in operations."""
 _ROUGH, _FINE = 1e-4, 1e-8
 """Gains in log likelihood at which a climb stops."""
 
 _FRUITLESS_HOPS = 20
+"""In a row, after which the best maximum so far is taken for the highest."""
 
 
 class Em:

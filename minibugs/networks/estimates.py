@@ -47,6 +47,8 @@ class SampledRun(Protocol):
 
 @dataclass
 class TableEstimates:
+    """The posterior summaries and the MLE of every entry of a network's tables."""
+
     columns: dict[str, Floats]
     experience: Floats
     """For each entry, its row's total of the prior and of the counts, or the expected counts."""

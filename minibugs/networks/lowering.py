@@ -30,6 +30,7 @@ from minibugs.syntax.tree import Program
 from minibugs.text import source_from_text
 
 _WORTH_SHARING = 4
+"""Cases to a distinct case, on average, above which equal ones are computed once and weighted."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ def identifier(text: str) -> str:
 
 @dataclass(frozen=True)
 class ModelText:
+    """A network with its priors, as the text of a BUGS model."""
+
     nodes: Nodes
     priors: Tables
     names: dict[str, str]

@@ -14,9 +14,12 @@ from minibugs.networks.lowering import Lowered
 from minibugs.networks.nodes import Tables, family, parents_first
 
 _NEARLY_ALL = 0.95
+"""A variable that is missing in more of the cases counts as hidden: too few name its states."""
 _RESTARTS = 10
+"""Random starts of EM, since hidden variables give the likelihood several maxima."""
 _DECISIVE_LOG_ODDS = np.log(1000)
 _MOST_SWAPS = 500
+"""Pairs of one variable's states that are tried, as their number grows with the square."""
 
 
 class Modes(NamedTuple):

@@ -15,6 +15,8 @@ from minibugs.limits import MAX_TABLE_ENTRIES
 
 @dataclass(frozen=True, eq=False)
 class NetNode:
+    """One discrete variable of a Bayes net, with its parents and its table."""
+
     parents: tuple[str, ...]
     states: tuple[str, ...] = ()
     """Empty until the cases or the caller name them."""

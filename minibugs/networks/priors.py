@@ -12,6 +12,7 @@ from minibugs.errors import UsageError
 from minibugs.networks.nodes import Nodes, Tables, shape_of
 
 _LEAST, _MOST = 1e-6, 1e12
+"""The range of a prior's total. Beyond it, rounding loses either the prior or the counts."""
 
 
 def dirichlet_priors(nodes: Nodes, experience: float | None, bdeu: float | None) -> Tables:

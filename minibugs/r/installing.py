@@ -15,6 +15,7 @@ PACKAGES = Path(__file__).with_name("packages")
 _STAND_IN_MARK = "Config/minibugs/stand-in"
 """A field in the DESCRIPTION of our rjags, which the real one lacks."""
 _LEAST_R = 4
+"""The oldest major version of R that the packages support."""
 
 
 def find_rscript() -> Path:

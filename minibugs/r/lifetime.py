@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 _SECONDS_BETWEEN_LOOKS = 0.2
+"""Soon enough that the process seems to end with R, at no noticeable cost."""
 _SYNCHRONIZE = 0x00100000
 """The right to wait for a process, on Windows."""
 

@@ -29,12 +29,16 @@ from minibugs.r import PROTOCOL, calls, wire
 from minibugs.r.values import Converter
 
 _SECRET_BYTES = 16
+"""128 bits, which cannot be guessed."""
 _SECONDS_TO_GREET = 5.0
+"""A connection that says nothing must not keep R waiting for longer."""
 _NO_LINGER = struct.pack("hh" if sys.platform == "win32" else "ii", 1, 0)
 """Closing then leaves no port waiting, of which a loop of quick calls would run out."""
 
 
 class Server:
+    """The listener on the loopback interface that answers the calls of one R process."""
+
     def __init__(self) -> None:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._password, self._answer = (secrets.token_hex(_SECRET_BYTES) for _ in range(2))

@@ -19,6 +19,7 @@ from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report
 
 _EXACT_INTEGERS = 2**53
+"""A double holds every whole number up to here."""
 
 
 def _texts(texts: Sequence[str | None]) -> RVector:

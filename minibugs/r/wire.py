@@ -55,6 +55,8 @@ def read(message: bytes) -> RVector:
 
 
 class _Reader:
+    """A cursor in a serialised message, which reads one R value after another."""
+
     def __init__(self, message: bytes) -> None:
         self._message, self._place = message, len(_HEADER)
         self._symbols: list[str] = []

@@ -14,8 +14,11 @@ FALSE_ALARMS = 0.001
 """The chance of any alarm in one comparison, shared among all its tests by Bonferroni's rule."""
 
 _LEVELS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+"""The quantiles at which distribution functions are compared: the middle and both tails."""
 _ENOUGH_EVENTS = 25
+"""Effective draws beyond a quantile, for their share to be about normal."""
 _MILD_SKEW = 0.03
+"""The most skewness of a mean of draws at which it is taken for normal."""
 
 
 class Agreement(NamedTuple):

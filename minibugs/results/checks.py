@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 EXTREME = 0.025
 """A tail probability below which a statistic is marked."""
 _MOST_SHOWN = 12
+"""The most sensitive quantities are printed. The JSON has them all."""
 
 
 @dataclass(eq=False, repr=False)
 class PredictiveCheck(Tabular):
+    """A posterior predictive check: statistics of the data beside those of their replicates."""
+
     statistics: Records
     """For each: observed, the mean, q2.5 and q97.5 of its replicates, p_value, p_lower and mcse."""
     draws: dict[str, Floats]

@@ -21,6 +21,8 @@ from minibugs.syntax.tree import Call, Relation, Variable, names_in
 
 @dataclass(frozen=True, eq=False)
 class Columns:
+    """The data of a fitted model, looked up by name or by expression."""
+
     graph: Graph
     others: Mapping[str, Floats]
     """Data that the graph need not have."""

@@ -18,10 +18,13 @@ from minibugs.syntax.tree import Call, Relation, Variable, walk
 
 _ENDINGS = {"gv": "dot", "mmd": "mermaid"} | {each: each for each in ("dot", "svg", "png", "pdf")}
 _MOST_LAID_OUT = 2000
+"""Nodes or edges. Graphviz's dot is very slow with more."""
 _SIZES = ("length", "dim")
 
 
 class DiagramNode(NamedTuple):
+    """One node of the picture, which stands for a statement and all its rows."""
+
     label: str
     kind: str
     """A key of the styles below."""

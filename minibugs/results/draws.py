@@ -17,6 +17,8 @@ from minibugs.results.summary import Record
 
 @dataclass(frozen=True, eq=False)
 class Draws:
+    """The recorded values of all chains, with the settings that made them and their diagnostics."""
+
     cells: Ints
     values: Floats
     """Of shape (chain, draw, cell)."""

@@ -14,6 +14,8 @@ from minibugs.results.text import figure, table, wrapped
 
 @dataclass(repr=False)
 class Evidences(Tabular):
+    """A comparison of models by their marginal likelihoods."""
+
     models: list[Record]
     """For each: model, log_marginal_likelihood, its mcse and method, and the model's probability
     from equal prior odds."""

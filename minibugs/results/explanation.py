@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from minibugs.mcmc.plan import Plan
 
 _SHOWN_OF_ONE_ARRAY = 8
+"""Workings that are printed. Further elements only repeat the pattern."""
 _SHOWN_STEPS = 40
+"""The first and the last of a longer history, so that it fits on a screen."""
 
 
 @dataclass(repr=False)

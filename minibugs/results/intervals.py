@@ -16,6 +16,7 @@ from minibugs.exact.marginals import Marginals
 from minibugs.results.summary import QUANTILES
 
 _MOST_DIAGNOSED, _VALUES_AT_ONCE = 1_000_000, 100_000
+"""Values whose diagnostics are quick to compute, and a batch whose temporary arrays stay small."""
 _GRID, _REFINEMENTS = 11, 6
 """The search for the narrowest exact interval. Each round shrinks its range to a fifth."""
 

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from minibugs.results.posterior import Posterior
 
 _MOST_ROWS = 2000
+"""Of the summary, so that the page stays quick to open."""
 _MOST_GRAPH_NODES = 60
+"""A larger graph is unreadable at the width of a page."""
 _CAPTIONS: dict[PlotKind, str] = {
     "posterior": "The prior is what was believed before the data, the likelihood is what the data "
     "say, and the posterior combines the two.",

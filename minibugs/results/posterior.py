@@ -35,6 +35,8 @@ from minibugs.results.text import csv_text, figure, wrapped
 
 @dataclass(eq=False, repr=False)
 class Posterior(Tabular):
+    """All that a fit found: closed forms where there are any, and draws for the rest."""
+
     closed: ClosedForms
     draws: Draws | None
     """None where everything is exact, until draws are asked for."""

@@ -16,6 +16,7 @@ from minibugs.exact.marginals import MOST_STATES_SHOWN, Marginals
 EXACT = "exact"
 NUMBERS = ("mean", "sd", "q2.5", "q50", "q97.5", "mcse", "ess_bulk", "ess_tail", "rhat")
 QUANTILES = (0.025, 0.5, 0.975)
+"""The median and the 95% interval, as WinBUGS reports them."""
 
 
 class Record(Mapping[str, Any]):

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 WIDTH = 80
+"""Of a plain terminal."""
 
 
 def figure(x: float | None, digits: int = 4) -> str:

@@ -23,6 +23,7 @@ from minibugs.graph.model import Graph, Plate
 from minibugs.structure.target import informed, target_of
 
 _MOST_LISTED_STATES = 100
+"""With more, JAGS is taken to use a slice sampler, which adapts."""
 _GLM_LINKS = {"dbern": ("ilogit", "phi"), "dbin": ("ilogit",), "dpois": ("exp",)}
 """The glm module draws several normal coefficients at once behind these, with no tuning."""
 

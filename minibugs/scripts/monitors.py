@@ -13,6 +13,8 @@ MONITOR_TYPES = ("trace", "mean", "variance")
 
 @dataclass
 class Monitor:
+    """What one `monitor` command has recorded of a node so far."""
+
     node: str
     cells: Ints
     type: str

@@ -17,7 +17,9 @@ _FILE = rf"""{_QUOTED}|<(?:{_QUOTED})>|[^\s,"']+"""
 _COUNT = r"[0-9]{1,15}"
 _NODE = r"[^\W\d_][\w.]*(?:\s*\[[^\[\]]*\])?"
 _MOST_COMMANDS = 100_000
+"""Scripts that run each other many times over are refused before they fill the memory."""
 _DEEPEST_RUN = 20
+"""A deeper nest of `run` commands is a script that runs itself."""
 
 
 class _Form(NamedTuple):
@@ -64,6 +66,8 @@ _COUNTED = ("nchains", "chain", "thin")
 
 
 class Command(NamedTuple):
+    """One checked command of a script, with its place in the file."""
+
     name: str
     argument: str
     options: dict[str, str]

@@ -102,6 +102,8 @@ def build_trellis(
 
 
 class _Builder:
+    """A trellis under construction, which gains a layer for each cell."""
+
     def __init__(
         self, store: Store, terms: Sequence[Term], formulas: Sequence[Map], cells: Ints, depth: Ints
     ) -> None:

@@ -44,6 +44,7 @@ _TAKE_FORMULAS = {
 }
 """Functions, each with the letter of its formula and the number of that one's variables."""
 _LONG_CHAIN = 16
+"""A longer sum is not nested term by term, which would pass the limit on depth."""
 
 
 class _Linked(list[Relation]):

@@ -14,6 +14,7 @@ from minibugs.syntax.tree import FileReference, Program
 from minibugs.text import read_source
 
 MAX_FILES = 100
+"""So that files which include each other many times over are refused quickly."""
 _EMPTY_MODEL = "\n;{}"
 """An included file is parsed as the header of a model that has nothing in it."""
 

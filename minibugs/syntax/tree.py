@@ -128,6 +128,8 @@ class Definition(NamedTuple):
 
 @dataclass
 class Program:
+    """A parsed model file: its statements, its declarations, and the files that it names."""
+
     source: Source
     relations: list[Relation] = field(default_factory=list)
     data_relations: list[Relation] = field(default_factory=list)

@@ -15,6 +15,7 @@ from minibugs.jit.values import INT, REAL, Value, Var, maximum, minimum, select,
 
 _EPSILON = sys.float_info.epsilon
 _SAFETY = 0.85
+"""Steps are a little shorter than the error allows, since a rejected one is wasted."""
 _FIRST_STEP = 0.01
 """As a share of the whole range."""
 _STIFF_STEPS, _WORTH_A_SWITCH = 8, 200
@@ -33,6 +34,8 @@ def _tenth_root_of_reciprocal(x: Value) -> Value:
 
 
 class Control:
+    """The step-size controller of each lane, which also decides when its equations are stiff."""
+
     def __init__(self, stepper: Stepper, span: Value, is_alive: Value) -> None:
         self.stepper, self.system, frame = stepper, stepper.system, stepper.frame
         self.is_alive = Var(is_alive)

@@ -24,6 +24,8 @@ _MOST_WRITTEN_OUT = 250
 
 
 class Factors:
+    """An LU factorisation in machine code, with one matrix in each lane."""
+
     def __init__(self, frame: Frame, pattern: Mask, lanes: int) -> None:
         """The pattern has the entries that may differ from 0, and the diagonal."""
         self._size, self._lanes, self._pattern = len(pattern), lanes, pattern.copy()

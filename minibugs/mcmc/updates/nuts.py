@@ -113,43 +113,15 @@ class Nuts(Update):
         states = Table(draws[0].addresses, np.concatenate([each.rows for each in draws]))
         if window.later and len(states.rows) >= metric.FEWEST_DRAWS:
             with np.errstate(all="ignore"):
-                self._refit_centrings(first, states)
+                self.density.refit_centrings(first, states, metric.FEWEST_DRAWS)
                 work = len(memories) * window.sweeps * self.cost
                 is_diagonal = window.is_rough and self.size > len(states.rows)
                 rank = 0 if is_diagonal else self.most_rank
-                self._fit_metric(first, *self._replayed(first, states)[:2], rank, work)
+                self._fit_metric(first, *self.density.replayed(first, states)[:2], rank, work)
         transforms = self.density.transforms
         shared = join([self.tuning, transforms.weights, transforms.pulls])
         for memory in memories[1:]:
             memory.words[shared] = first.words[shared]
-
-    def _replayed(self, memory: Memory, states: Table) -> tuple[Floats, Floats, Floats]:
-        """The coordinates, the gradient, and what the centrings observe, at the usable states."""
-        transforms = self.density.transforms
-        outputs = join([self.coordinates, transforms.observed])
-        points, observed = np.hsplit(
-            memory.map(transforms.unconstrain, states, outputs), [self.size]
-        )
-        table = Table(join([states.addresses, self.coordinates]), np.hstack([states.rows, points]))
-        values, slopes = self.density.value_and_gradient(memory, table)
-        usable = np.isfinite(values) & np.isfinite(points).all(axis=1)
-        return points[usable], slopes[usable], observed[usable]
-
-    def _refit_centrings(self, memory: Memory, states: Table) -> None:
-        if not (centrings := self.density.chart.centrings):
-            return
-        _, slopes, observed = self._replayed(memory, states)
-        if len(slopes) < metric.FEWEST_DRAWS:
-            return
-        ends = np.cumsum([len(each.observed) for each in centrings])
-        for each, own in zip(centrings, np.hsplit(observed, ends[:-1]), strict=True):
-            before = memory.words[each.weight], memory.words[each.pull]
-            weight, pull = each.refit(
-                *before, own, slopes[:, each.coordinates - self.coordinates[0]]
-            )
-            learned = np.isfinite(weight) & np.isfinite(pull)
-            memory.words[each.weight[learned]] = weight[learned]
-            memory.words[each.pull[learned]] = pull[learned]
 
     def _fit_metric(
         self, memory: Memory, points: Floats, slopes: Floats, most_rank: int, work: float

@@ -267,6 +267,8 @@ def _find_step(s: Workspace, log_density: Value) -> None:
 
 
 class _Tree:
+    """The trajectory of one transition, which doubles until it turns back or diverges."""
+
     def __init__(self, s: Workspace, log_density: Value) -> None:
         self.s, self.size = s, s.whole(Word.PADDED)
         self.energy = _launch(*s) - log_density

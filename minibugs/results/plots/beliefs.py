@@ -23,7 +23,9 @@ from minibugs.structure.target import Target, informed, target_of
 LogDensity = Callable[[Floats], Floats]
 
 _MOST_DRAWS = 200_000
+"""From the prior. A vague one needs many, for some to fall where the posterior is."""
 _SIMULATED_CELLS = 10_000_000
+"""A large model gets fewer draws, which bounds the time and memory."""
 
 
 @dataclass

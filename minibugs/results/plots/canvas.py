@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from minibugs.results.files import PathLike, ending_of, replacing
 
 MOST_PANELS = 16
+"""Four by four is the most that stays legible."""
 GREY = "#6b737c"
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#b8ad20")
 """Okabe and Ito's, which colour-blind readers can tell apart, with a darker yellow."""

@@ -12,7 +12,9 @@ from minibugs.results.plots.canvas import COLOURS, GREY, mark_states
 from minibugs.results.plots.smoothing import ValueRange, smoothed
 
 _MOST_TRACED = 1000
+"""Points of a chain's trace: about one for each pixel of a panel's width."""
 _RANK_BINS = 20
+"""As in the rank plots of Vehtari et al. (2021)."""
 
 
 def _coloured(rows: Floats) -> list[tuple[Floats, str, str]]:

@@ -27,6 +27,7 @@ PlotKind = Literal["posterior", "trace", "density", "rank", "forest", "pairs", "
 KINDS = get_args(PlotKind)
 _MOST_SHOWN = {"forest": MOST_ROWS, "pairs": MOST_QUANTITIES}
 _LONGEST_TITLE = 28
+"""Characters that fit above a panel."""
 
 
 def kind_for(kind: PlotKind | None, is_ribbon: object, reference: float | None) -> PlotKind | None:

@@ -12,6 +12,7 @@ from minibugs.results.plots.canvas import COLOURS, GREY, Picture, as_text
 from minibugs.results.summary import Record
 
 MOST_ROWS = 60
+"""As many as can be labelled on a page."""
 _SINGLES_APART, _ELEMENTS_APART = 12, 40
 """Rows get an axis of their own if they are this many times smaller than the largest."""
 

@@ -13,7 +13,9 @@ from minibugs.results.plots.canvas import COLOURS, Picture, as_text, tidy
 from minibugs.results.plots.smoothing import ValueRange
 
 MOST_QUANTITIES = 6
+"""The panels grow with the square, and more would be too small to read."""
 _MOST_POINTS = 2000
+"""More would only hide each other."""
 
 
 def pairs(

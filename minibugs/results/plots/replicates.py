@@ -14,7 +14,9 @@ from minibugs.results.replicated import Replicated
 from minibugs.results.summary import Record
 
 _FEW_OBSERVATIONS, _FEW_STATES = 25, 40
+"""So few observations, or whole values, can each be shown, and need no smooth density."""
 _MOST_CURVES, _MOST_POINTS, _BINS = 40, 1000, 10
+"""More replicated curves or points would only hide each other. Binary data are shown by tenths."""
 _REPLICATED = COLOURS[4]
 
 

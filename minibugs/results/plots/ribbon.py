@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from minibugs.results.posterior import Posterior
 
 _LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
+"""The median, and the ends of the 50% and 95% bands."""
 _MOST_PLACES, _MOST_POINTS, _MOST_DRAWS = 500, 5000, 4000
+"""More would change nothing that can be seen."""
 _NOISE = 0.15
 """Of an interval's width. Medians that differ by less may do so by Monte Carlo error."""
 _MOST_SWINGS = 6

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from minibugs.algebra.indexing import Floats
 
 _FINE_BINS = 400
+"""Draws are binned before they are smoothed, at about a pixel to a bin."""
 
 
 class ValueRange(NamedTuple):

@@ -13,8 +13,11 @@ from minibugs.results.plots.canvas import COLOURS, GREY, Picture
 from minibugs.results.summary import Record, Records
 
 _MOST_NODES = 9
+"""Three by three panels, each with room for its legend."""
 _FEW_CASES = 30
+"""With more, the markers would run together."""
 _MANY_CASES = 300
+"""With more, a linear axis would hide the first cases, which change the most."""
 
 
 def plot_steps(steps: Records, path: PathLike | None) -> Picture:

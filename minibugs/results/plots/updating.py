@@ -25,7 +25,9 @@ _DOTS: dict[str, Any] = {"marker": "o", "markersize": 5, "linewidth": 0.8}
 _REACH = 3
 """How many widths of the posterior away the other curves are looked for."""
 _VISIBLE = 0.01
+"""A curve below this share of its peak cannot be told from the axis."""
 _ENOUGH_DRAWS = 50
+"""Near a point, for the estimate of a density there to be steady enough to divide by."""
 
 
 def _points(window: ValueRange) -> Floats:
