@@ -181,7 +181,7 @@ def _far_by_probing(
         if posterior.graph.store.size > _SMALL_MODEL or not posterior.is_recorded(cells).all():
             return last_values(cells)
         draws = posterior.draws_of(cells).reshape(-1, len(cells))
-        return draws[np.linspace(0, len(draws) - 1, _PROBED_DRAWS).astype(int)]
+        return draws.take(np.linspace(0, len(draws) - 1, _PROBED_DRAWS).astype(int), axis=0)
 
     probe = Probe(posterior.graph, join(np.array(prior.cell) for prior in priors), some_values)
     found = (probe.best(cell, mean, precision**-0.5) for cell, mean, precision in priors)

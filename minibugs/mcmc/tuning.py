@@ -186,8 +186,8 @@ SCOUT_SWEEPS, CONFIRMING_SWEEPS = 60, 200
 """A scout's warm-up, and a second one if the scouts then seem to be in several modes."""
 SCOUT_OVERHEAD = 1e7
 """Its start and its adaptation, in Python."""
-SCOUTS_OF_SCALES, LEAST_SCOUTS, MOST_SCOUTS = 2, 4, 16
-"""Besides the chains. Where only scales can make modes, one starts small and one large."""
+LEAST_SCOUTS, MOST_SCOUTS = 4, 16
+"""Besides the chains, of which up to two count towards the least."""
 NEGLIGIBLE = 9.0
 """The log of how many times lighter a mode must be to be left out, beyond the error of that.
 No run of ordinary length would visit it."""
