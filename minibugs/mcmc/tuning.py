@@ -50,7 +50,7 @@ LEADING_PARAMETERS = 40
 
 COMPILE_WORK = 1.5e9
 """Planning and compiling a typical model: a quarter of a second."""
-SUMMARY_COST = 600
+SUMMARY_COST = 1200
 """The diagnostics, for each value of each draw."""
 TYPICAL_LEAPFROGS = 10
 """In a trajectory, until the real number is known."""

@@ -173,3 +173,13 @@ def test_the_checks_of_everyday_models_notice_a_missed_mode(monkeypatch):
     monkeypatch.setattr("minibugs.mcmc.phases.starting.search", lambda *_: (x for x in ()))
     for seed in (154, 78):  # by quadrature, and by the truth's region
         assert check_everyday_model(seed, draws=500, chains=1).faults
+
+
+def test_each_item_may_sort_cut_points_of_its_own():
+    text = """model { for (j in 1:6) { for (k in 1:2) { raw[j, k] ~ dnorm(0, 0.01) }
+        cut[j, 1:2] <- sort(raw[j, ])  for (k in 1:2) { y[j, k] ~ dt(cut[j, k], 25, 30) } } }"""
+    y = np.arange(6)[:, None] + [-3.0, 3.0]
+    result = minibugs.run(text, {"y": y}, monitor=["raw", "cut"])
+    assert not result.problems
+    assert (result["raw"] == result["cut"]).all()
+    assert result["cut"].mean(axis=(0, 1)) == pytest.approx(y, abs=0.05)

@@ -33,7 +33,8 @@ class LabelledPart(NamedTuple):
 
     kind: str
     """`indexed` has a row of cells for each label. The cells of `labels` hold a label, from their
-    least value on. Those of `chances` are the probability of one of two labels."""
+    least value on. Those of `chances` are the probability of one of two labels. `lines` is like
+    `indexed`, but each column has labels of its own, as cut points have under sort()."""
     places: Ints
     """Among the state's cells."""
 
@@ -78,12 +79,29 @@ class Relabelling:
         sources[[a, b]] = b, a
         return self.permuted(states, np.tile(sources, (len(states), 1)))
 
+    @property
+    def is_by_lines(self) -> bool:
+        return self.parts[0].kind == "lines"
+
+    def sorted_lines(self, states: Floats, direction: int) -> Floats:
+        """With each line in increasing order, or with -1 in decreasing order."""
+        places, slots = self.parts[0].places, self.slots
+        sources = np.tile(np.arange(len(slots.cells)), (len(states), 1))
+        order = np.argsort(direction * states[:, places], axis=1)
+        sources[:, places] = np.take_along_axis(places[None], order, axis=1)
+        columns = np.zeros((len(Plane), len(slots.cells)), np.int64)
+        columns[slots.plane, slots.column] = np.arange(len(slots))
+        return np.take_along_axis(states, columns[slots.plane, sources[:, slots.column]], axis=1)
+
     def ordered(self, states: Floats) -> Floats:
+        if self.is_by_lines:
+            return self.sorted_lines(states, 1)
         return self.permuted(states, np.argsort(states[:, self.key], axis=1)[:, self.ranks])
 
     def like(self, state: Floats) -> Relabelling:
         """The labelling that this state is in."""
-        return replace(self, ranks=np.argsort(np.argsort(state[self.key])))
+        ranks = self.ranks if self.is_by_lines else np.argsort(np.argsort(state[self.key]))
+        return replace(self, ranks=ranks)
 
 
 def _candidates(sampler: Sampler) -> dict[int, list[LabelledPart]]:
@@ -150,6 +168,11 @@ def find_relabellings(
         return np.isclose(sampler.log_densities(scratch, swapped), wanted, _ROUNDING, _ROUNDING)
 
     for count, parts in _candidates(sampler).items() if np.isfinite(heights).all() else ():
+        for trial in _by_lines(sampler, parts, count):
+            first = replace(trial, parts=[LabelledPart("lines", trial.key[:, None])])
+            tried = (each.sorted_lines(checked, way) for each in (first, trial) for way in (1, -1))
+            if all(are_same(x, heights).all() for x in tried) and _are_rivals(sampler, trial):
+                found.append(trial)
         subsets = islice(_subsets(parts, is_whole), most_evaluations)
         for trial in (Relabelling(sampler.slots, own, count, store.low[cells]) for own in subsets):
             if not are_same(trial.swapped(checked[:1], 0, 1), heights[:1])[0]:
@@ -161,6 +184,21 @@ def find_relabellings(
                 if _are_rivals(sampler, keyed) and _has_valley(sampler, scratch, keyed, states):
                     found.append(keyed)
     return found
+
+
+def _by_lines(sampler: Sampler, parts: Sequence[LabelledPart], count: int) -> Iterator[Relabelling]:
+    """One for each continuous matrix."""
+    store, slots = sampler.plan.store, sampler.slots
+    for kind, places in parts:
+        if (
+            kind == "indexed"
+            and places.shape[1] > 1
+            and not store.is_whole(slots.cells[places]).any()
+        ):
+            lines = [LabelledPart("lines", places)]
+            yield Relabelling(
+                slots, lines, count, store.low[slots.cells], places[:, 0], np.arange(count)
+            )
 
 
 def _with_key(symmetry: Relabelling, keys: Ints, states: Floats) -> Relabelling:

@@ -247,7 +247,10 @@ class Search:
             self._find_labels(best.states)
         if landscape.relabellings:
             for memory, own in zip(landscape.scouts.memories, states, strict=True):
-                sampler.set_state(memory, own[-1])
+                last = own[-1:]
+                for each in landscape.relabellings:  # so that the chains can pool what they learn
+                    last = each.ordered(last) if each.is_by_lines else last
+                sampler.set_state(memory, last[0])
             modes = [
                 mode_of(landscape.scouts, k, own, self._ordered(own))
                 for k, own in enumerate(states)
