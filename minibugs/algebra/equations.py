@@ -40,7 +40,9 @@ def just_after(time: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """The state is 0 before the first block. Each block has its own values of the parameters.
+    """A system of ordinary differential equations, and the routine that solves it.
+
+    The state is 0 before the first block. Each block has its own values of the parameters.
 
     The routine takes the parameters block by block, the starts of the blocks, and rising times. It
     gives the state at each time, or NaN at those that the solver cannot reach.

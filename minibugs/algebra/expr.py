@@ -82,7 +82,10 @@ _NO_DATA = np.zeros(())
 
 
 class Expr:
-    """A constant, a read of memory ("ref", or "pick" if a random subscript chooses), or an Op."""
+    """A formula that gives one number in each row of a plate.
+
+    It is a constant, a read of memory ("ref", or "pick" if a random subscript chooses), or an Op.
+    """
 
     __slots__ = ("__weakref__", "args", "data", "depth", "facts", "op", "plane", "varies")
     __array_ufunc__ = None

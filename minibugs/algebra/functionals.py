@@ -53,7 +53,9 @@ NODES, WEIGHTS = _lobatto()
 
 @dataclass(frozen=True, eq=False)
 class Integral:
-    """Halves panels until they are accurate, after the substitution of Takahasi and Mori (1974).
+    """The definite integral of a formula, by adaptive quadrature.
+
+    It halves panels until they are accurate, after the substitution of Takahasi and Mori (1974).
 
     That takes care of poles at the ends, and of infinite ranges. The lower end comes first.
     """

@@ -35,10 +35,13 @@ class Split(Exception):
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Row r sees the cells `menus[which[r], choice[r]]`, laid out by row in `shape`.
+    """A vector or matrix in each row of a plate, as references to cells.
 
-    Rows that see the same cells share a menu, so work on a view is done once for each menu.
-    Only random subscripts make a `choice`. Vectors of unequal `lengths` are padded with zeros.
+    A *menu* lists the arrays that a row may select. Row r sees the cells
+    `menus[which[r], choice[r]]`, laid out by row in `shape`.
+
+    Rows that see the same cells share a menu, so work on a view is done once for each menu. Only
+    random subscripts make a `choice`. Vectors of unequal `lengths` are padded with zeros.
     """
 
     store: Store

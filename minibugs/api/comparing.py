@@ -30,7 +30,9 @@ _COLUMNS = ("mean", "sd", "difference", "distance", "agrees")
 
 
 class Comparison(Report):
-    """`nodes["theta"]` has a record, or None, for each of exact, gibbs and slice.
+    """One model's posterior by each method, and whether they agree.
+
+    `nodes["theta"]` has a record, or None, for each of exact, gibbs and slice.
 
     A sampler's record has its difference from the exact posterior or, with none, from Gibbs.
     """

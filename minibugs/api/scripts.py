@@ -79,7 +79,7 @@ def run_script(
 
 
 class _Interpreter:
-    """Each command is the method of its name."""
+    """The state of a running script. Each command is the method of its name."""
 
     def __init__(
         self,

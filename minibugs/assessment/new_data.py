@@ -28,7 +28,7 @@ PREDICTED = " predicted"
 
 
 class NewData:
-    """The `program` and `values` of the model with the new rows, whose outcomes are gaps."""
+    """A fitted model's `program` and `values` with new rows appended, whose outcomes are gaps."""
 
     def __init__(self, program: Program, inputs: Inputs, graph: Graph, new: Dataset) -> None:
         self._graph, self.notes = graph, list(new.notes)

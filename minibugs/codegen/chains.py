@@ -63,7 +63,7 @@ def _chosen(a: Array, b: Array, stride: Value, count: Value, uniform: Value) -> 
 
 
 class _Passes:
-    """The working memory, which the derivatives find as the sum left it, and the code for both.
+    """The forward and backward passes of some chains, and the working memory that they share.
 
     Each row of a matrix has as many zeros before it as it has entries, so that it can be shifted.
     """

@@ -134,7 +134,7 @@ class _CallWriter:
 
 
 class _KernelWriter:
-    """What is the same in all rows is computed once, before the loop."""
+    """The writer of one kernel's loop. What is the same in all rows is computed before it."""
 
     def __init__(
         self, frame: Frame, kernel: Kernel, segments: int, scalars: dict[tuple[int, int], Value]

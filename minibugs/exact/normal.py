@@ -91,7 +91,10 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """In each group, x | tau is normal with covariance / tau. tau is Gamma(shape, rate), or 1."""
+    """The joint posterior of some normal unknowns, in independent groups.
+
+    In each group, x | tau is normal with covariance / tau. tau is Gamma(shape, rate), or 1.
+    """
 
     groups: Groups
     mean: Floats

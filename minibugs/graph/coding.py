@@ -53,7 +53,7 @@ def coded(
 
 
 class _Coder:
-    """A link is a pair of variables that share a coding."""
+    """The codings of a model's labels. A link is a pair of variables that share a coding."""
 
     def __init__(self, roles: Roles, variables: dict[str, DataVariable], levels: Levels) -> None:
         self.roles, self.variables, self.levels = roles, variables, levels

@@ -31,7 +31,7 @@ SWITCHES = ("lt", "le", "floor")
 
 
 class Tracer:
-    """For one call. `own` has each symbol's cell in each row."""
+    """The formulas behind one call of a solver. `own` has each symbol's cell in each row."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class ChainGroup:
-    """Each chain is a memory, with its state, its tuning and its generator."""
+    """The chains of one sampler. Each is a memory, with its state, its tuning and its generator."""
 
     def __init__(self, sampler: Sampler, memories: Sequence[Memory], workers: Workers) -> None:
         self.sampler, self.memories, self.workers = sampler, list(memories), workers

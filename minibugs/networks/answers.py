@@ -30,7 +30,9 @@ _LEAST_PROBABILITY = 1e-40
 
 
 class Answer(Report):
-    """`answer["Burglary"]["Yes"]` has a `probability` and, if the tables were learned, an interval.
+    """The answer to a query: the probability of each state of each target.
+
+    `answer["Burglary"]["Yes"]` has a `probability` and, if the tables were learned, an interval.
 
     `draws` holds a sampled posterior's tables. Without it, each row is the Dirichlet that its
     experience gives.

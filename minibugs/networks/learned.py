@@ -30,7 +30,10 @@ _SWAP_WARNING = (
 
 
 class Learned(Report):
-    """`learned["Alarm"]` lists a table's rows, each with `given`, `experience` and `states`."""
+    """The posterior of a network's tables.
+
+    `learned["Alarm"]` lists a table's rows, each with `given`, `experience` and `states`.
+    """
 
     def __init__(
         self, lowered: Lowered, cases: Cases, estimates: TableEstimates, truth: Nodes | None

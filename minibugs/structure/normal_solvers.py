@@ -75,10 +75,10 @@ def _sparse_solver(store: Store, block: GaussianBlock, most_work: float) -> Spar
 
 
 class GroupSolver:
-    """For many small independent groups, such as each person's factor scores.
+    """The solver for many small independent groups, such as each person's factor scores.
 
-    Each step of the elimination is an expression with a row for each entry of each group. So it
-    is vectorised, and groups with equal matrices share the work.
+    Each step of the elimination is an expression with a row for each entry of each group. So it is
+    vectorised, and groups with equal matrices share the work.
     """
 
     def __init__(self, store: Store, block: GaussianBlock, group: Ints) -> None:

@@ -57,7 +57,7 @@ class _Keyword(NamedTuple):
 
 
 class TreeBuilder:
-    """One method for each rule of the grammar, called with the rule's children."""
+    """The parser's callbacks: one method for each rule, called with the rule's children."""
 
     def __init__(self, source: Source) -> None:
         self.program = Program(source)

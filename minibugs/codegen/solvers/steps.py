@@ -38,7 +38,10 @@ class Step(NamedTuple):
 
 
 class Stepper:
-    """The stages of the latest step stay in memory, for the dense output and the derivatives."""
+    """The writer of the code for one step of a differential equation, and for its derivatives.
+
+    The stages of the latest step stay in memory, for the dense output and the derivatives.
+    """
 
     def __init__(self, frame: Frame, system: Equations, lanes: int) -> None:
         self.frame, self.system, self.lanes = frame, system, lanes

@@ -31,7 +31,7 @@ _RATES = (0.3, 100.0)
 
 
 class Dispersal:
-    """Makes such values for some continuous scalars."""
+    """A source of overdispersed starting values for some continuous scalars."""
 
     def __init__(self, target: Target, among: Ints, rng: np.random.Generator) -> None:
         wanted = target.store.mask(among)

@@ -32,10 +32,12 @@ _RIDGE = 0.02
 
 
 class Laplace:
-    """The log likelihood is taken as quadratic in the effective coefficients, which are the
+    """The Laplace approximation to the coefficients of a model with variable selection.
+
+    The log likelihood is taken as quadratic in the effective coefficients, which are the
     coefficients times their gates. Its curvature is learned in the warm-up, and its slope is found
-    anew for the present values of any other unknowns. Each setting of the indicators then gives
-    the coefficients a normal density, and so standard normal coordinates z.
+    anew for the present values of any other unknowns. Each setting of the indicators then gives the
+    coefficients a normal density, and so standard normal coordinates z.
 
     A coefficient that the likelihood hardly sees is *apart*: it has its prior's mean and sd. The
     work of a factorisation is therefore that of the coefficients which are in the model.

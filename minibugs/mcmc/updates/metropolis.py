@@ -39,8 +39,10 @@ _RATE = 0.15
 
 
 class Metropolis(Update):
-    """Each pass proposes a value for one cell of every group, computes all the groups' densities
-    in one loop over the data, and accepts or rejects for each group by itself.
+    """An adaptive Metropolis update of unknowns that fall into independent groups.
+
+    Each pass proposes a value for one cell of every group, computes all the groups' densities in
+    one loop over the data, and accepts or rejects for each group by itself.
 
     A cell is proposed from its prior if the data say little about it, and by a random walk if they
     say much. The warm-up learns which, and the walk's width.

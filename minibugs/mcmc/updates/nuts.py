@@ -18,7 +18,7 @@ from minibugs.mcmc.updates.trajectory import MOST_DOUBLINGS, Vector, Word, Works
 
 
 class Nuts(Update):
-    """Moves the coordinates of a log density along Hamiltonian trajectories.
+    """The No-U-Turn sampler, which moves continuous unknowns along Hamiltonian trajectories.
 
     The warm-up learns a step size, a metric (a diagonal scale with a low-rank correction) and how
     far each effect is centred.

@@ -34,7 +34,9 @@ _SHORTEST_WINDOW, _MOST_STATES = 16, 100
 
 
 class Selection(Update):
-    """Flips an indicator, or swaps two, and keeps the coefficients' standardised values.
+    """A joint update of the indicators and the coefficients of variable selection.
+
+    It flips an indicator, or swaps two, and keeps the coefficients' standardised values.
 
     Each coefficient so moves to where the new model wants it, on any scale and however the
     covariates are correlated: Green's (2003) automatic jump, on a `Laplace` approximation. That
