@@ -20,6 +20,8 @@ from minibugs.graph.model import Plate
 
 LARGEST_VECTOR = 6
 """A normal vector's elimination is written out, and its code grows as the cube of its length."""
+_LAST_DIGITS = 1e-14
+"""Of a double, as a share of its size."""
 _DISTRUST = 2.0
 """How much less than its noise suggests Stein's estimate is worth, from unsettled draws."""
 
@@ -61,6 +63,11 @@ class Centring(ABC):
         """A better weight and pull, from warm-up draws of the observed cells, and the slopes of
         the log density by the coordinates at those draws."""
 
+    def is_lost_to_rounding(self, observed: Floats) -> bool:
+        """Whether the effects' sd is below the last digits of their values. Rounding then makes
+        them equal to their mean, and so gives a false density."""
+        return False
+
 
 class PartialCentring(Centring):
     """Effects x = (tau mu + pull) / P + z / sqrt(P), where P = tau + weight.
@@ -91,6 +98,10 @@ class PartialCentring(Centring):
         x, mean, tau = np.split(observed, 3, axis=1)
         restoring = tau * (x - mean)
         return likelihood_shape(x, slopes * np.sqrt(tau + weight) + restoring, restoring)
+
+    def is_lost_to_rounding(self, observed: Floats) -> bool:
+        x, _, tau = np.split(observed, 3)
+        return bool((tau**-0.5 < _LAST_DIGITS * np.abs(x)).any())
 
 
 def likelihood_shape(x: Floats, slopes: Floats, restoring: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Every way of fitting finds the modes, and gives each its weight."""
 
+import machine
 import numpy as np
 import pytest
 from random_models.everyday_checks import check_everyday_model
@@ -7,6 +8,7 @@ from scipy import special, stats
 
 import minibugs
 from minibugs.jit import maths
+from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.updates import mode_jumps, nuts, tempering
 from minibugs.structure.concavity import Concavity
 
@@ -183,3 +185,15 @@ def test_each_item_may_sort_cut_points_of_its_own():
     assert not result.problems
     assert (result["raw"] == result["cut"]).all()
     assert result["cut"].mean(axis=(0, 1)) == pytest.approx(y, abs=0.05)
+
+
+def test_a_scout_whose_effects_are_lost_to_rounding_has_no_mass():
+    text = """model { m ~ dnorm(0, 1)  s ~ dunif(0, 3)
+        for (i in 1:9) { b[i] ~ dnorm(m, 1 / s^2)  y[i] ~ dbern(ilogit(b[i])) } }"""
+    graph = minibugs.Model(text).problem({"y": np.arange(9) % 2}).graph
+    bench = machine.Bench(graph, Strategy.GRADIENT, burnin=5)
+    (nuts,) = [each for each in bench.plan.updates() if each.sampler == "NUTS"]
+    for s in (0.5, 1e-24):
+        values = np.where(bench.plan.state == graph.names.cells["s"].item(), s, 1.0)
+        bench.sampler.set_state(bench.memory, bench.sampler.slots.with_logs(values))
+        assert np.isfinite(nuts.log_volume(bench.memory)) == (s == 0.5)

@@ -60,6 +60,7 @@ class Starter:
         elif found is not None and (found[0, given.cells] != given.values).any():
             faults.append("have probability zero or no gradient, so they were moved")
         if found is None:
+            rng = np.random.default_rng(0)  # so that the message is the same for any seed
             raise self._failure(self._mended(self.guess(NOTHING_GIVEN, _SPREADS[1], rng), rng))
         notes = [f"the initial values in {given.origin} {words}" for words in faults]
         return Start(found, notes if given.origin else [])

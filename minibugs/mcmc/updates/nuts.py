@@ -140,5 +140,9 @@ class Nuts(Update):
         self.words(memory)[[Word.RANK, Word.NEEDS_STEP]] = rank, 1
 
     def log_volume(self, memory: Memory) -> float:
+        memory.call(self.density.transforms.unconstrain)
+        centrings = self.density.chart.centrings
+        if any(each.is_lost_to_rounding(memory.words[each.observed]) for each in centrings):
+            return -np.inf
         stretches = 1 + self._correction(memory)[0, : int(self.words(memory)[Word.RANK])]
         return float(np.log(memory.words[self.scale]).sum() + np.log(stretches).sum())
