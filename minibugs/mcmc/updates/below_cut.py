@@ -18,6 +18,8 @@ _CHECKED_SWEEPS = 160
 _FORGOTTEN = 0.3
 """A correlation that is about what one stretch leaves of the last value, so three leave 3%. It is
 also nearly four standard errors, over so many sweeps."""
+_REMEMBERED, _ERRORS = 0.45, 4
+"""Above the first there is a warning. The check goes on until it is so many standard errors off."""
 
 
 class BelowCut(Update):
@@ -87,14 +89,17 @@ class BelowCut(Update):
         correlation, rounds = self._correlation(memories), memories[0].words[self._rounds]
         if correlation is None:
             return True
-        if correlation < _FORGOTTEN or _GROWTH * rounds > _MOST_ROUNDS:
+        if _GROWTH * rounds > _MOST_ROUNDS:
             return False
+        if correlation < _FORGOTTEN:
+            sweeps = sum(self._sums_of(memory)[-1] for memory in memories)
+            return bool(correlation + _ERRORS / np.sqrt(sweeps) > _REMEMBERED)
         for memory in memories:
             memory.words[self._rounds], self._sums_of(memory)[:] = _GROWTH * rounds, 0
         return True
 
     def problems(self, memories: Sequence[Memory]) -> list[str]:
-        if (self._correlation(memories) or 0) < 1.5 * _FORGOTTEN:
+        if (self._correlation(memories) or 0) < _REMEMBERED:
             return []
         return [
             f"the unknowns below cut() still remember its last value after "
