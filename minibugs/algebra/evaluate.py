@@ -32,10 +32,10 @@ def evaluate_known(
     return _evaluate(roots, load, rows, None, given)
 
 
-def chosen_cells(menus: Ints, which: Any, choice: Any) -> Ints:
+def chosen_cells(cell_sets: Ints, which: Any, choice: Any) -> Ints:
     """The cells that a pick reads: HOLE where the choice is invalid."""
-    valid = (choice >= 0) & (choice < menus.shape[1])
-    cells = menus[np.asarray(which, np.int64), np.where(valid, choice, 0).astype(np.int64)]
+    valid = (choice >= 0) & (choice < cell_sets.shape[1])
+    cells = cell_sets[np.asarray(which, np.int64), np.where(valid, choice, 0).astype(np.int64)]
     return np.where(valid, cells, HOLE)
 
 

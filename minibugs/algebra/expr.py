@@ -223,9 +223,9 @@ def ref(cells: ArrayLike, facts: Facts = UNBOUNDED, plane: int = 0) -> Expr:
     return _with_data("ref", (), facts, data, plane)
 
 
-def pick(menus: Ints, which: Expr, choice: Expr, facts: Facts, plane: int = 0) -> Expr:
-    """Reads the cell `menus[which, choice]`, where `which` is constant and `choice` is random."""
-    return _with_data("pick", (which, choice), facts, np.asarray(menus, np.int32), plane)
+def pick(cell_sets: Ints, which: Expr, choice: Expr, facts: Facts, plane: int = 0) -> Expr:
+    """Reads the cell `cell_sets[which, choice]`, for a constant `which` and a random `choice`."""
+    return _with_data("pick", (which, choice), facts, np.asarray(cell_sets, np.int32), plane)
 
 
 def _with_data(

@@ -18,8 +18,8 @@ def fingerprints(root: Expr, rows: int, names: Mapping[Expr, int] | None = None)
         if names and part in names:
             own = hashed(np.array([names[part]]))
         elif part.op == "pick":
-            menus = part.data.astype(np.uint64) @ hashed(np.arange(part.data.shape[1]))
-            own = own + hashed(menus[np.ravel(part.args[0].data).astype(int)])
+            cell_sets = part.data.astype(np.uint64) @ hashed(np.arange(part.data.shape[1]))
+            own = own + hashed(cell_sets[np.ravel(part.args[0].data).astype(int)])
         elif not part.args:
             column = np.ravel(part.data)
             own = own + hashed(column.view(np.uint64) if part.is_constant else column)

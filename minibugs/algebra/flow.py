@@ -75,7 +75,7 @@ class Stage(Generic[N]):
     def edges(self) -> tuple[int, Ints, Ints]:
         """The graph of the rows: the number of vertices, and each edge's parent and child.
 
-        A menu that rows share is a vertex too, numbered after the rows.
+        A cell set that rows share is a vertex too, numbered after the rows.
         """
         vertex = np.full(self._size, -1)
         for node, start in zip(self.nodes, self.starts, strict=False):
@@ -83,15 +83,15 @@ class Stage(Generic[N]):
         count, parents, children = int(self.starts[-1]), [], []
         for node, start in zip(self.nodes, self.starts, strict=False):
             for link in node.links:
-                source = vertex[link.menus]
-                menu, slot = np.nonzero(source >= 0)
-                if len(menu):
-                    parents.append(source[menu, slot])
-                    children.append(menu + (start if link.which is None else count))
+                source = vertex[link.cell_sets]
+                cell_set, slot = np.nonzero(source >= 0)
+                if len(cell_set):
+                    parents.append(source[cell_set, slot])
+                    children.append(cell_set + (start if link.which is None else count))
                     if link.which is not None:
                         parents.append(link.which + count)
                         children.append(start + np.arange(len(link.which)))
-                        count += len(link.menus)
+                        count += len(link.cell_sets)
         return count, join(parents), join(children)
 
     def neighbours(self, forward: bool) -> tuple[Sequence[int], Sequence[int]]:
@@ -151,7 +151,7 @@ class Flow(Generic[N]):
         for number, node in enumerate(nodes, 1):
             definer[node.targets] = number
         parents = {
-            number: sorted({p for link in node.links for p in _numbers(definer[link.menus])})
+            number: sorted({p for link in node.links for p in _numbers(definer[link.cell_sets])})
             for number, node in enumerate(nodes, 1)
         }
         self.stages = [

@@ -15,34 +15,34 @@ from minibugs.algebra.routines import Routine
 
 
 class Link(NamedTuple):
-    """Row r may read the cells `menus[which[r]]`, or `menus[r]` if there is no `which`."""
+    """Row r may read the cells `cell_sets[which[r]]`, or `cell_sets[r]` if there is no `which`."""
 
-    menus: Ints
+    cell_sets: Ints
     which: Ints | None = None
 
     def touches(self, marked: Mask) -> Mask:
         """Which rows may read a marked cell."""
-        hit: Mask = np.asarray(marked[self.menus].any(axis=1))
+        hit: Mask = np.asarray(marked[self.cell_sets].any(axis=1))
         return hit if self.which is None else hit[self.which]
 
     def cells(self, rows: Ints | Mask | slice = slice(None)) -> Ints:
         """The cells that these rows may read."""
         if self.which is None:
-            return self.menus[rows]
-        used = np.zeros(len(self.menus), bool)
+            return self.cell_sets[rows]
+        used = np.zeros(len(self.cell_sets), bool)
         used[self.which[rows]] = True
-        return self.menus[used]
+        return self.cell_sets[used]
 
     def pairs(self, marked: Mask) -> tuple[Ints, Ints]:
         """Each row with each marked cell that it may read."""
-        menu, slot = np.nonzero(marked[self.menus])
+        cell_set, slot = np.nonzero(marked[self.cell_sets])
         if self.which is None:
-            return menu, self.menus[menu, slot]
-        row, entry = matches(menu, self.which)
-        return row, self.menus[menu, slot][entry]
+            return cell_set, self.cell_sets[cell_set, slot]
+        row, entry = matches(cell_set, self.which)
+        return row, self.cell_sets[cell_set, slot][entry]
 
     def take(self, rows: Ints) -> Link:
-        return Link(self.menus, rows if self.which is None else self.which[rows])
+        return Link(self.cell_sets, rows if self.which is None else self.which[rows])
 
 
 def link_of(read: Expr, rows: int) -> Link:

@@ -60,19 +60,19 @@ class Reach:
         return np.divmod(keys, self._sources)
 
     def _keys(self, link: Link) -> Ints:
-        menus, which = link
-        if which is not None and len(which) < len(menus):
-            menus, which = menus[which], None
-        counts = self._count[menus].ravel()
+        cell_sets, which = link
+        if which is not None and len(which) < len(cell_sets):
+            cell_sets, which = cell_sets[which], None
+        counts = self._count[cell_sets].ravel()
         if counts.sum() > MOST_PAIRS:
             raise TooDense
         entry, position = expand(counts)
-        label = self._labels[self._start[menus].ravel()[entry] + position]
-        keys: Ints = entry // menus.shape[1] * self._sources + label
+        label = self._labels[self._start[cell_sets].ravel()[entry] + position]
+        keys: Ints = entry // cell_sets.shape[1] * self._sources + label
         if which is None or not len(keys):
             return keys
-        menu, label = np.divmod(distinct(keys), self._sources)
-        if np.bincount(menu, minlength=len(menus))[which].sum() > MOST_PAIRS:
+        cell_set, label = np.divmod(distinct(keys), self._sources)
+        if np.bincount(cell_set, minlength=len(cell_sets))[which].sum() > MOST_PAIRS:
             raise TooDense
-        row, entry = matches(menu, which)
+        row, entry = matches(cell_set, which)
         return row * self._sources + label[entry]

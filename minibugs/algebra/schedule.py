@@ -44,7 +44,7 @@ def schedule(store: Store, wanted: Ints) -> Flow[Computed]:
             seen[number] = True
             for node in current(store, number):
                 nodes.append(node)
-                frontier += [link.menus for link in node.links]
+                frontier += [link.cell_sets for link in node.links]
     flow = Flow(nodes, store.size)
     needed = flow.upstream(store.mask(wanted))
     rows = [np.asarray(needed[node.targets].any(axis=1)) for node in nodes]

@@ -50,8 +50,8 @@ def stacked(store: Store, plates: Sequence[tuple[Sequence[Expr], int]]) -> list[
             built.append(apply(first.op, *args))
         elif first.op == "pick":
             starts = np.cumsum([0] + [len(part.data) for part in parts[:-1]]).repeat(counts)
-            menus = np.concatenate([part.data for part in parts])
-            chosen = store.pick(menus, args[0] + const(starts), args[1])
+            cell_sets = np.concatenate([part.data for part in parts])
+            chosen = store.pick(cell_sets, args[0] + const(starts), args[1])
             built.append(chosen.in_plane(first.plane) if first.plane else chosen)
         else:
             column = np.concatenate([p.column(n) for p, n in zip(parts, counts, strict=True)])

@@ -192,19 +192,21 @@ class Store:
         keys = [leaf.data if leaf.is_constant else self.canonical(leaf.data) for leaf in leaves]
         return group_rows(keys, rows)
 
-    def distinct_menus(self, menus: Ints) -> tuple[Ints, Ints]:
-        """The menus that differ, and the place of each given menu among them."""
-        menus = self.canonical(menus)
-        first, place = group_rows(menus.reshape(len(menus), -1).T, len(menus))
-        return menus[first], place
+    def distinct_cell_sets(self, cell_sets: Ints) -> tuple[Ints, Ints]:
+        """The cell sets that differ, and the place of each given cell set among them."""
+        cell_sets = self.canonical(cell_sets)
+        first, place = group_rows(cell_sets.reshape(len(cell_sets), -1).T, len(cell_sets))
+        return cell_sets[first], place
 
-    def pick(self, menus: Ints, which: Expr, choice: Expr) -> Expr:
+    def pick(self, cell_sets: Ints, which: Expr, choice: Expr) -> Expr:
         if choice.is_constant:
-            return self.read(chosen_cells(menus, which.data, choice.data))
+            return self.read(chosen_cells(cell_sets, which.data, choice.data))
         used, place = group_rows([which.data], which.data.size)
-        menus, merged = self.distinct_menus(menus[np.atleast_1d(which.data)[used].astype(int)])
-        which, defined = const(merged[place]), menus[menus != HOLE]
-        return pick(menus, which, choice, self.facts(defined) if len(defined) else Facts())
+        cell_sets, merged = self.distinct_cell_sets(
+            cell_sets[np.atleast_1d(which.data)[used].astype(int)]
+        )
+        which, defined = const(merged[place]), cell_sets[cell_sets != HOLE]
+        return pick(cell_sets, which, choice, self.facts(defined) if len(defined) else Facts())
 
     def refresh(self, exprs: Sequence[Expr]) -> list[Expr]:
         """Rebuilds the expressions with all that is now known about the cells they read."""
@@ -267,7 +269,7 @@ class Store:
 
     def call(self, routine: Routine, links: list[Link], rows: int, outputs: int) -> Ints:
         """Cells that hold a routine's results, with one line for each row."""
-        if all((self.kind[link.menus] == Kind.FIXED).all() for link in links):
+        if all((self.kind[link.cell_sets] == Kind.FIXED).all() for link in links):
             return self.constant(apply_routine(routine, links, self.low))
         cells = self.allocate(rows * outputs).reshape(outputs, rows).T
         self.add(RoutineCall(routine, links, cells))
@@ -291,7 +293,7 @@ class Store:
 
 def apply_routine(routine: Routine, links: Sequence[Link], values: Floats) -> Floats:
     arguments = [
-        values[link.menus][link.which if link.which is not None else ...] for link in links
+        values[link.cell_sets][link.which if link.which is not None else ...] for link in links
     ]
     with np.errstate(all="ignore"):
         return np.asarray(routine.evaluate(*arguments))

@@ -37,15 +37,14 @@ class Split(Exception):
 class View:
     """A vector or matrix in each row of a plate, as references to cells.
 
-    A *menu* lists the arrays that a row may select. Row r sees the cells
-    `menus[which[r], choice[r]]`, laid out by row in `shape`.
+    A *cell set* lists the arrays that a row may select. Row r sees the cells `cell_sets[which[r],
+    choice[r]]`, laid out by row in `shape`. Only random subscripts make a `choice`.
 
-    Rows that see the same cells share a menu, so work on a view is done once for each menu. Only
-    random subscripts make a `choice`. Vectors of unequal `lengths` are padded with zeros.
-    """
+    Rows that see the same cells share a set, so work on a view is done once for each set. Vectors
+    of unequal `lengths` are padded with zeros."""
 
     store: Store
-    menus: Ints
+    cell_sets: Ints
     which: Ints
     shape: tuple[int, ...]
     choice: Expr | None = None
@@ -73,36 +72,36 @@ class View:
 
     @property
     def is_fixed(self) -> bool:
-        return self.choice is None and bool((self.store.kind[self.menus] == Kind.FIXED).all())
+        return self.choice is None and bool((self.store.kind[self.cell_sets] == Kind.FIXED).all())
 
     def numbers(self) -> Floats:
         """The elements of a fixed view. Rows in which they differ must be split."""
-        view = self if len(self.menus) == 1 else self.shared()
-        if len(view.menus) > 1:
+        view = self if len(self.cell_sets) == 1 else self.shared()
+        if len(view.cell_sets) > 1:
             raise Split(view.which)
-        return np.asarray(self.store.low[view.menus[0, 0]])
+        return np.asarray(self.store.low[view.cell_sets[0, 0]])
 
     @property
     def links(self) -> list[Link]:
-        own = Link(self.menus.reshape(len(self.menus), -1), self.which)
+        own = Link(self.cell_sets.reshape(len(self.cell_sets), -1), self.which)
         return [own, *links_of([] if self.choice is None else [self.choice], self.rows)]
 
     def cells(self) -> Ints:
         """The cells that each row sees, with one line for each row."""
         view = self.static()
-        return np.asarray(view.menus[view.which, 0])
+        return np.asarray(view.cell_sets[view.which, 0])
 
     def item(self, position: int) -> Expr:
         if self.choice is None:
-            return self.store.read(self.menus[self.which, 0, position])
-        return self.store.pick(self.menus[:, :, position], const(self.which), self.choice)
+            return self.store.read(self.cell_sets[self.which, 0, position])
+        return self.store.pick(self.cell_sets[:, :, position], const(self.which), self.choice)
 
     def items(self) -> list[Expr]:
         return [self.item(position) for position in range(self.size)]
 
     def at(self, position: Expr) -> Expr:
         """The element at a position from 0, which may be random. The caller checks its range."""
-        computed = (self.store.kind[self.menus] == Kind.COMPUTED).any()
+        computed = (self.store.kind[self.cell_sets] == Kind.COMPUTED).any()
         if computed and self.size <= _FAN_IN and (position.varies or not position.is_constant):
             # Unlike a pick, this lets the elements be inlined.
             *others, result = self.items()
@@ -111,14 +110,16 @@ class View:
             return result
         position = minimum(maximum(position, 0), self.size - 1)
         choice = position if self.choice is None else self.choice * self.size + position
-        return self.store.pick(self.menus.reshape(len(self.menus), -1), const(self.which), choice)
+        return self.store.pick(
+            self.cell_sets.reshape(len(self.cell_sets), -1), const(self.which), choice
+        )
 
     def take(self, rows: Ints) -> View:
         first, which = group_rows([self.which[rows]], len(rows))
         used = self.which[rows[first]]
         choice = None if self.choice is None else take([self.choice], rows)[0]
         lengths = None if self.lengths is None else self.lengths[used]
-        return View(self.store, self.menus[used], which, self.shape, choice, lengths).settled()
+        return View(self.store, self.cell_sets[used], which, self.shape, choice, lengths).settled()
 
     def settled(self) -> View:
         """The same view, without a choice if that is now known."""
@@ -130,15 +131,15 @@ class View:
         chosen = choice.column(self.rows).astype(np.int64)
         first, which = group_rows([self.which, chosen], self.rows)
         lengths = None if self.lengths is None else self.lengths[self.which[first]]
-        menus = self.menus[self.which[first], chosen[first]][:, None]
-        return View(self.store, menus, which, self.shape, None, lengths)
+        cell_sets = self.cell_sets[self.which[first], chosen[first]][:, None]
+        return View(self.store, cell_sets, which, self.shape, None, lengths)
 
     def shared(self) -> View:
-        """The same view, in which rows that see equal values share one menu."""
+        """The same view, in which rows that see equal values share one cell set."""
         if self.lengths is not None:
             return self
-        menus, place = self.store.distinct_menus(self.menus)
-        return replace(self, menus=menus, which=place[self.which])
+        cell_sets, place = self.store.distinct_cell_sets(self.cell_sets)
+        return replace(self, cell_sets=cell_sets, which=place[self.which])
 
     def counting(self) -> View:
         """A view of this shape that holds 1, 2, 3 and so on."""
@@ -148,7 +149,9 @@ class View:
     def select(self, positions: ArrayLike) -> View:
         """The elements at these positions, in their shape."""
         index = np.asarray(positions, np.int64)
-        return replace(self, menus=self.menus[..., index.ravel()], shape=index.shape, lengths=None)
+        return replace(
+            self, cell_sets=self.cell_sets[..., index.ravel()], shape=index.shape, lengths=None
+        )
 
     def transposed(self) -> View:
         return self.select(np.arange(self.size).reshape(self.shape).T)
@@ -163,14 +166,14 @@ class View:
         return self if self.choice is None else elementwise(lambda x: x, self)
 
     def _with_results(self, cells: Ints, shape: tuple[int, ...]) -> View:
-        """A view of results that were computed for every menu and choice."""
-        menus = cells.reshape(*self.menus.shape[:2], -1)
-        return View(self.store, menus, self.which, shape, self.choice)
+        """A view of results that were computed for every cell set and choice."""
+        cell_sets = cells.reshape(*self.cell_sets.shape[:2], -1)
+        return View(self.store, cell_sets, self.which, shape, self.choice)
 
     def reduce(self, op: str) -> Expr:
-        lengths = np.full(len(self.menus), self.size) if self.lengths is None else self.lengths
-        flat = self.menus.reshape(-1, self.size)
-        lengths = np.repeat(lengths, self.menus.shape[1])
+        lengths = np.full(len(self.cell_sets), self.size) if self.lengths is None else self.lengths
+        flat = self.cell_sets.reshape(-1, self.size)
+        lengths = np.repeat(lengths, self.cell_sets.shape[1])
         members = flat[np.arange(self.size) < lengths[:, None]]
         return self._with_results(reduce_groups(self.store, op, members, lengths), ()).item(0)
 
@@ -181,16 +184,16 @@ class View:
             links = [view.links[0] for view in views]
             cells = self.store.call(routine, links, self.rows, math.prod(shape))
             return View.of(self.store, cells.reshape(self.rows, *shape))
-        flat = self.menus.reshape(-1, self.size)
+        flat = self.cell_sets.reshape(-1, self.size)
         cells = self.store.call(routine, [Link(flat)], len(flat), math.prod(shape))
         return self._with_results(cells, shape)
 
     def entries(self, rows: Ints, positions: Ints) -> Expr:
         if self.choice is None:
-            return self.store.read(self.menus[self.which[rows], 0, positions])
-        menus = self.menus.transpose(0, 2, 1).reshape(-1, self.menus.shape[1])
+            return self.store.read(self.cell_sets[self.which[rows], 0, positions])
+        cell_sets = self.cell_sets.transpose(0, 2, 1).reshape(-1, self.cell_sets.shape[1])
         which = const(self.which[rows] * self.size + positions)
-        return self.store.pick(menus, which, take([self.choice], rows)[0])
+        return self.store.pick(cell_sets, which, take([self.choice], rows)[0])
 
 
 Value = Expr | View
@@ -225,19 +228,21 @@ def elementwise(
     first, which = group_rows([np.arange(lead.rows)] if each_row else keys, lead.rows)
     require_room(MAX_ELEMENTS, len(first) * lead.size, "this has {} terms")
     lengths = lead.length.column(lead.rows)[first].astype(np.int64)
-    positions, menu = np.nonzero(np.arange(lead.size)[:, None] < lengths)
-    rows = first[menu]
-    menus = np.full((len(first), 1, lead.size), ZERO, np.int32)
+    positions, cell_set = np.nonzero(np.arange(lead.size)[:, None] < lengths)
+    rows = first[cell_set]
+    cell_sets = np.full((len(first), 1, lead.size), ZERO, np.int32)
     if len(rows):
         value = function(*_spread(operands, rows, positions))
-        menus[menu, 0, positions] = store.define(value, len(rows), logs)
-    return View(store, menus, which, lead.shape, None, None if lead.lengths is None else lengths)
+        cell_sets[cell_set, 0, positions] = store.define(value, len(rows), logs)
+    return View(
+        store, cell_sets, which, lead.shape, None, None if lead.lengths is None else lengths
+    )
 
 
 def fold(op: str, function: Callable[..., Expr], *operands: Value) -> Expr:
     """Reduces, with an operation, the results of a function over the elements."""
     views = [operand for operand in operands if isinstance(operand, View)]
-    shared = all(len(view.menus) < view.rows and view.choice is None for view in views)
+    shared = all(len(view.cell_sets) < view.rows and view.choice is None for view in views)
     if shared or views[0].size > UNROLL or views[0].lengths is not None:
         return elementwise(function, *operands).reduce(op)
     terms = [
@@ -284,14 +289,14 @@ def concatenate(views: Sequence[View]) -> View:
     """One vector of all the elements, which may be none."""
     views = [view.static() for view in views]
     first, which = group_rows([view.which for view in views], views[0].rows)
-    menus = np.concatenate([view.menus[view.which[first]] for view in views], axis=2)
+    cell_sets = np.concatenate([view.cell_sets[view.which[first]] for view in views], axis=2)
     if all(view.lengths is None for view in views):
-        return View(views[0].store, menus, which, (menus.shape[2],))
+        return View(views[0].store, cell_sets, which, (cell_sets.shape[2],))
     used = np.hstack([np.arange(v.size) < v.length.column(v.rows)[first, None] for v in views])
     lengths = used.sum(axis=1)
     size = max(int(lengths.max()), 1)
     packed = np.full((len(first), size), ZERO, np.int32)
-    packed[np.arange(size) < lengths[:, None]] = menus[:, 0][used]
+    packed[np.arange(size) < lengths[:, None]] = cell_sets[:, 0][used]
     is_even = lengths.min() == size
     return View(views[0].store, packed[:, None], which, (size,), None, None if is_even else lengths)
 
@@ -302,14 +307,14 @@ def matrix_product(a: View, b: View) -> View:
     require_room(MAX_ELEMENTS, height * width * inner, "this matrix product has {} terms")
     i, j, k = np.indices((height, width, inner))
     terms = elementwise(lambda x, y: x * y, a.select(i * inner + k), b.select(k * width + j))
-    lengths = np.full(len(terms.menus) * height * width, inner)
-    sums = reduce_groups(a.store, "add", terms.menus.ravel(), lengths)
+    lengths = np.full(len(terms.cell_sets) * height * width, inner)
+    sums = reduce_groups(a.store, "add", terms.cell_sets.ravel(), lengths)
     return terms._with_results(sums, (height, width))
 
 
 def nonzero_positions(view: View) -> Ints:
     """The positions that are not fixed at zero in every row."""
-    zero = (view.store.kind[view.menus] == Kind.FIXED) & (view.store.low[view.menus] == 0)
+    zero = (view.store.kind[view.cell_sets] == Kind.FIXED) & (view.store.low[view.cell_sets] == 0)
     return np.flatnonzero(~zero.all(axis=(0, 1)))
 
 

@@ -27,6 +27,6 @@ def linked_by(target: Target, cells: Ints) -> Ints:
 def row_labels(labels: Ints, links: Sequence[Link], rows: int) -> Ints:
     """The label of the cells that each row reads, if any has one."""
     found = np.full(rows, UNLINKED)
-    for menus, which in links:
-        found = np.maximum(found, labels[menus].max(axis=1)[... if which is None else which])
+    for cell_sets, which in links:
+        found = np.maximum(found, labels[cell_sets].max(axis=1)[... if which is None else which])
     return found

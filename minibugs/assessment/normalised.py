@@ -41,7 +41,9 @@ def _obstacle(graph: Graph, plate: Plate) -> tuple[str, str] | None:
     if is_trick(graph, plate):
         hint = "write the log likelihood with dloglik, or a constraint with T(,) or sort()"
         return f"the zeros or ones trick in {name} has a constant that is not known", hint
-    if plate.distribution is SUM and not all(graph.store.facts(x.menus).whole for x in plate.links):
+    if plate.distribution is SUM and not all(
+        graph.store.facts(x.cell_sets).whole for x in plate.links
+    ):
         return f"the dsum for {name} is of real numbers", "give the total a distribution"
     if plate.observed or plate.censored:
         return None

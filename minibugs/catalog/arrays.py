@@ -83,12 +83,12 @@ def multiplied(a: View, b: View) -> Value:
         right = (b.size, 1) if left[1] > 1 else (1, b.size)
     if len(left) != 2 or len(right) != 2 or left[1] != right[0]:
         raise _cannot_multiply(a, b)
-    if a.is_fixed and b.is_fixed and len(a.menus) == len(b.menus) == 1:
+    if a.is_fixed and b.is_fixed and len(a.cell_sets) == len(b.cell_sets) == 1:
         _require_within_limit(left[0] * right[1])
         x, y = a.numbers().reshape(left), b.numbers().reshape(right)
         if np.isfinite(x).all() and np.isfinite(y).all():
             return View.of(a.store, a.store.constant(x @ y), a.rows)
-    _require_within_limit(max(len(a.menus), len(b.menus)) * a.size * right[1])
+    _require_within_limit(max(len(a.cell_sets), len(b.cell_sets)) * a.size * right[1])
     return matrix_product(_in_shape(a, left), _in_shape(b, right))
 
 
@@ -116,10 +116,10 @@ def ranks(v: View) -> View:
 
 def in_order(v: View) -> View:
     v = v.static()
-    menu, position = np.divmod(np.arange(len(v.menus) * v.size), v.size)
-    chosen = v.store.read(_positions_that_sort(v).menus[menu, 0, position])
-    cells = v.store.define(v.store.pick(v.menus[:, 0], const(menu), chosen), len(menu))
-    return View(v.store, cells.reshape(v.menus.shape), v.which, (v.size,))
+    cell_set, position = np.divmod(np.arange(len(v.cell_sets) * v.size), v.size)
+    chosen = v.store.read(_positions_that_sort(v).cell_sets[cell_set, 0, position])
+    cells = v.store.define(v.store.pick(v.cell_sets[:, 0], const(cell_set), chosen), len(cell_set))
+    return View(v.store, cells.reshape(v.cell_sets.shape), v.which, (v.size,))
 
 
 def _is_position(position: Expr, extent: int) -> Expr:
@@ -142,7 +142,7 @@ def inverse_element(matrix: View, i: Expr, j: Expr) -> Expr:
 
 def interpolated(x: Expr, xs: View, ys: View) -> Expr:
     require_shape("y", ys, (xs.size,))
-    if xs.is_fixed and (np.diff(xs.store.low[xs.menus]) < 0).any():
+    if xs.is_fixed and (np.diff(xs.store.low[xs.cell_sets]) < 0).any():
         raise Mismatch("x must be in rising order")
     x = minimum(maximum(x, xs.item(0)), xs.item(xs.size - 1))
     right = minimum(maximum(xs.apply(SEARCH, (), x).item(0), 1), xs.size - 1)
@@ -151,7 +151,7 @@ def interpolated(x: Expr, xs: View, ys: View) -> Expr:
 
 
 def joined(*views: View) -> View:
-    _require_within_limit(max(len(v.menus) for v in views) * sum(v.size for v in views))
+    _require_within_limit(max(len(v.cell_sets) for v in views) * sum(v.size for v in views))
     return concatenate(views)
 
 
@@ -163,7 +163,7 @@ def repeated(v: View, repeats: View) -> View:
         raise Mismatch("the number of repeats must be a whole number, 0 or more")
     if repeats.size not in (1, v.size):
         raise Mismatch(f"give one number of repeats, or one for each of the {v.size} elements")
-    _require_within_limit(len(v.menus) * np.broadcast_to(counts, v.size).sum())
+    _require_within_limit(len(v.cell_sets) * np.broadcast_to(counts, v.size).sum())
     positions, whole = np.arange(v.size), counts.astype(int)
     chosen = np.tile(positions, whole[0]) if repeats.size == 1 else positions.repeat(whole)
     if not len(chosen):

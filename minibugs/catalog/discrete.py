@@ -340,7 +340,7 @@ def interval_number(t: Expr, cuts: View) -> Expr:
 
 def _are_cut_points(_: Expr, cuts: View) -> Expr:
     """JAGS gives equal ones probability zero. In data they do no harm, and serve as padding."""
-    return _are_rising(cuts, strictly=bool((cuts.store.kind[cuts.menus] > Kind.INPUT).any()))
+    return _are_rising(cuts, strictly=bool((cuts.store.kind[cuts.cell_sets] > Kind.INPUT).any()))
 
 
 def _nearest_with_ties_to_even(x: Expr) -> Expr:

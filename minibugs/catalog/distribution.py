@@ -67,7 +67,7 @@ class Parameter(NamedTuple):
 
 
 def _least(vector: View) -> Expr:
-    low = vector.store.facts(vector.menus).low
+    low = vector.store.facts(vector.cell_sets).low
     return as_expr(low) if low >= 0 and not vector.is_fixed else vector.reduce("min")
 
 

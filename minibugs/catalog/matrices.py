@@ -50,21 +50,25 @@ def inverse(matrix: View) -> View:
 
 def _shared_inverse(matrix: View) -> View:
     """The cells of an inverse that is already computed, if there is one."""
-    store, lines = matrix.store, matrix.menus.reshape(-1, matrix.size)
+    store, lines = matrix.store, matrix.cell_sets.reshape(-1, matrix.size)
     for node in store.nodes:
         if isinstance(node, RoutineCall) and node.routine is INVERSE:
             (argument,) = node.links
-            given = argument.menus if argument.which is None else argument.menus[argument.which]
+            given = (
+                argument.cell_sets if argument.which is None else argument.cell_sets[argument.which]
+            )
             if np.array_equal(store.canonical(given), store.canonical(lines)):
-                return replace(matrix, menus=node.targets.reshape(matrix.menus.shape))
+                return replace(matrix, cell_sets=node.targets.reshape(matrix.cell_sets.shape))
     return inverse(matrix)
 
 
 def _log_determinant_of_inverted(matrix: View, inverted: View) -> Expr:
-    """Once for each menu, which the two views have alike."""
-    links = [Link(view.menus.reshape(-1, view.size)) for view in (matrix, inverted)]
-    cells = matrix.store.call(LOG_DETERMINANT_OF_INVERTED, links, len(links[0].menus), 1)
-    return replace(matrix, menus=cells.reshape(*matrix.menus.shape[:2], 1), shape=()).item(0)
+    """Once for each cell set, which the two views have alike."""
+    links = [Link(view.cell_sets.reshape(-1, view.size)) for view in (matrix, inverted)]
+    cells = matrix.store.call(LOG_DETERMINANT_OF_INVERTED, links, len(links[0].cell_sets), 1)
+    return replace(matrix, cell_sets=cells.reshape(*matrix.cell_sets.shape[:2], 1), shape=()).item(
+        0
+    )
 
 
 def diagonal(matrix: View) -> View:
@@ -94,7 +98,7 @@ class Spread(NamedTuple):
         if matrix.size <= _SMALL_SIDE**2 or matrix.choice is not None or matrix.is_fixed:
             return self
         positions = nonzero_positions(matrix)
-        cells = matrix.menus[:, 0, positions]
+        cells = matrix.cell_sets[:, 0, positions]
         pieces = inline(matrix.store, [matrix.store.read(cells.ravel())], cells.size)
         if len(pieces) > 1:
             return self
@@ -104,9 +108,9 @@ class Spread(NamedTuple):
         (factor, amounts), *others = monomials(entry).items()
         if others or factor.varies or amounts.data.flat[0] <= 0:
             return self
-        values = np.zeros(matrix.menus.shape)
+        values = np.zeros(matrix.cell_sets.shape)
         values[:, 0, positions] = amounts.column(cells.size).reshape(cells.shape)
-        fixed = replace(matrix, menus=matrix.store.constant(values))
+        fixed = replace(matrix, cell_sets=matrix.store.constant(values))
         return Spread(fixed, self.is_covariance, factor)
 
     def as_precision(self) -> Spread:
@@ -117,9 +121,11 @@ class Spread(NamedTuple):
             return Spread(_shared_inverse(matrix), False, 1 / self.scale)
         is_on_diagonal = np.eye(square(matrix)[0], dtype=bool).ravel()
         inverted = elementwise(lambda x: 1 / x, diagonal(matrix))
-        menus = np.full((len(inverted.menus), 1, matrix.size), ZERO, np.int32)
-        menus[:, :, is_on_diagonal] = inverted.menus
-        return Spread(replace(inverted, menus=menus, shape=matrix.shape), False, 1 / self.scale)
+        cell_sets = np.full((len(inverted.cell_sets), 1, matrix.size), ZERO, np.int32)
+        cell_sets[:, :, is_on_diagonal] = inverted.cell_sets
+        return Spread(
+            replace(inverted, cell_sets=cell_sets, shape=matrix.shape), False, 1 / self.scale
+        )
 
     def forms(self, r: View) -> tuple[Expr, Expr]:
         """The log determinant of the precision matrix T, and r'Tr."""
@@ -138,7 +144,7 @@ class Spread(NamedTuple):
         An observed one needs no inverse. With one, an update of a single element is cheap.
         """
         matrix = self.matrix
-        is_own = matrix.rows <= _FEW_SHARING * len(matrix.menus) and matrix.choice is None
+        is_own = matrix.rows <= _FEW_SHARING * len(matrix.cell_sets) and matrix.choice is None
         is_dense = not (matrix.is_fixed or is_diagonal(matrix))
         if is_observed and self.is_covariance and is_own and is_dense:
             return -0.5 * matrix.apply(COVARIANCE_FORM, (), r).item(0)
@@ -151,12 +157,12 @@ def _inverted(matrix: View, cells: Ints) -> View | None:
     store, node = matrix.store, matrix.store.nodes[matrix.store.node[cells[0]]]
     if (
         not (isinstance(node, RoutineCall) and node.routine is INVERSE)
-        or cells.size != matrix.menus.size
+        or cells.size != matrix.cell_sets.size
     ):
         return None
-    lines = cells.reshape(len(matrix.menus), -1)
+    lines = cells.reshape(len(matrix.cell_sets), -1)
     rows = np.minimum(store.row[lines[:, 0]], len(node.targets) - 1)
     if not np.array_equal(node.targets[rows], lines):
         return None
-    menus, which = node.links[0]
-    return replace(matrix, menus=menus[rows if which is None else which[rows], None])
+    cell_sets, which = node.links[0]
+    return replace(matrix, cell_sets=cell_sets[rows if which is None else which[rows], None])

@@ -142,7 +142,7 @@ def _normal_shape(mu: View, matrix: View, *_: Expr) -> tuple[int, ...]:
 
 
 def _normal_log_density(x: View, mu: View, spread: Spread) -> Expr:
-    is_observed = bool((x.store.kind[x.menus] < Kind.UNKNOWN).all())
+    is_observed = bool((x.store.kind[x.cell_sets] < Kind.UNKNOWN).all())
     return (
         spread.simplified().normal_kernel(difference(x, mu), is_observed) - x.size * LOG_ROOT_TWO_PI
     )

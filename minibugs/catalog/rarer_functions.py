@@ -101,7 +101,7 @@ def _which(tests: View) -> View:
 
 
 def _recycled(v: View, size: int) -> View:
-    require_room(MAX_ROUNDS, len(v.menus) * size, "this has {} terms")
+    require_room(MAX_ROUNDS, len(v.cell_sets) * size, "this has {} terms")
     return v.select(np.arange(size) % v.size)
 
 
@@ -201,7 +201,7 @@ def _diagonal(view: View) -> View:
         return constants_like(view, np.eye(_count("the size", view, math.isqrt(MAX_ROUNDS))))
     if len(squeezed(view.shape)) > 1:
         return diagonal(view)
-    require_room(MAX_ROUNDS, len(view.menus) * view.size**2, "this has {} terms")
+    require_room(MAX_ROUNDS, len(view.cell_sets) * view.size**2, "this has {} terms")
     return _with_zeros(view, np.diag(np.arange(1.0, view.size + 1)) - 1)
 
 
@@ -226,7 +226,7 @@ def _is_symmetric(matrix: View) -> Expr:
 
 def _log_absolute_determinant(matrix: View) -> Expr:
     matrix = _as_square(matrix)
-    cells = matrix.store.canonical(matrix.menus).reshape(-1, *matrix.shape)
+    cells = matrix.store.canonical(matrix.cell_sets).reshape(-1, *matrix.shape)
     if (cells == cells.swapaxes(1, 2)).all():
         return log_determinant(matrix)
     return log_determinant(gram(matrix)) / 2
@@ -239,7 +239,7 @@ def _falling_eigenvalues(matrix: View) -> View:
 
 def _eigenvalues(matrix: View, _symmetric: Expr | None = None) -> View:
     matrix = _as_square(matrix).static()
-    cells = matrix.menus.reshape(-1, *matrix.shape)
+    cells = matrix.cell_sets.reshape(-1, *matrix.shape)
     low, high = matrix.store.low[cells], matrix.store.high[cells]
     valid = _is_symmetric(matrix)
     if valid.equals(0) or ((low == high) != (low == high).swapaxes(1, 2)).any():

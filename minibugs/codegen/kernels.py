@@ -107,7 +107,7 @@ def fuse(store: Store, wanted: Ints) -> Flow[Computed]:
             if isinstance(node, Map):
                 parts = _with_inlined_reads(store, node)
                 seen.update(parts)
-            frontier += [link.menus for part in parts for link in part.links]
+            frontier += [link.cell_sets for part in parts for link in part.links]
     return schedule(store, wanted)
 
 
@@ -183,7 +183,7 @@ def merged(store: Store, blocks: Sequence[Block]) -> Program:
     for block in blocks:
         calls = [k.call for k in block.kernels if isinstance(k, CallKernel)]
         plain = [k for k in block.kernels if isinstance(k, Kernel)]
-        read = [link.menus for call in calls for link in call.links]
+        read = [link.cell_sets for call in calls for link in call.links]
         read += [cells_read(kernel.exprs) for kernel in plain]
         layer = int(depth[join(read)].max(initial=0)) + 1
         depth[join([*(c.targets for c in calls), *(k.writes[0].target.data for k in plain)])] = (
@@ -210,7 +210,7 @@ def cost_of_program(program: Program) -> float:
         kernel for step in program if isinstance(step, Block) for kernel in step.kernels
     ):
         if isinstance(kernel, CallKernel):
-            each = kernel.call.routine.cost(kernel.call.links[0].menus.shape[1])
+            each = kernel.call.routine.cost(kernel.call.links[0].cell_sets.shape[1])
             total += len(kernel.call.targets) * (40 + each)
             continue
         for part in postorder([*kernel.exprs, *(write.target for write in kernel.writes)]):

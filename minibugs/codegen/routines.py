@@ -107,8 +107,8 @@ def write_call(frame: Frame, kernel: CallKernel, first: Value, stop: Value) -> N
         write = partial(write, call.routine.tables)
     with loop(first, stop) as row:
         operands = []
-        for menus, which in [(call.targets, None), *call.links]:
+        for cell_sets, which in [(call.targets, None), *call.links]:
             line = row if which is None else frame.integers(np.asarray(which))[row]
-            cells = frame.integers(menus) + line * frame.integer(menus.shape[1])
-            operands.append(Operand(frame, cells, menus.shape[1]))
+            cells = frame.integers(cell_sets) + line * frame.integer(cell_sets.shape[1])
+            operands.append(Operand(frame, cells, cell_sets.shape[1]))
         write(*operands)

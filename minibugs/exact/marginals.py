@@ -182,6 +182,8 @@ class Lomax(_FromCatalog):
 
 
 class NegativeBinomial(_FromCatalog):
+    """The predictive distribution of a Poisson count whose mean has a gamma posterior."""
+
     title, distribution, scipy_name = "NegativeBinomial", discrete.NEGATIVE_BINOMIAL, "nbinom"
     labels, is_discrete = ("p", "r"), True
 

@@ -83,8 +83,8 @@ class Groups:
         if self.taus is not None:
             number[self.taus] = np.arange(len(self.taus))
         found = np.zeros(plate.rows, np.int64)
-        for menus, which in plate.all_links:
-            highest = number[menus].max(axis=1)
+        for cell_sets, which in plate.all_links:
+            highest = number[cell_sets].max(axis=1)
             found = np.maximum(found, highest if which is None else highest[which])
         return found
 

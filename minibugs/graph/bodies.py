@@ -236,7 +236,7 @@ class _InBody(Lowering):
 
     def _require_defined(self, value: Value, variable: Variable) -> None:
         if isinstance(value, View):
-            kinds = self.store.kind[value.menus]
+            kinds = self.store.kind[value.cell_sets]
         elif value.op == "ref":
             kinds = self.store.kind[value.data]
         else:

@@ -111,9 +111,23 @@ class PlateCheck:
             if condition.argument is None
             else self._argument(condition.argument, row).span
         )
-        return ModelError(
-            words, span, self._cause(row) if condition.hint is _CAUSE else condition.hint
-        )
+        if condition.hint is not _CAUSE:
+            return ModelError(words, span, condition.hint)
+        return ModelError(words, span, self._cause(row) or self._infinite_datum(row))
+
+    def _infinite_datum(self, row: int) -> str:
+        """The first that the statement reads, itself or through formulas."""
+        graph, names = self.graph, sorted(self._relation(row).names_read())
+        formulas = [r for r, _ in graph.definitions if not r.stochastic]
+        for name in names:
+            own = [r for r in formulas if r.target.name == name]
+            names += sorted({read for r in own for read in r.names_read()}.difference(names))
+            if not own and (cells := graph.names.cells.get(name)) is not None:
+                values = graph.store.low[cells]
+                for cell in cells[(graph.store.kind[cells] == Kind.FIXED) & np.isinf(values)][:1]:
+                    value = show(graph.store.low[cell])
+                    return f"{graph.names.element(int(cell))} is {value} in the data"
+        return ""
 
     def _cause(self, row: int) -> str:
         relations = [r for r, cells in self.graph.definitions if self.plate.cells[row, 0] in cells]

@@ -73,7 +73,7 @@ def _parent_pairs(graph: Graph, plates: list[Plate]) -> tuple[Ints, Ints, Mask]:
     head = np.zeros(store.size, np.int64)
     for plate in plates:
         head[plate.cells] = plate.cells[:, :1]
-    read = join(link.menus for plate in plates for link in plate.links)
+    read = join(link.cell_sets for plate in plates for link in plate.links)
     reach = Reach(schedule(store, read), store.size, sources)
     child, parent, as_bound = [], [], []
     for plate in plates:

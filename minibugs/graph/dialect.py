@@ -72,7 +72,7 @@ class Dialect:
             if len(theirs) != len(outcome) or not all(map(np.array_equal, outcome, theirs)):
                 return span
         for span, view in self._signs:
-            if ((view.store.low[view.menus] < 0) & ~view.store.is_whole(view.menus)).any():
+            if ((view.store.low[view.cell_sets] < 0) & ~view.store.is_whole(view.cell_sets)).any():
                 return span
         return None
 

@@ -59,7 +59,7 @@ def piecewise(lowering: Subscripts, call: Call) -> Value:
         raise wrong_arity(call, [["v[]"]])
     store, values = lowering.store, lowering.vector(call.arguments[0], ragged=True).static()
     selector = store.variables(values.rows, Facts(0.0, whole=True, finite=True))
-    chosen = store.pick(values.menus[:, 0], const(values.which), store.read(selector))
+    chosen = store.pick(values.cell_sets[:, 0], const(values.which), store.read(selector))
     store.high[selector] = values.length.column(values.rows) - 1
     lowering.context.free_variables.append(selector)
     lowering.context.selectors.append(selector)
@@ -133,7 +133,7 @@ def _jumps(lowering: Subscripts, call: Call, blocks: int, size: int) -> Ints:
     argument, store = call.arguments[0], lowering.store
     found = lowering.selection(argument) if isinstance(argument, Variable) and blocks > 1 else None
     if found and found.choice is None and found.lengths is None:
-        cells, shape = found.menus[found.which, 0], found.shape
+        cells, shape = found.cell_sets[found.which, 0], found.shape
         lowering.context.read.append(cells)
     else:
         view = lowering.array(argument)
@@ -216,7 +216,9 @@ class _System:
         """Each result is the solution at the rank of its time."""
         lengths = np.concatenate([np.full(len(p.times), p.times.shape[1]) for p in self.parts])
         (row, place), size = expand(lengths), solved.shape[2]
-        menu = (row[:, None] * size + np.arange(size)).ravel()
-        menus = solved.transpose(0, 2, 1).reshape(-1, solved.shape[1])
-        value = store.pick(menus, const(menu), store.read(rank[row, place].repeat(size)) - 1)
+        cell_set = (row[:, None] * size + np.arange(size)).ravel()
+        cell_sets = solved.transpose(0, 2, 1).reshape(-1, solved.shape[1])
+        value = store.pick(
+            cell_sets, const(cell_set), store.read(rank[row, place].repeat(size)) - 1
+        )
         store.assign(np.concatenate([part.results.ravel() for part in self.parts]), value)

@@ -39,7 +39,7 @@ def formula_in(lowering: Subscripts, call: Call, place: int, form: str) -> list[
 def tolerance_of(lowering: Subscripts, expression: Expression) -> float:
     view = lowering.array(expression)
     lowering.require_fixed(view, expression, "the tolerance", "write a number, such as 1.0E-6")
-    least = float(view.store.low[view.menus].min())
+    least = float(view.store.low[view.cell_sets].min())
     if not least > 0:
         raise ModelError("the tolerance must be above 0", expression.span, "1.0E-6 is usual")
     return min(max(least, _TIGHTEST), _LOOSEST)

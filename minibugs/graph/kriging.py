@@ -38,7 +38,7 @@ def predictive_law(layout: Layout, written: Law, call: Call) -> Law:
 
 def _field_of(layout: Layout, values: View, call: Call) -> tuple[Law, Ints]:
     """The law that defines these values, as it is written, and which of its rows each one is."""
-    graph, first = layout.graph, values.menus[:, 0, 0]
+    graph, first = layout.graph, values.cell_sets[:, 0, 0]
 
     def lowered(relation: Relation, scope: Scope) -> tuple[Ints, Law]:
         assert isinstance(relation.value, Call)
@@ -64,7 +64,7 @@ def _field_of(layout: Layout, values: View, call: Call) -> tuple[Law, Ints]:
         raise Split(part[first][values.which])
     if part[first[0]] >= 0 and values.choice is None:
         cells, law = parts[part[first[0]]]
-        if np.array_equal(cells[row[first]], values.menus[:, 0]):
+        if np.array_equal(cells[row[first]], values.cell_sets[:, 0]):
             return law, row[first][values.which]
     span, names = call.arguments[-1].span, [entry.name for entry in GEOMETRIES]
     raise ModelError(
@@ -117,9 +117,9 @@ def _column_products(a: View, b: View) -> View:
     """The inner product of each column of one matrix with the same column of another."""
     (size, count), terms = a.shape, elementwise(operator.mul, a.transposed(), b.transposed())
     sums = reduce_groups(
-        a.store, "add", terms.menus.ravel(), np.full(len(terms.menus) * count, size)
+        a.store, "add", terms.cell_sets.ravel(), np.full(len(terms.cell_sets) * count, size)
     )
-    return replace(terms, menus=sums.reshape(-1, 1, count), shape=(count,))
+    return replace(terms, cell_sets=sums.reshape(-1, 1, count), shape=(count,))
 
 
 def _cross_product(matrix: View) -> View:

@@ -206,10 +206,12 @@ class Layout:
     def target(self, relation: Relation, scope: Scope) -> LeftSide:
         lowering, variable = Lowering(self.context, scope), relation.target
         slots = [s and self._fixed_slot(lowering, variable, s) for s in variable.subscripts or ()]
-        menus, which, shape, _, lengths = lowering.selection(variable, slots)
-        require_room(MAX_ELEMENTS, scope.rows * menus.shape[2], "this defines {} elements")
-        sizes = np.broadcast_to(menus.shape[2], which.shape) if lengths is None else lengths[which]
-        return LeftSide(menus[which, 0], shape, sizes)
+        cell_sets, which, shape, _, lengths = lowering.selection(variable, slots)
+        require_room(MAX_ELEMENTS, scope.rows * cell_sets.shape[2], "this defines {} elements")
+        sizes = (
+            np.broadcast_to(cell_sets.shape[2], which.shape) if lengths is None else lengths[which]
+        )
+        return LeftSide(cell_sets[which, 0], shape, sizes)
 
     def claim(self, relations: list[Relation], ignore_observations: bool) -> None:
         """Marks the cells that an array's statements define, and refuses any defined twice."""

@@ -26,7 +26,7 @@ def _is_finite_data(value: Value) -> bool | None:
     """None if it is not data."""
     if isinstance(value, Expr):
         return value.facts.finite if value.is_constant else None
-    return bool(np.isfinite(value.store.low[value.menus]).all()) if value.is_fixed else None
+    return bool(np.isfinite(value.store.low[value.cell_sets]).all()) if value.is_fixed else None
 
 
 class Lowering(Subscripts):

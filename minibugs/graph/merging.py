@@ -57,14 +57,16 @@ def _form(plate: Plate) -> Hashable:
         return plate
     role = plate.observed, plate.is_partly_given, plate.censored, law.fractional
     bounds = law.truncation is None, law.censoring is None
-    layout = [(view.shape, view.menus.shape[1], view.choice is None) for view in arrays]
+    layout = [(view.shape, view.cell_sets.shape[1], view.choice is None) for view in arrays]
     return plate.distribution, role, bounds, *layout, template(law.scalars())
 
 
 def _joined(views: list[View]) -> View:
-    starts = offsets(np.array([len(view.menus) for view in views]))
+    starts = offsets(np.array([len(view.cell_sets) for view in views]))
     which = np.concatenate([view.which + start for view, start in zip(views, starts, strict=False)])
-    return replace(views[0], menus=np.concatenate([view.menus for view in views]), which=which)
+    return replace(
+        views[0], cell_sets=np.concatenate([view.cell_sets for view in views]), which=which
+    )
 
 
 def _merged(plates: list[Plate]) -> Plate:

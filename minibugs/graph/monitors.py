@@ -188,7 +188,7 @@ def _monitored(graph: Graph, variable: Variable) -> Ints | None:
         raise UsageError(f"the model has no node {variable.name}", hint=hint)
     with blaming(f"cannot monitor {variable.span.text}: "):
         selection = _lowering(graph).selection(variable)
-    cells = selection.menus.ravel()
+    cells = selection.cell_sets.ravel()
     if selection.choice is not None:
         return None
     if not graph.store.kind[cells].any():

@@ -104,15 +104,15 @@ def running_reduction(lowering: Subscripts, call: Call) -> Expr | None:
 
 def _accumulated(op: str, view: View, lengths: Ints, is_backward: bool) -> Expr | None:
     """The reduction of so many of each row's elements."""
-    store, (menus, choices, size) = view.store, view.menus.shape
+    store, (cell_sets, choices, size) = view.store, view.cell_sets.shape
     # Short sums of reals stay one formula, in which a linear model shows. A count or a product
     # of discrete unknowns is the state that they are summed out by.
-    if size <= UNROLL and not store.is_whole(view.menus).all():
+    if size <= UNROLL and not store.is_whole(view.cell_sets).all():
         return None
-    whole = (np.full(menus, size) if view.lengths is None else view.lengths).repeat(choices)
-    lines = view.menus.reshape(-1, size)
+    whole = (np.full(cell_sets, size) if view.lengths is None else view.lengths).repeat(choices)
+    lines = view.cell_sets.reshape(-1, size)
     if is_backward:
         lines = np.take_along_axis(lines, whole[:, None] - 1 - np.arange(size), axis=1)
-    totals = accumulate(store, op, lines, whole).reshape(menus, choices, -1)
-    table = replace(view, menus=totals, shape=(size + 1,), lengths=None)
+    totals = accumulate(store, op, lines, whole).reshape(cell_sets, choices, -1)
+    table = replace(view, cell_sets=totals, shape=(size + 1,), lengths=None)
     return table.entries(np.arange(view.rows), lengths)

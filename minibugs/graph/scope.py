@@ -65,7 +65,7 @@ Slot = Floats | VectorSubscript | Random
 class SelectedCells(NamedTuple):
     """What subscripts select, in the terms of a View."""
 
-    menus: Ints
+    cell_sets: Ints
     which: Ints
     shape: tuple[int, ...]
     choice: Expr | None
@@ -115,14 +115,14 @@ def select_cells(array: Ints, slots: Sequence[Slot], rows: int, span: Span) -> S
     first, which = group_rows([base, *(run.which for run, _ in runs)], rows)
     count = len(first) * len(choices) * math.prod(shape)
     require_room(MAX_ELEMENTS, count, "this selects {} elements in all", span)
-    menus = (base[first, None] + choices)[:, :, None]
+    cell_sets = (base[first, None] + choices)[:, :, None]
     for run, stride in runs:
         steps = (np.where(run.used, run.values, 1).astype(np.int32) - 1) * stride
-        menus = menus[..., None] + steps[run.which[first]][:, None, None, :]
-        menus = menus.reshape(len(first), len(choices), -1)
+        cell_sets = cell_sets[..., None] + steps[run.which[first]][:, None, None, :]
+        cell_sets = cell_sets.reshape(len(first), len(choices), -1)
     if not ragged:
-        return SelectedCells(menus, which, shape, choice, None)
+        return SelectedCells(cell_sets, which, shape, choice, None)
     used = ragged[0].used[ragged[0].which[first]]
     return SelectedCells(
-        np.where(used[:, None], menus, ZERO), which, shape, choice, used.sum(axis=1)
+        np.where(used[:, None], cell_sets, ZERO), which, shape, choice, used.sum(axis=1)
     )

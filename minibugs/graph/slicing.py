@@ -77,11 +77,11 @@ def selection_in(
     chosen = select_cells(numbered, slots, rows, variable.span)
     view = view.static().by_column()
     first, which = group_rows([chosen.which, view.which], rows)
-    positions: Ints = chosen.menus[chosen.which[first]]
-    cells = view.menus[view.which[first, None, None], 0, np.maximum(positions - _FIRST, 0)]
+    positions: Ints = chosen.cell_sets[chosen.which[first]]
+    cells = view.cell_sets[view.which[first, None, None], 0, np.maximum(positions - _FIRST, 0)]
     lengths = None if chosen.lengths is None else chosen.lengths[chosen.which[first]]
-    menus = np.where(positions == ZERO, ZERO, cells)
-    return SelectedCells(menus, which, chosen.shape, chosen.choice, lengths), valid
+    cell_sets = np.where(positions == ZERO, ZERO, cells)
+    return SelectedCells(cell_sets, which, chosen.shape, chosen.choice, lengths), valid
 
 
 def _shape_for(view: View, variable: Variable) -> tuple[int, ...]:

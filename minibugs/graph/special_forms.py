@@ -127,7 +127,7 @@ def _node_cells(lowering: Subscripts, call: Call, arity: int) -> Ints:
     selection = lowering.selection(node) if isinstance(node, Variable) and is_node else None
     if selection is None or selection.choice is not None:
         raise _needs_node(call)
-    return np.asarray(selection.menus[selection.which, 0, 0])
+    return np.asarray(selection.cell_sets[selection.which, 0, 0])
 
 
 def _of_node(quantity: Quantity, lowering: Subscripts, call: Call) -> Value:

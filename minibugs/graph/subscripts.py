@@ -62,11 +62,11 @@ class Subscripts(Operands):
     def _run_of(self, view: View, expression: Expression, what: str) -> VectorSubscript:
         self.require_fixed(view, expression, what)
         view = view.by_column()
-        lengths = np.full(len(view.menus), view.size) if view.lengths is None else view.lengths
-        row_of_menu = np.zeros(len(view.menus), np.int64)
-        row_of_menu[view.which] = np.arange(view.rows)
-        values = view.store.low[view.menus[:, 0]]
-        whole = self.whole(values.ravel(), expression, what, row_of_menu.repeat(view.size))
+        lengths = np.full(len(view.cell_sets), view.size) if view.lengths is None else view.lengths
+        row_of_cell_set = np.zeros(len(view.cell_sets), np.int64)
+        row_of_cell_set[view.which] = np.arange(view.rows)
+        values = view.store.low[view.cell_sets[:, 0]]
+        whole = self.whole(values.ravel(), expression, what, row_of_cell_set.repeat(view.size))
         run = VectorSubscript(whole.reshape(values.shape), view.which, lengths)
         if isinstance(expression, Range):
             last = run.values[np.arange(len(lengths)), lengths - 1]
@@ -170,8 +170,10 @@ class Subscripts(Operands):
         return select_cells(array, slots, rows, variable.span)
 
     def element_named(self, variable: Variable) -> str | None:
-        menus = self.selection(variable).menus
-        return self.context.graph.names.element(int(menus.item())) if menus.size == 1 else None
+        cell_sets = self.selection(variable).cell_sets
+        return (
+            self.context.graph.names.element(int(cell_sets.item())) if cell_sets.size == 1 else None
+        )
 
     def _guarded(self, index: Expr, variable: Variable, subscript: Expression, extent: int) -> Expr:
         sites = self.context.graph.sites
@@ -220,21 +222,21 @@ class Subscripts(Operands):
         given = [subscript and self.subscript(subscript) for subscript in variable.subscripts or ()]
         if len(given) == 1 and isinstance(given[0], View):
             return self._gathered(variable, given[0])
-        menus, which, shape, choice, lengths = self.selection(variable, given)
-        undefined: Mask = self.store.kind[menus] == Kind.UNDEFINED
+        cell_sets, which, shape, choice, lengths = self.selection(variable, given)
+        undefined: Mask = self.store.kind[cell_sets] == Kind.UNDEFINED
         if undefined.any():
             # A random subscript may well never choose a hole.
             certain = undefined.all(axis=1, keepdims=True) & undefined
             if certain.any():
-                raise self._undefined(variable, menus, which, certain)
-            menus = np.where(undefined, HOLE, menus)
-        self.context.read.append(menus)
-        view = View(self.store, menus, which, shape, choice, lengths)
+                raise self._undefined(variable, cell_sets, which, certain)
+            cell_sets = np.where(undefined, HOLE, cell_sets)
+        self.context.read.append(cell_sets)
+        view = View(self.store, cell_sets, which, shape, choice, lengths)
         return view if shape else view.item(0)
 
     def _gathered(self, variable: Variable, indices: View) -> View:
         """x[v], for a random vector v."""
-        whole = self.array(variable._replace(subscripts=(None,))).menus[0]
+        whole = self.array(variable._replace(subscripts=(None,))).cell_sets[0]
         assert variable.subscripts and variable.subscripts[0]
         subscript = variable.subscripts[0]
 
@@ -244,9 +246,11 @@ class Subscripts(Operands):
 
         return elementwise(element, indices.by_column())
 
-    def _undefined(self, variable: Variable, menus: Ints, which: Ints, holes: Mask) -> ModelError:
+    def _undefined(
+        self, variable: Variable, cell_sets: Ints, which: Ints, holes: Mask
+    ) -> ModelError:
         name, row = variable.name, int(np.any(holes, axis=(1, 2))[which].argmax())
-        element = self.context.graph.names.element(int(menus[which[row]][holes[which[row]]][0]))
+        element = self.context.graph.names.element(int(cell_sets[which[row]][holes[which[row]]][0]))
         if origin := self.context.origins.get(name):
             return ModelError(
                 f"{element} is NA in {origin}, and the model gives it no distribution",

@@ -99,8 +99,8 @@ class Tracer:
                 "write that part out element by element",
             )
         points, (x,) = (
-            [self._read(column, used) for column in menus[... if which is None else which].T]
-            for menus, which in node.take(rows).links
+            [self._read(column, used) for column in cell_sets[... if which is None else which].T]
+            for cell_sets, which in node.take(rows).links
         )
         return add_up([point <= x for point in points])
 
@@ -132,8 +132,10 @@ class Tracer:
                 cells = chosen_cells(part.data, *(arg.column(len(used)) for arg in args))
                 return self._read(cells, used, part.plane)
             if part.op == "pick" and self.moving[part.data].any():
-                menus = part.data[args[0].column(len(used)).astype(int)]
-                return _one_of([self._read(each, used, part.plane) for each in menus.T], args[1])
+                cell_sets = part.data[args[0].column(len(used)).astype(int)]
+                return _one_of(
+                    [self._read(each, used, part.plane) for each in cell_sets.T], args[1]
+                )
             return None
 
         return rebuild([expr], traced)[0]
@@ -154,8 +156,8 @@ def _without_subscripts(store: Store, exprs: Sequence[Expr], rows: int) -> list[
         if part in active and part.op == "subscript":
             return floor(args[0] + 0.5)
         if part in active and part.op == "pick":
-            menus = part.data[args[0].column(rows).astype(int)]
-            items = [planes_of(store.read(cells), part.plane)[-1] for cells in menus.T]
+            cell_sets = part.data[args[0].column(rows).astype(int)]
+            items = [planes_of(store.read(cells), part.plane)[-1] for cells in cell_sets.T]
             return _one_of(items, args[1])
         return None
 

@@ -17,8 +17,11 @@ _WIDE_SD, _LONG_TAILED = 0.6, 0.27
 """Shares of the 95% interval, of which a normal sd is 0.255. Above the first the tail index is
 estimated, and above the second the error of the sd."""
 _MOST_EXAMINED = 200
+"""Quantities, the widest first, whose tails are looked at. Each takes a sort."""
 _FEWEST_FOR_A_TAIL = 50
+"""Fewer draws cannot show how heavy a tail is."""
 _VALUES_IN_A_HURRY = 2_000_000
+"""With no time left, the draws are thinned to so many values before they are judged."""
 
 
 class Verdict(NamedTuple):

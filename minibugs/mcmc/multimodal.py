@@ -18,6 +18,7 @@ from minibugs.mcmc.warmup import warm_up
 _LOOKS = 200
 """Draws in each mode, for its centre."""
 _LEAST_SPREAD_OF_A_COUNT = 0.2
+"""A count that never moved would otherwise seem infinitely far from its neighbour."""
 
 
 def tune_jumps(held: ChainGroup, modes: Sequence[Mode], sweeps: int) -> Iterator[None]:

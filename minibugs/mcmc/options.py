@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 USUAL_TIME_LIMIT = 600.0
+"""Seconds, so that a run which cannot converge still ends with a report."""
 
 
 class Strategy(StrEnum):

@@ -17,8 +17,11 @@ from minibugs.mcmc.plan import Plan
 from minibugs.mcmc.trace import Trace
 
 _ABSURD = 1e100
+"""No real quantity is so large, so the chain has run off."""
 _LONG_ENOUGH_TO_EXPLAIN = 1000
+"""Draws of each chain. With fewer, a low ESS needs no other cause than the short run."""
 _NAMED = 4
+"""Quantities that a warning names, so that it stays one sentence."""
 
 
 def _listed(estimands: Estimands, places: Sequence[int] | Ints) -> str:

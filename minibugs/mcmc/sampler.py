@@ -20,6 +20,7 @@ from minibugs.mcmc.plan import Plan
 from minibugs.mcmc.updates.base import write_each
 
 _SWEEP_OVERHEAD = 20
+"""In operations, so that no sweep counts as free."""
 
 
 class Sampler:

@@ -10,6 +10,7 @@ from __future__ import annotations
 # When draws can be trusted (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021)
 
 RHAT_GOAL = 1.01
+"""The limit that they recommend."""
 ESS_GOAL = 1000
 """Of the bulk. The error of a mean is then 3% of the sd."""
 TAIL_ESS_GOAL = 400
@@ -100,6 +101,7 @@ CHECK_SWEEPS = 40
 ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.8, 0.95
 """Stan's default, and what its users raise it to."""
 FIRST_STEP = 0.25
+"""A cautious step in whitened coordinates, from which adaptation starts."""
 STEP_GAIN = 1.5
 """Of the Robbins-Monro steps: ten sweeps can change the step size a hundredfold."""
 GUARDED_WINDOWS = 2
@@ -175,6 +177,7 @@ RETUNING = 4
 SHORTFALL_TO_RELEARN, MOST_SWEEPS_TO_RELEARN = 2, 8000
 """The metric is fitted to the draws if half of the run is still ahead, until those are plenty."""
 MOST_REGROUPINGS = 2
+"""Each drops the draws so far, so a run must not repeat it without end."""
 
 # The search for modes
 

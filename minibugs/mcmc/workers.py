@@ -16,6 +16,7 @@ T = TypeVar("T")
 _TICK = 0.1
 """Seconds between looks at the clock, and between reports of progress."""
 _MOST_THREADS = 64
+"""Further chains wait their turn."""
 
 
 class Workers:

@@ -121,7 +121,7 @@ def _out_of_form(child: Plate, value: Value, form: Form) -> Iterator[Ints]:
     """The same for one argument, and the formulas behind it."""
     store = child.law.store
     exprs = [value] if isinstance(value, Expr) else []
-    cells = cells_read(exprs) if isinstance(value, Expr) else value.menus.ravel()
+    cells = cells_read(exprs) if isinstance(value, Expr) else value.cell_sets.ravel()
     is_computed: Mask = store.kind[cells] == Kind.COMPUTED
     for stage in schedule(store, np.compress(is_computed, cells)).stages:
         for node in stage.nodes:

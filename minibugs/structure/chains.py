@@ -44,6 +44,7 @@ _ENTRIES_FOR_EACH_STEP = 3000
 _ROOM_IF_SPARSE = 216
 """Few detections say little about the counts, which then fill a prior like dunif(0, 100)."""
 _MOST_FINITE_ENTRIES = 20_000_000
+"""Of all the transition matrices together: 160 MB."""
 
 
 class SummedChains(NamedTuple):

@@ -19,6 +19,7 @@ from minibugs.graph.trial_states import trial_state
 from minibugs.structure.target import Target
 
 _TRIALS = 3
+"""Random states at which a symmetry is tried, as one might pass by chance."""
 
 
 class Restaurant(NamedTuple):
@@ -62,14 +63,14 @@ def _chosen_by(rest: Target, labels: Ints, count: int) -> Ints:
         (read.data, read.args[1]) for read in reads_in(exprs) if read.op == "pick"
     ]
     views = [x for plate in rest.plates for x in plate.law.values if isinstance(x, View)]
-    picks += [(view.menus, view.choice) for view in views]
+    picks += [(view.cell_sets, view.choice) for view in views]
     from_labels = rest.flow.downstream(rest.store.mask(labels))
     tables = [
-        np.moveaxis(menus, 1, 0)[:count].reshape(count, -1)
-        for menus, choice in picks
+        np.moveaxis(cell_sets, 1, 0)[:count].reshape(count, -1)
+        for cell_sets, choice in picks
         if choice is not None
         and from_labels[cells_read([choice])].any()
-        and menus.shape[1] >= count
+        and cell_sets.shape[1] >= count
     ]
     return np.hstack([np.zeros((count, 0), np.int64), *tables])
 

@@ -137,8 +137,10 @@ def _at_posterior_mean(found: Conjugate, totals: Totals) -> list[Term]:
 def _ways(child: Plate) -> Term:
     """The factor of a categorical or multinomial probability that has no weight in it."""
     store, law, weights = child.law.store, child.law, child.law.array(0)
-    is_possible = (store.kind[weights.menus] != Kind.FIXED) | (store.low[weights.menus] != 0)
-    ones: View = replace(weights, menus=store.constant(is_possible))
+    is_possible = (store.kind[weights.cell_sets] != Kind.FIXED) | (
+        store.low[weights.cell_sets] != 0
+    )
+    ones: View = replace(weights, cell_sets=store.constant(is_possible))
     even = replace(child, law=replace(law, parameters=(ones, *law.parameters[1:])))
     trials = law.scalar(1) if child.shape else 1
     log_count = const(np.log(is_possible.sum(axis=(1, 2)))[weights.which])

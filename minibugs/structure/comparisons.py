@@ -123,13 +123,13 @@ def _read_by_densities(target: Target) -> Ints:
     """The cells that a law or a term reads other than inside a step."""
     laws = [plate.law for plate in target.plates if not plate.absorbed]
     exprs = [*(x for law in laws for x in law.scalars()), *(term.value for term in target.terms)]
-    arrays = [value.menus for law in laws for value in law.values if isinstance(value, View)]
+    arrays = [value.cell_sets for law in laws for value in law.values if isinstance(value, View)]
     return join([*arrays, *(read.data for read in bare_reads(exprs))])
 
 
 def _read_by_nodes(target: Target) -> Ints:
     maps = [node for node in target.nodes if isinstance(node, Map)]
-    arrays = [link.menus for node in target.nodes if node not in maps for link in node.links]
+    arrays = [link.cell_sets for node in target.nodes if node not in maps for link in node.links]
     return join([*arrays, *(read.data for node in maps for read in bare_reads(node.exprs))])
 
 

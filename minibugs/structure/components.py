@@ -31,7 +31,9 @@ def components_of(target: Target, labels: Ints, size: int, held: Ints) -> Compon
     There are none unless they are alike, and none of the `held` cells is among them.
     """
     store, unknowns = target.store, target.unknowns()
-    picked = np.vstack([np.zeros((0, size), np.int64), *_menus(target, store.mask(labels), size)])
+    picked = np.vstack(
+        [np.zeros((0, size), np.int64), *_cell_sets(target, store.mask(labels), size)]
+    )
     flow: Flow[Computed | Plate] = Flow([*target.nodes, *target.priors], store.size)
     above = np.array([flow.upstream(store.mask(cells))[unknowns] for cells in picked.T])
     own = [np.sort(unknowns[each]) for each in above & (above.sum(axis=0) == 1)]
@@ -43,7 +45,7 @@ def components_of(target: Target, labels: Ints, size: int, held: Ints) -> Compon
     return Components(labels, lines, target.split(join([labels, lines]))[0].all_terms())
 
 
-def _menus(target: Target, is_label: Mask, size: int) -> Iterator[Ints]:
+def _cell_sets(target: Target, is_label: Mask, size: int) -> Iterator[Ints]:
     """Lines of cells, of which the labels pick one."""
     exprs = [each for plate in target.plates for each in plate.law.scalars()]
     exprs += [node.exprs[0] for node in target.nodes if isinstance(node, Map)]
@@ -52,7 +54,7 @@ def _menus(target: Target, is_label: Mask, size: int) -> Iterator[Ints]:
     ]
     for value in (value for plate in target.plates for value in plate.law.values):
         if isinstance(value, View) and value.choice is not None:
-            choices.append((value.choice, np.hstack(list(value.menus)).T))
-    for choice, menus in choices:
-        if menus.shape[1] == size and is_label[cells_read([choice])].any():
-            yield menus
+            choices.append((value.choice, np.hstack(list(value.cell_sets)).T))
+    for choice, cell_sets in choices:
+        if cell_sets.shape[1] == size and is_label[cells_read([choice])].any():
+            yield cell_sets

@@ -269,7 +269,7 @@ def array_contributions(child: Plate, pair: Pair) -> list[Contribution]:
     view, found = child.law.array(pair.position), []
     for k, added in enumerate(pair.adds(child.value(), *child.law.parameters)):
         if isinstance(added, OneAt):
-            flat = view.menus.reshape(len(view.menus), -1)
+            flat = view.cell_sets.reshape(len(view.cell_sets), -1)
             choice = (
                 added.position if view.choice is None else view.choice * view.size + added.position
             )
@@ -287,7 +287,7 @@ def array_contributions(child: Plate, pair: Pair) -> list[Contribution]:
 def _holds_whole_rows(prior: Plate, view: View, marked: Mask) -> bool:
     """Whether each array that reads the prior is one of its rows in order, plus any zeros."""
     store = view.store
-    lines = view.menus.reshape(-1, view.size)
+    lines = view.cell_sets.reshape(-1, view.size)
     lines = lines[marked[lines].any(axis=1)]
     inside = marked[lines]
     if not (inside | ((store.kind[lines] == Kind.FIXED) & (store.low[lines] == 0))).all():

@@ -19,6 +19,7 @@ from minibugs.structure.target import Target
 
 _LINEAR = ("add", "neg", "mul", "times")
 _LARGEST_LOG = 50
+"""No covariate has such units, and squares of the values stay finite."""
 
 
 class CurveRole(Enum):

@@ -61,7 +61,7 @@ def in_deviations(target: Target, block: Ints) -> Deviations | None:
 def _is_zero(mean: Value) -> bool:
     if isinstance(mean, Expr):
         return mean.equals(0)
-    return mean.is_fixed and not mean.store.low[mean.menus].any()
+    return mean.is_fixed and not mean.store.low[mean.cell_sets].any()
 
 
 def _means(plate: Plate) -> tuple[Expr, Value]:

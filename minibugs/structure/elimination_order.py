@@ -17,7 +17,9 @@ from minibugs.graph.model import Plate
 from minibugs.structure.target import Target
 
 _FEWEST_REORDERED, _MOST_REORDERED = 4, 100
+"""In a smaller group the order hardly matters, and in a larger one finding it takes too long."""
 _MOST_READS_PAIRED = 16
+"""Unknowns of one term. Their pairs grow with the square."""
 _MOST_NESTED = 3
 """Levels of a hierarchy of indicators, such as species, sites and plots."""
 
@@ -45,10 +47,12 @@ def generations(target: Target, cells: Ints) -> Ints:
     for stage in flow.stages:
         for node, rows in steps(stage):
             latest = np.zeros(len(rows), np.int64)
-            for menus, which in node.links:
+            for cell_sets, which in node.links:
                 read = rows if which is None else which[rows]
-                is_shared = len(menus) < len(rows)
-                deepest = depth[menus].max(1)[read] if is_shared else depth[menus[read]].max(1)
+                is_shared = len(cell_sets) < len(rows)
+                deepest = (
+                    depth[cell_sets].max(1)[read] if is_shared else depth[cell_sets[read]].max(1)
+                )
                 latest = np.maximum(latest, deepest)
             targets = node.targets[rows]
             depth[targets] = latest[:, None] + own[targets]

@@ -116,7 +116,7 @@ def find_gaussian(
         quadratics.append(quadratic)
         bounds = plate.law.values[len(plate.law.parameters) :]
         other += [cells_read([quadratic.precision])]
-        other += [cells_read([b]) if isinstance(b, Expr) else b.menus for b in bounds]
+        other += [cells_read([b]) if isinstance(b, Expr) else b.cell_sets for b in bounds]
     residuals, flow = _residuals(quadratics), _flow_of(store, quadratics)
     member = store.mask(cells) & ~schedule(store, join(other)).upstream(store.mask(join(other)))
     while member.any():

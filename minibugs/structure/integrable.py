@@ -35,6 +35,7 @@ _MOST_SHARED = 40
 _PRODUCTS_FOR_EACH = 100
 """With more terms in Q and h for each unknown, the data are so many that NUTS needs no help."""
 _GROUPS_OF_A_SUBJECT = 4
+"""An unknown that more groups read is shared, and is not one subject's own."""
 _MOST_SWEEP_WORK = 3e7
 """For all the indicators in turn, each of which solves the block anew."""
 

@@ -31,6 +31,7 @@ from minibugs.structure.smoothness import (
 from minibugs.structure.target import Target
 
 _TRIALS, _HALVINGS = 64, 52
+"""Random lines along which a jump is looked for, and as many halvings as a double has bits."""
 _JUMP = 0.05
 """Relative to the value. A trajectory passes smaller ones, as between the pieces of a fit."""
 _FARTHEST = 12.0

@@ -17,6 +17,7 @@ Move = dict[int, int]
 _TRIES_FOR_EACH_TERM, _MOST_TRIES = 100, 30_000
 """In the search for short moves. They find all those of a table of 6 by 6."""
 _MOST_DENOMINATOR = 10_000
+"""A slope is read as a fraction with at most this denominator, which undoes rounding error."""
 
 
 def short_moves(solved: Echelon) -> list[Move]:

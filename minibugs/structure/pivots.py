@@ -26,6 +26,7 @@ from minibugs.structure.sums import FixedSum, are_random, unsupported
 from minibugs.structure.target import Target, terms_of
 
 _ROUNDING = 1e-9
+"""An entry that elimination has shrunk to this share of itself is 0."""
 
 
 class Echelon(NamedTuple):

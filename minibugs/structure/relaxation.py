@@ -29,6 +29,7 @@ from minibugs.structure.smoothness import in_step_functions, in_subscripts, is_r
 from minibugs.structure.target import Target
 
 _FEWEST_STATES = 30
+"""A count with fewer is cheap to enumerate, and is not near enough to continuous."""
 _SMALL = 10
 """Counts whose observed children average less are seldom far from zero themselves."""
 _GENTLE = 1.5
@@ -60,7 +61,7 @@ def _has_gentle_prior(plate: Plate) -> bool:
     weights = plate.law.array(0)
     if not weights.is_fixed:
         return False
-    for line in plate.law.store.low[weights.menus[:, 0]]:
+    for line in plate.law.store.low[weights.cell_sets[:, 0]]:
         line = np.trim_zeros(line)
         if ((line[1:] > _GENTLE * line[:-1]) | (line[:-1] > _GENTLE * line[1:])).any():
             return False

@@ -57,14 +57,14 @@ class Renaming:
     def node(self, node: Computed) -> Computed:
         if isinstance(node, Map):
             return Map(self.cells(node.cells), tuple(self.exprs(node.exprs)), node.stored)
-        links = [Link(self.cells(menus), which) for menus, which in node.links]
+        links = [Link(self.cells(cell_sets), which) for cell_sets, which in node.links]
         return RoutineCall(node.routine, links, self.cells(node.targets))
 
     def _value(self, value: Value) -> Value:
         if not isinstance(value, View):
             return self.exprs([value])[0]
         choice = None if value.choice is None else self.exprs([value.choice])[0]
-        return replace(value, menus=self.cells(value.menus), choice=choice).settled()
+        return replace(value, cell_sets=self.cells(value.cell_sets), choice=choice).settled()
 
     def plate(self, plate: Plate) -> Plate:
         law, truncation, censoring = plate.law, plate.law.truncation, plate.law.censoring

@@ -27,7 +27,9 @@ from minibugs.structure.target import Target, terms_of
 _MOST_CHANGES = 3
 """Each doubles the kinds of segment."""
 _MOST_PLACES = 1_000_000
+"""Of a change point. The running sums have an entry for each."""
 _MOST_PRODUCTS = 24
+"""Terms of the expanded density, each of which needs a running sum."""
 
 _Products = list[tuple[Expr, Floats]]
 """A sum of products of a factor that is the same in all rows, and a column of data or a number."""

@@ -32,6 +32,7 @@ _ANALYTIC = {
 }
 """Formulas of these that agree at random points agree everywhere."""
 _TRIALS, _ROUNDING = 3, 1e-11
+"""Random fractions at which the weights are tried, and how closely they must agree."""
 
 
 @dataclass(eq=False)
@@ -107,7 +108,9 @@ def find_sticks(target: Target, prior: Plate, excluded: Ints = NO_CELLS) -> Stic
     views = [child.law.array(0) for child in children]
     if len({view.size for view in views}) != 1:
         return None
-    weights = np.unique(np.vstack([view.menus.reshape(-1, view.size) for view in views]), axis=0)
+    weights = np.unique(
+        np.vstack([view.cell_sets.reshape(-1, view.size) for view in views]), axis=0
+    )
     rows = _rows_in_order(store, cells, weights)
     if rows is None:
         return None

@@ -21,6 +21,7 @@ from minibugs.structure.target import Target
 from minibugs.structure.trellis import Trellis, build_trellis
 
 MOST_STATES = 1000
+"""Of one unknown. With more, summing over them costs more than sampling it."""
 _WIDEST, _WIDEST_IF_ALONE = 4096, 1_000_000
 """Edges in a group's layer. Beyond the first, updating it site by site costs far less."""
 

@@ -163,7 +163,7 @@ def _gates(target: Target, is_binary: Mask, candidates: Ints) -> tuple[Ints, Int
                 found.append((read.column(rows), Term(rows, combine("mul", gates))))
     for plate in target.plates:
         for view in (value for value in plate.law.values if not isinstance(value, Expr)):
-            is_gated[view.menus] = False
+            is_gated[view.cell_sets] = False
     gate, pairs = np.zeros(len(is_gated), np.int64), [np.zeros((0, 2), np.int64)]
     for cells, (rows, value) in found:
         for read in (read for read in reads_in([value]) if read.op == "ref"):

@@ -93,17 +93,21 @@ class Target:
         count, other_ends = store.size, []
         for rows, links in groups:
             first_row, count = count, count + rows
-            for menus, which in links:
-                menu, slot = np.nonzero(moving[menus])
-                if which is not None:  # a shared menu is a vertex, if some row uses it
-                    live = np.bincount(menu, minlength=len(menus)) > 0
-                    used = np.bincount(which, minlength=len(menus))[menu] > 0
-                    menu, slot, readers = menu[used], slot[used], np.flatnonzero(live[which])
+            for cell_sets, which in links:
+                cell_set, slot = np.nonzero(moving[cell_sets])
+                if which is not None:  # a shared cell set is a vertex, if some row uses it
+                    live = np.bincount(cell_set, minlength=len(cell_sets)) > 0
+                    used = np.bincount(which, minlength=len(cell_sets))[cell_set] > 0
+                    cell_set, slot, readers = (
+                        cell_set[used],
+                        slot[used],
+                        np.flatnonzero(live[which]),
+                    )
                     ends.append(first_row + readers)
                     other_ends.append(count + which[readers])
-                ends.append(menus[menu, slot])
-                other_ends.append(menu + (first_row if which is None else count))
-                count += 0 if which is None else len(menus)
+                ends.append(cell_sets[cell_set, slot])
+                other_ends.append(cell_set + (first_row if which is None else count))
+                count += 0 if which is None else len(cell_sets)
         return connected_labels(count, join(ends), join(other_ends))[: store.size]
 
 

@@ -24,8 +24,11 @@ from minibugs.algebra.store import Kind, Store
 from minibugs.structure.elimination_order import elimination_order
 
 MOST_STEPS = 20_000
+"""Cells of one group. Each is a layer that Python builds in turn."""
 MOST_EDGES = 20_000_000
+"""Of all groups together, which bounds the memory."""
 _MOST_REMEMBERED = 40
+"""Cells that one vertex stands for. So wide a group is not worth building."""
 
 
 class Entries(NamedTuple):

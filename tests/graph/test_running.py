@@ -43,7 +43,7 @@ def test_values(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_size_is_linear(form):
     graph = graph_of(statements(form), {"T": 300})
-    assert sum(link.menus.size for n in graph.computed_nodes() for link in n.links) < 30 * 600
+    assert sum(link.cell_sets.size for n in graph.computed_nodes() for link in n.links) < 30 * 600
 
 
 def test_a_recursion_keeps_the_bounds_that_induction_proves():

@@ -153,7 +153,7 @@ def test_a_change_point_costs_as_much_as_its_data(prior, is_after, chances):
     expected = logsumexp(stats.norm.logpdf(Y, means).sum(axis=1), b=chances / chances.sum())
     assert log_likelihood(graph, 0.3, 0.9) == pytest.approx(expected)
     nodes = make_plan(graph, Strategy.GRADIENT).stages[0].target.nodes
-    assert sum(link.menus.size for node in nodes for link in node.links) < 30 * len(Y)
+    assert sum(link.cell_sets.size for node in nodes for link in node.links) < 30 * len(Y)
 
 
 def test_a_subscript_out_of_range_after_a_change_point_is_shown():

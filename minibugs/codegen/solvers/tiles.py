@@ -30,7 +30,9 @@ def tiled(call: RoutineCall, segment: Ints, segments: int, most_lanes: int) -> t
     rows = np.argsort(segment, kind="stable")[
         offsets(counts)[owner, None] + np.minimum(within, last)
     ]
-    cells = np.hstack([call.targets, *(menus[... if w is None else w] for menus, w in call.links)])
+    cells = np.hstack(
+        [call.targets, *(cell_sets[... if w is None else w] for cell_sets, w in call.links)]
+    )
     table = np.concatenate([(within <= last)[:, None], cells[rows].transpose(0, 2, 1)], axis=1)
     return table.astype(np.int32), offsets(tiles)
 

@@ -17,6 +17,7 @@ from minibugs.structure.sums import FixedSum, are_random
 from minibugs.structure.target import Target
 
 _ROUNDING = 1e-10
+"""A bound this near to a whole number is that number."""
 _MARGIN = 0.01
 """Real terms stay inside their bounds by this share of their size, if they can."""
 _GIVEN_WEIGHT = 1000

@@ -13,6 +13,7 @@ Objective = Callable[[Floats], tuple[Floats, Floats]]
 """Values and gradients, for a table of points."""
 
 MOST_STEPS = 60
+"""A climb only has to reach the neighbourhood of a peak."""
 _LENGTHS = 4.0 ** np.arange(1, -3, -1)
 """The steps that are tried, as multiples of the last one that served."""
 _CONVERGED = 1e-4

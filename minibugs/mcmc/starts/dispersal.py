@@ -26,6 +26,7 @@ parameter smaller or larger."""
 _FLAT_RANGE = 1e4
 """What stands for the range of an improper prior."""
 _PRIOR_DRAWS = 256
+"""Made once, and enough that starts seldom repeat."""
 _RATES = (0.3, 100.0)
 """Times the range of a covariate: from a curve that hardly bends, to 16 cycles or a sharp rise."""
 

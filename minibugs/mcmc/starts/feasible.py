@@ -23,7 +23,9 @@ from minibugs.structure.target import Target
 _SPREADS = (1.0, 0.2, 0.02, 0.001)
 """Of the guesses, which are tried from the widest down."""
 _REPAIRS = 4
+"""Attempts, before the data are reported as impossible."""
 _UNTANGLING_ROUNDS = 500
+"""Of moving unknowns that bound each other, until they are in order. Most need far fewer."""
 
 
 class Start(NamedTuple):

@@ -21,11 +21,13 @@ from minibugs.mcmc import tuning
 from minibugs.mcmc.sampler import Sampler
 
 _MOST_LABELS = 30
+"""The swaps that must be tried grow with their number."""
 _MOST_PARTS = 14
 """Arrays and pairs of scalars, among whose subsets a symmetry is looked for."""
 _MOST_CHECKED = 12
 """States at which a swap must leave the density as it is."""
 _ROUNDING = 1e-9
+"""Log densities that agree so closely are equal, so the swap is a symmetry."""
 
 
 class LabelledPart(NamedTuple):

@@ -23,6 +23,7 @@ from minibugs.structure.target import Target
 _MOST_COORDINATES = 30
 """A Newton step takes a gradient for each."""
 _FEWEST_STARTS, _MOST_STARTS = 3, 96
+"""A costly model still gets a few starts, and a cheap one does not spend its whole budget."""
 _SHAPES_FOR_A_CLIMB, _PROFILING_STEPS = 3, 8
 """Newton's method needs few steps for parameters that enter linearly."""
 _LONGEST_STEP = 2.0

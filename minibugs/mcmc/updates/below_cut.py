@@ -13,8 +13,11 @@ from minibugs.jit.values import INT
 from minibugs.mcmc.updates.base import Update, Window, write_each
 
 _FIRST_ROUNDS, _GROWTH, _MOST_ROUNDS = 4, 3, 30_000
+"""The rounds of the inner chain grow geometrically, so that short trials cost little in all."""
 _MOST_WATCHED = 200
+"""Unknowns whose correlations are measured, which bounds the work of each sweep."""
 _CHECKED_SWEEPS = 160
+"""They give a correlation to within about 0.08."""
 _FORGOTTEN = 0.3
 """A correlation that is about what one stretch leaves of the last value, so three leave 3%. It is
 also nearly four standard errors, over so many sweeps."""

@@ -19,6 +19,7 @@ from minibugs.structure.components import Components
 from minibugs.structure.sticks import Sticks
 
 _SWAP_COST = 400
+"""A rough count of operations, for the choice of plans."""
 
 
 @function

@@ -13,6 +13,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats
 
 FEWEST_DRAWS = 4
+"""Fewer give no usable variance."""
 _FEWEST_FOR_DIRECTIONS = 25
 """Or a few more than there are coordinates, if that is less."""
 _FLAT = 10

@@ -28,7 +28,9 @@ _LEAST_CHANCE, _UNLIKELY_TRIES = 0.1, 4
 _RESTING = 0.1
 """The chance that an indicator is passed over, or one that the data ignore would just alternate."""
 _MANY = 30
+"""With more indicators, a chain starts from the empty model."""
 _ELLIPSES, _MOST_SHRINKS = 2, 100
+"""Elliptical slices in each sweep, and a cap on shrinking that only a faulty density meets."""
 _SHORTEST_WINDOW, _MOST_STATES = 16, 100
 """Of a window from which the centre of the approximation is learned."""
 

@@ -30,6 +30,7 @@ its log density is no sharper, so that its sd is above 0.7."""
 _RARELY = 0.02
 """A count is held if it is out of the open in more of the draws."""
 _MOST_PROBED = 100
+"""States of the warm-up at which the counts are examined, which bounds the work."""
 _STEEPEST, _FLATTEST = 3.0, 1e-6
 """Limits on the tilt. Far from the posterior's bulk a slope says little, and 0 needs a limit."""
 _SLICED = 0.1

@@ -21,7 +21,9 @@ from minibugs.structure.tempering import PowerPosterior
 RUNGS = 20
 """The best number is twice the sum of the rejection rates, which is seldom above 10."""
 _FIRST_LEAST_POWER = 1e-5
+"""Of the likelihood in the hottest replica, which is then nearly the prior."""
 _LEAST_POWER_IF_IMPROPER = 0.01
+"""Some likelihood must remain, or the hottest replica would run off."""
 _SETTLING_WINDOWS = 2
 """The last windows leave the powers as they are, so that each rung's tuning suits its power."""
 
