@@ -1,4 +1,4 @@
-"""Seeded, simulated problems of kinds that textbooks teach, for which no rewrite was written."""
+"""Seeded, simulated problems of kinds that textbooks teach, written as they write them."""
 
 import numpy as np
 from field_models import Case, choose
