@@ -18,7 +18,7 @@ from minibugs.estimate.own_units import finish
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.mcmc import tuning
 from minibugs.mcmc.starts.feasible import Starter
-from minibugs.mcmc.starts.peaks import PeakSearch
+from minibugs.mcmc.starts.peaks import PeakSearch, worth_tying
 from minibugs.structure.target import informed, target_of
 
 _MOST_SEARCHES = 8
@@ -149,18 +149,18 @@ class _MaximumSearch:
         objective = self.objective
         density, base = objective.density, objective.point_of(state)  # which memory now holds
         search = PeakSearch(density, objective.memory, objective.model, self._rng)
-        if len(search.places):
+        searches = [search]
+        if tied := worth_tying(density, objective.model):
+            searches.append(PeakSearch(density, objective.memory, objective.model, self._rng, tied))
+        for each in (each for each in searches if len(each.places)):
             affordable = max(tuning.SEARCH_WORK / (density.cost + 1), tuning.LEAST_CLIMBING)
-            maxima, _ = search.peaks(min(affordable, tuning.MOST_CLIMBING), lambda: False)
+            maxima, _ = each.peaks(min(affordable, tuning.MOST_CLIMBING), lambda: False)
             rank = np.where(
                 maxima.has_converged,
                 maxima.has_converged.cumsum(),
                 np.arange(len(maxima.heights)) + 1,
             )
-            for peak in maxima.points[rank <= _HIGHEST_PEAKS]:
-                start = base.copy()
-                start[search.places] = peak
-                yield start
+            yield from each.in_full(maxima.points[rank <= _HIGHEST_PEAKS], base)
         if len(search.places) < len(base) or self._has_latent:
             centre, spreads = self._pooled_fit
             for share in self._rng.uniform(0.1, 0.8, _SCATTERED):

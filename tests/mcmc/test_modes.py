@@ -197,3 +197,18 @@ def test_a_scout_whose_effects_are_lost_to_rounding_has_no_mass():
         values = np.where(bench.plan.state == graph.names.cells["s"].item(), s, 1.0)
         bench.sampler.set_state(bench.memory, bench.sampler.slots.with_logs(values))
         assert np.isfinite(nuts.log_volume(bench.memory)) == (s == 0.5)
+
+
+@pytest.mark.parametrize("groups", [4, 40])
+def test_groups_that_each_have_a_rate_under_a_wide_prior(groups):
+    """On the plateau of large rates, where most of the prior is, every curve is flat."""
+    text = """model { tau ~ dgamma(0.001, 0.001)  for (j in 1:G) {
+        k[j] ~ dunif(0, 1000)  A[j] ~ dunif(0, 1000)
+        for (i in 1:8) { y[j, i] ~ dnorm(A[j] * exp(-k[j] * t[i]), tau) } } }"""
+    rng, t = np.random.default_rng(groups), 10 * 2.0 ** np.arange(8)
+    k, heights = rng.lognormal(-5.5, 0.3, groups), rng.uniform(40, 90, (groups, 1))
+    data = {"G": groups, "t": t, "y": rng.normal(heights * np.exp(-k[:, None] * t), 0.3)}
+    result, best = minibugs.run(text, data), minibugs.mle(text, data)
+    assert not result.problems
+    assert result["k"].mean(axis=(0, 1)) == pytest.approx(k, rel=0.1)
+    assert [best[f"k[{j + 1}]"].estimate for j in range(groups)] == pytest.approx(k, rel=0.1)

@@ -13,6 +13,7 @@ from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft
 from minibugs.mcmc.rules.gradient import suited_to_gradient
 from minibugs.mcmc.updates.metropolis import FarMetropolis, Metropolis
+from minibugs.structure.curves import CurveRole, shape_parameters
 from minibugs.structure.gaussian import NORMAL_VECTORS
 from minibugs.structure.individuals import individuals_of
 from minibugs.structure.smoothness import (
@@ -47,10 +48,19 @@ def move_individuals(draft: Draft) -> None:
         if plate.distribution is UNIFORM and plate not in chosen
         if not np.isin(plate.cells, np.intersect1d(parents, smooth)).any()
     ]
-    if len(np.setdiff1d(smooth, target.unknowns(places))) <= _MANY:
+    if len(np.setdiff1d(smooth, target.unknowns(places))) <= _MANY and not _have_rates(
+        draft, places
+    ):
         chosen += places
     if individuals := individuals_of(target, target.unknowns(chosen)):
         draft.updates.append(Metropolis(target, chosen, individuals))
+
+
+def _have_rates(draft: Draft, plates: list[Plate]) -> bool:
+    """Whether some are no places, but the rates or widths of curves, which need the search."""
+    shapes = shape_parameters(draft.stated) if plates else {}
+    firsts = (int(plate.cells.min()) for plate in plates)
+    return any(shapes[cell].roles != {CurveRole.PLACE} for cell in firsts if cell in shapes)
 
 
 def cross_own_modes(draft: Draft) -> None:

@@ -1,11 +1,12 @@
 """Finds the peaks of a log density in its leading parameters: climbs, then scans, then climbs.
 
 Random effects are held at their prior means, so that the density is that of the pooled model.
+Groups that each have free parameters of their own can be pooled too, by tying those together.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from minibugs.density.log_density import LogDensity
 from minibugs.mcmc.plan import leading_parameters
 from minibugs.mcmc.starts.climbing import Maxima, climb, distinct, evaluations_for
 from minibugs.mcmc.starts.dispersal import Dispersal
-from minibugs.structure.curves import shape_parameters
+from minibugs.structure.coordinates import Transform
+from minibugs.structure.curves import parameters_of_groups, shape_parameters
 from minibugs.structure.smoothness import in_step_functions
 from minibugs.structure.target import Target
 
@@ -36,13 +38,28 @@ _SCAN_POINTS, _MOST_SCAN_POINTS, _POINTS_FOR_A_PEAK = 128, 65_536, 12
 """A scan is refined until it has about so many points for each peak that it shows."""
 
 
+def _fewest(target: Target, free: list[Transform], but: Ints, most: int) -> list[Transform]:
+    """The smallest transforms of leading parameters, with at most so many coordinates in all."""
+    free = [each for each in free if not np.isin(each.cells, but).all()]
+    leading = leading_parameters(target, join(each.cells for each in free))
+    free = [each for each in free if np.isin(each.cells, leading).all()]
+    free.sort(key=lambda each: len(each.coordinates))
+    sizes = np.cumsum([len(each.coordinates) for each in free])
+    return [each for each, size in zip(free, sizes, strict=True) if size <= most]
+
+
 class PeakSearch:
     """A search of one density, from a memory whose unknowns are at a possible state."""
 
     def __init__(
-        self, density: LogDensity, memory: Memory, target: Target, rng: np.random.Generator
+        self,
+        density: LogDensity,
+        memory: Memory,
+        target: Target,
+        rng: np.random.Generator,
+        tied: Sequence[Ints] = (),
     ) -> None:
-        """`target` has the model's priors."""
+        """`target` has the model's priors. The cells of each `tied` set move as one."""
         self.density, self.memory, self._rng = density, memory, rng
         transforms, first = density.chart.transforms, density.coordinates[0]
         self._state = memory.words[density.slots.addresses(memory.code.stride)]
@@ -51,20 +68,18 @@ class PeakSearch:
         self._base[join(each.coordinates for each in transforms if each.is_relative) - first] = 0
 
         free = [each for each in transforms if not each.is_relative]
-        leading = leading_parameters(target, join(each.cells for each in free))
-        free = [each for each in free if np.isin(each.cells, leading).all()]
-        free.sort(key=lambda each: len(each.coordinates))
-        sizes = np.cumsum([len(each.coordinates) for each in free])
-        free = [each for each, size in zip(free, sizes, strict=True) if size <= _MOST_COORDINATES]
-        self.cells, self.places = (
-            join(e.cells for e in free),
-            join(e.coordinates for e in free) - first,
-        )
-        """The unknowns that it moves, and the places of their coordinates."""
-
         scalars = [each for each in free if len(each.cells) == len(each.coordinates)]
         owner = np.full(len(self._base), -1)
         owner[join(e.coordinates for e in scalars) - first] = join(e.cells for e in scalars)
+        ties = [own for cells in tied if len(own := np.flatnonzero(np.isin(owner, cells)))]
+        tied_cells = owner[join(ties := ties[: _MOST_COORDINATES // 2])]
+        free = _fewest(target, free, tied_cells, _MOST_COORDINATES - len(ties))
+        single = np.setdiff1d(join(each.coordinates for each in free) - first, join(ties))
+        self.cells = np.union1d(join(each.cells for each in free), tied_cells)
+        self.places = join([single, *(own[[owner[own].argmin()]] for own in ties)])
+        """The unknowns that it moves, and the place of a coordinate for each that it moves alone
+        and for each tied set."""
+        self._ties = list(enumerate(ties, len(single)))
         self._owner, store = owner[self.places], target.store
         # A step function has no slope to climb, and is left to the scans.
         self._is_smooth = ~np.isin(self._owner, in_step_functions(target))
@@ -84,21 +99,29 @@ class PeakSearch:
         """Whether it climbs in all the coordinates, so that its peaks are the density's."""
         return len(self.places) == len(self._base) and bool(self._is_smooth.all())
 
-    def _full(self, points: Floats) -> Floats:
-        full = np.tile(self._base, (len(points), 1))
+    def in_full(self, points: Floats, base: Floats | None = None) -> Floats:
+        """In all the density's coordinates, of which the others are those of `base`."""
+        full = np.tile(self._base if base is None else base, (len(points), 1))
         full[:, self.places] = points
+        for k, places in self._ties:
+            full[:, places] = points[:, k, None]
         return full
 
     def objective(self, points: Floats) -> tuple[Floats, Floats]:
         parts = np.array_split(points, 1 + len(points) * len(self._base) // 1_000_000)
-        found = [self.density.value_and_gradient(self.memory, self._full(part)) for part in parts]
-        return np.concatenate([v for v, _ in found]), np.concatenate(
-            [g[:, self.places] for _, g in found]
-        )
+        values, slopes = zip(*map(self._evaluated, parts), strict=True)
+        return np.concatenate(values), np.concatenate(slopes)
+
+    def _evaluated(self, points: Floats) -> tuple[Floats, Floats]:
+        values, all_slopes = self.density.value_and_gradient(self.memory, self.in_full(points))
+        slopes = all_slopes[:, self.places]
+        for k, places in self._ties:
+            slopes[:, k] = all_slopes[:, places].sum(axis=1)
+        return values, slopes
 
     def states(self, points: Floats) -> Floats:
         """In the columns of the density's `slots`."""
-        return self.density.constrain(self.memory, self._full(points))
+        return self.density.constrain(self.memory, self.in_full(points))
 
     def _far_flung(self, count: int, in_proportion: float = 0.5) -> Floats:
         """In that share of the points, the shapes of curves are in proportion to the covariates."""
@@ -191,3 +214,13 @@ class PeakSearch:
         around = np.pad(heights, 1, constant_values=-np.inf)
         is_top = (heights > around[:-2] + _LEAST_RISE) & (heights >= around[2:])
         return points, heights, np.flatnonzero(is_top)
+
+
+def worth_tying(density: LogDensity, target: Target) -> list[Ints]:
+    """The groups' own parameters, if any of those shapes a curve and has a fixed prior.
+
+    Each group may then be stuck on a plateau, and no start is likely to free them all at once.
+    """
+    free = join(each.cells for each in density.chart.transforms if not each.is_relative)
+    tied = [cells for cells in parameters_of_groups(target) if np.isin(cells, free).all()]
+    return tied if tied and np.isin(join(tied), list(shape_parameters(target))).any() else []

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats
+from minibugs.algebra.indexing import Floats, Ints
 from minibugs.codegen.slots import places_of
 from minibugs.codegen.unit import Memory
 from minibugs.graph.initial_values import Given
@@ -19,10 +19,11 @@ from minibugs.mcmc import tuning
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.compiler import Compiler
 from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.sampler import Sampler
 from minibugs.mcmc.starts.dispersal import Dispersal
 from minibugs.mcmc.starts.labels import Relabelling, find_relabellings
 from minibugs.mcmc.starts.modes import Mode, are_mirror_images, features_of, merged, mode_of
-from minibugs.mcmc.starts.peaks import PeakSearch
+from minibugs.mcmc.starts.peaks import PeakSearch, worth_tying
 from minibugs.mcmc.warmup import scout, warm_up
 from minibugs.structure.concavity import Concavity, scales_of
 
@@ -168,11 +169,17 @@ class Search:
             sampler = self.compiler.sampler(Strategy.GRADIENT)
         if len(sampler.plan.stages) > 1 or not sampler.plan.densities:
             return
+        tied = worth_tying(sampler.plan.densities[0], sampler.plan.full)
+        for each in ([], tied) if tied else ([],):
+            self._find_peaks(sampler, each, most_work)
+
+    def _find_peaks(self, sampler: Sampler, tied: list[Ints], most_work: float) -> None:
+        plan = self.sampler.plan
         (density,), memory = sampler.plan.densities, sampler.new_chain(self._seed.spawn(1)[0])
         values = self.compiler.starter.guess(self.chains.states()[0], 1.0, self._rng)
         if not len(density.coordinates) or sampler.start(memory, values) == -np.inf:
             return
-        search = PeakSearch(density, memory, sampler.plan.full, self._rng)
+        search = PeakSearch(density, memory, sampler.plan.full, self._rng, tied)
         usual = np.clip(
             tuning.SEARCH_WORK / density.cost, tuning.LEAST_CLIMBING, tuning.MOST_CLIMBING
         )
@@ -184,6 +191,7 @@ class Search:
         self.landscape.is_complete = is_whole and bool(maxima.has_converged[:1].any())
         masses = np.where(maxima.has_converged & is_whole, maxima.log_masses, -np.inf)
         is_near = maxima.heights > maxima.heights.max(initial=-np.inf) - _WORTH_A_SCOUT
+        is_near |= bool(tied)  # a height says little of how the groups would fit alone
         is_wanted = is_near | (masses > masses.max(initial=-np.inf) - _WORTH_A_SCOUT)
         order = np.lexsort((-maxima.heights, -masses, np.arange(len(masses)) > 0))
         for k in order[is_wanted[order]][: 2 * tuning.MOST_MODES if is_whole else _POOLED_PEAKS]:
