@@ -13,6 +13,8 @@ from minibugs.mcmc.estimands import Estimands
 
 _NO_MEAN = 0.8
 """A tail index that is so near to 1, from which on a distribution has no mean."""
+_ENDING = 0.55
+"""An index that is three standard errors below 1, from the fewest draws that make a tail."""
 _WIDE_SD, _LONG_TAILED = 0.6, 0.27
 """Shares of the 95% interval, of which a normal sd is 0.255. Above the first the tail index is
 estimated, and above the second the error of the sd."""
@@ -73,20 +75,25 @@ def judge(draws: Floats, estimands: Estimands, hurried: bool = False) -> Verdict
         share = np.nan_to_num(found.sd / (found.upper - found.lower), posinf=0)
         widest = np.argsort(-share)[:_MOST_EXAMINED]
         suspect = widest[(share[widest] > _WIDE_SD) & ~estimands.has_mean[widest]]
-        indices = [_tail_index(x[:, :, k].ravel() - found.median[k]) for k in suspect]
-        heavy = np.sort(suspect[np.array(indices) > _NO_MEAN])
+        is_heavy = [_has_no_mean(x[:, :, k].ravel() - found.median[k]) for k in suspect]
+        heavy = np.sort(suspect[np.array(is_heavy, bool)])
         sd_error = _sd_error(x[:, :, widest[share[widest] > _LONG_TAILED]])
     rhat = float(np.nanmax(found.rhat, initial=1))
     return Verdict(found, ess, tail_ess, rhat, sd_error, constant, heavy)
 
 
-def _tail_index(deviations: Floats) -> float:
-    """Hill's (1975) estimate, from the farthest 1.5 sqrt(n) draws."""
+def _has_no_mean(deviations: Floats) -> bool:
+    """By the farthest 1.5 sqrt(n) draws, unless the farthest quarter of those show an end."""
     count = min(int(1.5 * len(deviations) ** 0.5), len(deviations) // 20)
+    if count < _FEWEST_FOR_A_TAIL or _tail_index(deviations, count) <= _NO_MEAN:
+        return False
+    return count // 4 < _FEWEST_FOR_A_TAIL or _tail_index(deviations, count // 4) > _ENDING
+
+
+def _tail_index(deviations: Floats, count: int) -> float:
+    """Hill's (1975) estimate, from so many of the farthest draws."""
     largest = np.partition(np.abs(deviations), -count - 1)[-count - 1 :]
-    if count < _FEWEST_FOR_A_TAIL or largest[0] == 0:
-        return 0.0
-    return float(np.log(largest[1:] / largest[0]).mean())
+    return float(np.log(largest[1:] / largest[0]).mean()) if largest[0] else 0.0
 
 
 def _sd_error(x: Floats) -> float:

@@ -238,14 +238,17 @@ def _trial(history: History, k: int) -> Switch | None:
             return Switch(k, other.strategy, most_work=max(cost, allowance))
         return None
 
-    switches = [(other, switch(other)) for other in history.alternatives]
+    # The costly plans are the surest cures, and the least likely to be faster.
+    others = sorted(history.alternatives, key=lambda o: 0 if best.is_faulty else o.relative_cost)
+    switches = [(other, switch(other)) for other in others]
     if found := [each for other, each in switches if each and other.expected_price is not None]:
         return found[0]
     longest = max(each.burnin for each in history.attempts if each.strategy is best.strategy)
     burnin = tuning.RETUNING * best.burnin
     if history.may_retune and best.can_retune and best.burnin == longest < tuning.USUAL_BURNIN:
         cost = burnin * sweep_work
-        is_stuck = best.ess < tuning.MEASURED_ESS and not _should_relearn(history, best)
+        is_stuck = best.ess < tuning.MEASURED_ESS and best.burnin < tuning.USUAL_BURNIN / 2
+        is_stuck &= not _should_relearn(history, best)
         if (is_stuck and best.work_ahead > cost) or (best.is_faulty and cost < allowance):
             return Switch(k, best.strategy, burnin)
     return next((each for _, each in switches if each), None)

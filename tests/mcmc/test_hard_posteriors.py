@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 import minibugs
 from minibugs.data import write_data
+from minibugs.mcmc import convergence
 
 X = np.random.default_rng(0).normal(size=30)
 FUNNEL = "t ~ dnorm(0, 1/9)  for (i in 1:9) {{ x[i] ~ {}  y[i] ~ dt(x[i], 1.0E-16, 4) }}"
@@ -97,3 +98,10 @@ def test_a_stuck_chain_is_not_a_constant():
     starts = {"a": 40, "b": 40}
     result = minibugs.run(text, {"y": 50, "w": 50}, method="slice", inits=starts, max_time=20)
     assert any("never changed" in problem for problem in result.problems)
+
+
+def test_a_spike_with_a_tail_that_ends_has_a_mean():
+    rng = np.random.default_rng(0)
+    spike = np.exp(-rng.exponential(130, 40_000))
+    assert not convergence._has_no_mean(spike)
+    assert convergence._has_no_mean(rng.standard_cauchy(40_000))

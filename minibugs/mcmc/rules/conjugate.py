@@ -152,16 +152,22 @@ def _partly_collapsed(draft: Draft, found: Conjugate, parents: list[Plate]) -> U
     return PartlyCollapsed(draft.target.unknowns([found.prior, *parents]), sums, parts)
 
 
+def _moves_with_its_effects(draft: Draft, precision: Plate) -> bool:
+    """Drawn in turn with effects that the data say little about, a precision mixes slowly."""
+    if precision.shape[0] > LARGEST_VECTOR or draft.strategy is Strategy.CENTRED:
+        return False
+    children = draft.target.split(precision.cells.ravel())[0].priors
+    has_effects = any(not np.isin(plate.cells, precision.cells).any() for plate in children)
+    return has_effects or draft.strategy is Strategy.CAREFUL
+
+
 def draw_conjugates_unsuited_to_gradient(draft: Draft) -> None:
     """Precision matrices, and whatever is tied to a discrete unknown or has no gradient."""
     target = draft.target
     discrete = target.unknowns(plate for plate in target.priors if plate.law.space.discrete)
     wanted = [without_gradient(target), markov_blanket(target, discrete)]
     for plate in target.priors:
-        is_matrix = plate.distribution in WISHART.priors
-        if is_matrix and (
-            draft.strategy is not Strategy.CAREFUL or plate.shape[0] > LARGEST_VECTOR
-        ):
+        if plate.distribution in WISHART.priors and not _moves_with_its_effects(draft, plate):
             wanted.append(plate.cells)
     others = np.setdiff1d(target.unknowns(), join(wanted))
     draft.updates += map(conjugate_draw, conjugates(draft, but=others))
