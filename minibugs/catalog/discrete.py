@@ -121,6 +121,7 @@ CATEGORICAL = _discrete(
     shape=_categorical_shape,
     ragged=True,
     takes_fractions=True,
+    is_categorical=True,
     value_advice="the states of dcat are numbered from 1; for 0 and 1 use dbern",
 )
 POISSON = _discrete(
@@ -295,6 +296,7 @@ def _ordered(name: str, cdf: Callable[[Expr], Expr]) -> Distribution:
         support=lambda mu, cuts: (1, cuts.size + 1),
         tails=lambda x, mu, c: (log(cdf(c.at(x - 1) - mu)), log(cdf(mu - c.at(x - 1)))),
         joint_rule=Rule(_RISING, lambda mu, cuts: _are_rising(cuts)),
+        is_categorical=True,
     )
 
 

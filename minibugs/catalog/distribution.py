@@ -182,6 +182,8 @@ class Distribution:
     predicts_field: bool = False
     """Whether its law follows from that of its last argument, and so is left to the graph."""
     is_users_own: bool = False
+    is_categorical: bool = False
+    """Whether its values number some states from 1, so that the data may give them as labels."""
     is_centred_on_first: bool = False
     """Whether its first parameter is the mean or median, so that plots may share their scale."""
     is_location_scale: bool = False

@@ -5,12 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TypeGuard
 
+from minibugs.catalog.discrete import BERNOULLI
 from minibugs.catalog.distribution import COUNT
-from minibugs.catalog.distributions import BY_NAME
+from minibugs.catalog.distributions import BY_NAME, common_entry
 from minibugs.data.labels import Role
 from minibugs.syntax.tree import Call, Program, Relation, Variable
-
-_CATEGORICAL = {"dcat", "dordered.logit", "dordered.probit"}
 
 
 class Roles:
@@ -52,7 +51,7 @@ class Roles:
             if not (relation.stochastic and isinstance(call := relation.value, Call)):
                 continue
             for entry in BY_NAME.get(call.name, ()):
-                if entry.space.discrete and call.name not in (*_CATEGORICAL, "dbern"):
+                if entry.space.discrete and not entry.is_categorical and entry is not BERNOULLI:
                     found.add(relation.target.name)
                 for parameter, argument in zip(entry.parameters, call.arguments, strict=False):
                     if parameter.rule is COUNT and isinstance(argument, Variable):
@@ -66,13 +65,13 @@ class Roles:
     def of(self, name: str) -> Role:
         """What its own distribution makes of it."""
         laws = {
-            r.value.name
+            common_entry(r.value.name)
             for r in self.relations
             if r.stochastic and r.target.name == name and isinstance(r.value, Call)
         }
-        if "dbern" in laws:
+        if BERNOULLI in laws:
             return "bernoulli"
-        return "category" if laws & _CATEGORICAL else "number"
+        return "category" if any(law and law.is_categorical for law in laws) else "number"
 
 
 def _is_likelihood(relation: Relation) -> bool:

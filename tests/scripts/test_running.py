@@ -179,9 +179,12 @@ def test_too_many_draws_are_refused():
         run_script(f"{START}monitor b\nupdate 1000000000\n")
 
 
-def test_an_interrupted_script_writes_the_draws_so_far():
+def test_an_interrupted_script_writes_the_draws_so_far(monkeypatch):
+    # A fast machine would make all the draws before the first report of progress.
+    monkeypatch.setattr("minibugs.mcmc.workers._TICK", 0.001)
+
     def interrupt(progress):
-        if progress.phase == "sampling" and progress.fraction > 0:
+        if progress.phase == "sampling" and progress.fraction > 0.01:
             raise KeyboardInterrupt
 
     text = f"{START}monitor mu, thin(1000)\nupdate 100000000\ncoda *\n{START}data to later.R\n"
