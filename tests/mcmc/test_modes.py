@@ -212,3 +212,16 @@ def test_groups_that_each_have_a_rate_under_a_wide_prior(groups):
     assert not result.problems
     assert result["k"].mean(axis=(0, 1)) == pytest.approx(k, rel=0.1)
     assert [best[f"k[{j + 1}]"].estimate for j in range(groups)] == pytest.approx(k, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_peak_of_a_spectrum_is_left_unexplained(seed):
+    text = """model { tau ~ dgamma(0.001, 0.001)
+        for (k in 1:5) { h[k] ~ dunif(0, 1000)  m[k] ~ dunif(0, 5000)  w[k] ~ dunif(0, 1000) }
+        for (i in 1:120) { for (k in 1:5) { e[i, k] <- h[k] * exp(-((x[i] - m[k]) / w[k])^2) }
+            y[i] ~ dnorm(sum(e[i, ]), tau) } }"""
+    x, places = np.linspace(400, 700, 120), np.array([430, 480, 540, 600, 660])
+    mean = np.exp(-(((x[:, None] - places) / [5, 7, 4, 8, 5]) ** 2)) @ [20, 12, 30, 9, 15]
+    result = minibugs.run(text, {"x": x, "y": np.random.default_rng(seed).normal(mean)}, seed=seed)
+    assert not result.problems
+    assert np.sort(result["m"]).mean(axis=(0, 1)) == pytest.approx(places, abs=2)

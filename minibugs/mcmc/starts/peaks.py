@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, join
+from minibugs.algebra.indexing import Floats, Ints, Mask, join
 from minibugs.codegen.slots import places_of
 from minibugs.codegen.unit import Header, Memory
 from minibugs.density.log_density import LogDensity
@@ -34,6 +34,9 @@ _LEAST_RISE = 1e-3
 """Of a peak of a scan over the point before it, so that rounding makes none on a plateau."""
 _SCANNED_PEAKS, _SCANS, _NEW_STARTS = 2, 3, 3
 """The highest few peaks are scanned, up to so many times, and each scan gives so many starts."""
+_IDLE_SD, _IDLE_SHARE, _RENEWALS = 0.25, 0.2, 5
+"""The data say little of a coordinate whose sd is above the first on a log or logit scale, or else
+above that share of the starts' sd. Each renewal can put one more curve to work."""
 _SCAN_POINTS, _MOST_SCAN_POINTS, _POINTS_FOR_A_PEAK = 128, 65_536, 12
 """A scan is refined until it has about so many points for each peak that it shows."""
 
@@ -146,7 +149,10 @@ class PeakSearch:
         is_ordinary = self._rng.random(starts.shape) < np.linspace(1, -1, count)[:, None]
         starts = np.where(is_ordinary, self._base[self.places], starts)
         if self._is_shape.any():
-            starts = np.vstack([starts[::2], self._profiled(count)])
+            everything = np.ones(size, bool)
+            starts = np.vstack(
+                [starts[::2], self._profiled(count, self._base[self.places], everything)]
+            )
         found, scanned = self._climbed(starts), list[bytes]()
         grid = self._far_flung(int(np.clip(evaluations / 8 / size, 16, _SCAN_POINTS)))
         for _ in range(_SCANS):
@@ -163,15 +169,33 @@ class PeakSearch:
                 )
             if found.heights.max() < best.heights[0] + 1:
                 break
-        return distinct(found)
+        return distinct(self._with_idle_shapes_renewed(found, count, grid, must_stop))
 
-    def _profiled(self, count: int) -> Floats:
-        """The best of many shapes, each with the other parameters fitted to it.
+    def _with_idle_shapes_renewed(
+        self, found: Maxima, count: int, grid: Floats, must_stop: Callable[[], bool]
+    ) -> Maxima:
+        """Of a sum of curves, one may lie where it explains nothing, and no single axis leads
+        away. So the coordinates that the highest peak leaves open start again together."""
+        widest = np.where(np.isinf(self._longest), _IDLE_SHARE * grid.std(axis=0), _IDLE_SD)
+        for _ in range(_RENEWALS):
+            best = distinct(found)[0].take(np.s_[:1])
+            is_idle = (best.sds > widest).any(axis=0)
+            if not (is_idle & self._is_shape).any() or is_idle.all() or must_stop():
+                break
+            found = found.joined(self._climbed(self._profiled(count, best.points[0], is_idle)))
+            if found.heights.max() < best.heights[0] + 1:
+                break
+        return found
+
+    def _profiled(self, count: int, point: Floats, is_renewed: Mask) -> Floats:
+        """The best of many shapes, each with the other parameters fitted to it. Coordinates that
+        are not renewed start as they are at the point.
 
         From a wrong amplitude, the quickest way up is to flatten the curve, and that is a plateau.
         """
         starts = self._far_flung(_SHAPES_FOR_A_CLIMB * count, in_proportion=1)
         starts[:, ~self._is_shape] = self._base[self.places][~self._is_shape]
+        starts[:, ~is_renewed] = point[~is_renewed]
         moving = self._is_smooth & ~self._is_shape
         first = climb(self.objective, starts[:_FEWEST_STARTS], moving, self._longest)
         starts[:, moving] = first.points[np.arange(len(starts)) % _FEWEST_STARTS][:, moving]
