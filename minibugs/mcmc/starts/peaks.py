@@ -179,7 +179,7 @@ class PeakSearch:
         widest = np.where(np.isinf(self._longest), _IDLE_SHARE * grid.std(axis=0), _IDLE_SD)
         for _ in range(_RENEWALS):
             best = distinct(found)[0].take(np.s_[:1])
-            is_idle = (best.sds > widest).any(axis=0)
+            is_idle = np.asarray((best.sds > widest).any(axis=0))
             if not (is_idle & self._is_shape).any() or is_idle.all() or must_stop():
                 break
             found = found.joined(self._climbed(self._profiled(count, best.points[0], is_idle)))
