@@ -88,7 +88,7 @@ def _labelling(names: Names, relabelling: Relabelling) -> str:
 
 def _jump_between(run: Run, landscape: Landscape) -> Iterator[None]:
     sampler, sweeps = landscape.scouts.sampler, tuning.SWEEPS_IN_EACH_MODE
-    modes = [mode for mode in landscape.modes if mode.is_settled][: tuning.MOST_MODES]
+    modes = landscape.credible[: tuning.MOST_MODES]
     jumping = run.compiler.sampler(sampler.plan.strategy, with_jumps=True)
     held = run.chains_at(jumping, _starts_in(modes, sampler))
     run.workers.begin("tuning jumps", held.memories, sweeps)

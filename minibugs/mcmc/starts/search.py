@@ -66,6 +66,12 @@ class Landscape:
         return sum(mode.is_settled for mode in self.modes) > 1
 
     @property
+    def credible(self) -> list[Mode]:
+        """All but the light ones whose scouts may only be on their way."""
+        least = self.modes[0].log_mass - tuning.HEAVY
+        return [mode for mode in self.modes if mode.is_settled or mode.log_mass > least]
+
+    @property
     def may_have_more(self) -> bool:
         """Whether the heavy modes are too many, or were met too seldom, for all to be known.
 
@@ -83,9 +89,7 @@ class Landscape:
         """So many scouts, taken from each mode in turn, and the chains' own if possible."""
         if not self.modes:
             return list(range(count))
-        least = self.modes[0].log_mass - tuning.HEAVY
-        modes = [mode for mode in self.modes if mode.is_settled or mode.log_mass > least]
-        queues = [sorted(m.chains, key=lambda k: k >= count) for m in modes if m.chains]
+        queues = [sorted(m.chains, key=lambda k: k >= count) for m in self.credible if m.chains]
         turns = [queue[k] for k in range(len(self.scouts)) for queue in queues if k < len(queue)]
         chosen = [turns[k % len(turns)] for k in range(count)]
         own = [k if k in chosen else None for k in range(count)]
@@ -302,6 +306,9 @@ class Search:
         """
         modes = self.landscape.modes
         peaks = [self._mode_at(peak) for peak in self._peaks if peak.log_mass is not None]
+        for peak in peaks:  # a scout on a long ridge is slow, but it is on its way to nowhere else
+            if near := [mode for mode in modes if not peak.is_apart_from(mode)]:
+                near[0].is_settled = True
         heaviest = max(peaks, key=lambda peak: peak.log_mass, default=None)
         if heaviest and any(not heaviest.is_apart_from(mode) for mode in modes):
             for peak in peaks:
