@@ -18,6 +18,7 @@ from minibugs.graph.model import Graph, Plate
 from minibugs.mcmc import tuning
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.updates.base import Update
+from minibugs.mcmc.updates.nuts import Nuts
 from minibugs.structure.lattice import Move
 from minibugs.structure.target import Target, has_parents
 
@@ -49,6 +50,8 @@ class Draft:
     updates: list[Update] = field(default_factory=list)
     density: LogDensity | None = None
     """That of the unknowns which move along the gradient."""
+    nuts: Nuts | None = None
+    """The update that moves them, unless it serves large counts."""
     exchanged: list[tuple[Ints, list[Move] | None]] = field(default_factory=list)
     """Lines of cells under fixed sums, with their moves if they are counts."""
     forced: list[Ints] = field(default_factory=list)

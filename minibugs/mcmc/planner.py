@@ -165,12 +165,13 @@ def _draw_back_for_cuts(draft: Draft, cuts: list[Plate]) -> None:
 
 
 def _with_jumps(update: Update, draft: Draft, full: Target) -> Update:
-    if draft.density is None or not np.array_equal(update.cells, draft.density.cells):
+    if draft.nuts is None or draft.nuts not in update.parts:
         return update
     state = np.unique(draft.assigned)
     free = replace(draft.target, plates=[p for p in draft.target.priors if not p.shape]).unknowns()
     return ModeJumps(
         update,
+        draft.nuts,
         state,
         telling_parameters(full, draft.updates, state),
         np.setdiff1d(free, draft.reserved),

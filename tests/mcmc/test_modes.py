@@ -225,3 +225,10 @@ def test_no_peak_of_a_spectrum_is_left_unexplained(seed):
     result = minibugs.run(text, {"x": x, "y": np.random.default_rng(seed).normal(mean)}, seed=seed)
     assert not result.problems
     assert np.sort(result["m"]).mean(axis=(0, 1)) == pytest.approx(places, abs=2)
+
+
+def test_jumps_wrap_only_the_gradient_update():
+    text = "model { for (i in 1:2) { w[i] ~ dnorm(0, 1)  y[i] ~ dnorm(w[i]^2, 4) } }"
+    compiler = minibugs.Model(text).problem({"y": [4, 4]}).compiler
+    plan = compiler.plan(Strategy.GRADIENT, with_jumps=True)
+    assert [each.sampler for each in plan.sweep] == ["mode jumps", "Metropolis"]

@@ -89,7 +89,8 @@ def move_along_gradient(draft: Draft) -> None:
     parts: list[Update] = []
     if len(density.coordinates):
         is_careful = strategy is Strategy.CAREFUL
-        parts.append(Nuts(density, tuning.CAREFUL_ACCEPTANCE if is_careful else tuning.ACCEPTANCE))
+        draft.nuts = Nuts(density, tuning.CAREFUL_ACCEPTANCE if is_careful else tuning.ACCEPTANCE)
+        parts.append(draft.nuts)
     constrained = np.intersect1d(in_constraints(draft.stated), density.cells)
     density.has_boundaries |= bool(len(constrained))
     parts += slices(density.chart, draft.mutual, None if strategy in _WITH_SLICES else constrained)

@@ -35,11 +35,13 @@ class ModeJumps(Update):
 
     title, sampler = "jumps between the modes that were found", "mode jumps"
 
-    def __init__(self, local: Update, state: Ints, features: Ints, scalars: Ints) -> None:
+    def __init__(
+        self, local: Update, nuts: Nuts, state: Ints, features: Ints, scalars: Ints
+    ) -> None:
         """`local` is NUTS in its coordinates. The `features` tell the modes apart, and those that
         NUTS does not move are shifted in a jump, if they are among the unconstrained `scalars`."""
         self.parts, self.cells = [local], local.cells
-        (self.nuts,) = [each for each in local.parts if isinstance(each, Nuts)]
+        self.nuts = nuts
         self.density, store = self.nuts.density, self.nuts.density.store
         self.state, self.features = Slots.of(store, state), Slots.of(store, features)
         self.shifted = np.setdiff1d(np.intersect1d(features, scalars), self.cells)
