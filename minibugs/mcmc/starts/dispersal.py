@@ -24,7 +24,7 @@ _SMALLEST, _LARGEST = 1e-7, 1e8
 """Sizes, the first as a share of the prior's range where that is below 1. Units seldom make a
 parameter smaller or larger."""
 _FLAT_RANGE = 1e4
-"""What stands for the range of an improper prior."""
+"""What stands for the range of an improper prior, or of one that is as vague in the log."""
 _PRIOR_DRAWS = 256
 """Made once, and enough that starts seldom repeat."""
 _RATES = (0.3, 100.0)
@@ -50,6 +50,9 @@ class Dispersal:
         self._from_prior = self._moderated(_prior_draws(plates, rng))
         distances = np.abs(self._from_prior - self._anchor)
         self._reach = distances.max(axis=0)
+        # Of a gamma with a tiny shape, hundreds of draws may all be near 0.
+        is_spiked = (np.median(distances, axis=0) <= _SMALLEST) & np.isinf(self.high)
+        self._reach = np.where(is_spiked, np.maximum(self._reach, _FLAT_RANGE), self._reach)
         self._is_far_from_anchor = distances.min(axis=0) > self._reach / 5
 
     def _moderated(self, draws: Floats) -> Floats:
