@@ -23,6 +23,7 @@ from minibugs.mcmc.problems import (
     runaway_nodes,
 )
 from minibugs.mcmc.starts.labels import Relabelling
+from minibugs.mcmc.starts.modes import Mode
 from minibugs.mcmc.trace import Trace
 from minibugs.mcmc.updates.tempering import RUNGS
 
@@ -42,8 +43,8 @@ class Attempt:
     """Whether the search found modes that its plan is not known to cross between."""
     has_jumps: bool = False
     """Whether its chains jump between modes, each with a tuning that is already learned."""
-    mode_starts: Sequence[Given] = ()
-    """A state in each of those modes."""
+    modes: Sequence[Mode] = ()
+    """Those modes, unless the chains were restored from a saved fit."""
     trace: Trace | None = None
     estimands: Estimands | None = None
     _verdicts: dict[int, Verdict] = field(default_factory=dict)
@@ -129,7 +130,7 @@ def alternatives_to(attempt: Attempt) -> list[Alternative]:
     chains = attempt.chains
     sampler, plan = chains.sampler, chains.sampler.plan
     if attempt.has_jumps:
-        cures = (Strategy.CENTRED, Strategy.CAREFUL) if attempt.mode_starts else ()
+        cures = (Strategy.CENTRED, Strategy.CAREFUL) if attempt.modes else ()
         return [Alternative(each, mends_divergences=True, may_be_faster=False) for each in cures]
     if not plan.sweep:
         return []

@@ -161,7 +161,7 @@ def test_only_a_proof_spares_the_search(statements, concavity):
     assert model.problem().compiler.concavity is concavity
 
 
-ONCE_WRONG = [65, 78, 144, 1918, 2209, 2247]
+ONCE_WRONG = [65, 78, 144, 1918, 2209, 2247, 3095]
 
 
 @pytest.mark.parametrize("seed", [*range(18, 30), *ONCE_WRONG])

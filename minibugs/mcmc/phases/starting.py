@@ -17,7 +17,7 @@ from minibugs.mcmc.run import Run
 from minibugs.mcmc.sampler import Sampler
 from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.starts.modes import Mode
-from minibugs.mcmc.starts.search import Landscape, Search
+from minibugs.mcmc.starts.search import Search
 from minibugs.structure.concavity import Concavity
 
 
@@ -54,7 +54,7 @@ def settle(run: Run, found: Search) -> Iterator[None]:
     landscape, count, plan = found.landscape, run.settings.chains, run.chains.sampler.plan
     may_jump = len(plan.stages) == 1 and not landscape.may_have_more
     if landscape.is_multimodal and not plan.densities and run.settings.strategy is None:
-        starts = _starts_in(landscape.modes, run.chains.sampler)
+        starts = starts_in(landscape.modes, run.chains.sampler)
         found = found.continued_on(run.chains_at(run.compiler.sampler(Strategy.GRADIENT), starts))
         yield from found.confirm(tuning.SCOUT_SWEEPS + tuning.CONFIRMING_SWEEPS)
         found.let_starts_choose()
@@ -65,13 +65,15 @@ def settle(run: Run, found: Search) -> Iterator[None]:
     crosses = plan.strategy is Strategy.TEMPERED
     has_coordinates = any(len(density.coordinates) for density in plan.densities)
     if landscape.is_multimodal and may_jump and has_coordinates and not crosses:
-        yield from _jump_between(run, landscape)
+        yield from jump_between(
+            run, landscape.scouts.sampler, landscape.credible[: tuning.MOST_MODES]
+        )
     else:
         run.attempt.chains = landscape.scouts.chosen(landscape.spread_out(count), run.spawn())
         run.attempt.has_unreached_modes = landscape.is_multimodal and not crosses
 
 
-def _starts_in(modes: Sequence[Mode], sampler: Sampler) -> list[Given]:
+def starts_in(modes: Sequence[Mode], sampler: Sampler) -> list[Given]:
     cells = sampler.slots.cells
     return [Given(cells, mode.states[-1, : len(cells)]) for mode in modes]
 
@@ -86,14 +88,14 @@ def _labelling(names: Names, relabelling: Relabelling) -> str:
     )
 
 
-def _jump_between(run: Run, landscape: Landscape) -> Iterator[None]:
-    sampler, sweeps = landscape.scouts.sampler, tuning.SWEEPS_IN_EACH_MODE
-    modes = landscape.credible[: tuning.MOST_MODES]
+def jump_between(run: Run, sampler: Sampler, modes: Sequence[Mode]) -> Iterator[None]:
+    """Gives the present attempt chains that do so. The modes' states are the sampler's."""
+    sweeps = tuning.SWEEPS_IN_EACH_MODE
     jumping = run.compiler.sampler(sampler.plan.strategy, with_jumps=True)
-    held = run.chains_at(jumping, _starts_in(modes, sampler))
+    held = run.chains_at(jumping, starts_in(modes, sampler))
     run.workers.begin("tuning jumps", held.memories, sweeps)
     yield from tune_jumps(held, modes, sweeps)
     if not run.workers.must_stop:
         run.attempt.chains = held.chosen(heaviest_in_turn(modes, run.settings.chains), run.spawn())
-        run.attempt.has_jumps, run.attempt.mode_starts = True, _starts_in(modes, sampler)
+        run.attempt.has_jumps, run.attempt.modes = True, modes
         run.note([f"the posterior has {len(modes)} separate modes, which the chains jump between"])

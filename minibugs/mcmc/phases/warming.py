@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from minibugs.mcmc import policy, tuning, warmup
 from minibugs.mcmc.attempt import Attempt, alternatives_to
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.estimands import plain_estimands
 from minibugs.mcmc.options import Strategy
-from minibugs.mcmc.phases.starting import settle
+from minibugs.mcmc.phases.starting import jump_between, settle, starts_in
 from minibugs.mcmc.run import Run
 from minibugs.mcmc.starts.search import Search
 
@@ -117,11 +119,14 @@ def switch(run: Run, action: policy.Switch) -> Iterator[None]:
             yield from _adapt(run, action.burnin)
         return
     with run.event("switch", f"from the {source.strategy} plan"):
-        starts = source.mode_starts or source.chains.states()
+        old = source.chains.sampler
+        starts = starts_in(source.modes, old) or source.chains.states()
         chains = run.chains_at(run.compiler.sampler(action.strategy), starts)
         misses_modes = source.has_unreached_modes and action.strategy is not Strategy.TEMPERED
         run.add(Attempt(chains, (), tuning.COMPILE_WORK, misses_modes))
-        if source.mode_starts:
+        if source.modes and np.array_equal(old.plan.state, chains.sampler.plan.state):
+            yield from jump_between(run, chains.sampler, source.modes)
+        elif source.modes:
             yield from _weigh_again(
                 run, tuning.SCOUT_SWEEPS + tuning.CONFIRMING_SWEEPS, are_known=True
             )

@@ -22,6 +22,8 @@ from minibugs.structure.target import Target
 
 _SPREADS = (1.0, 0.2, 0.02, 0.001)
 """Of the guesses, which are tried from the widest down."""
+_FAR_SPREAD, _FAR_GUESSES = 8.0, 60
+"""A last resort, for a rewritten density that is only usable at values far from 1."""
 _REPAIRS = 4
 """Attempts, before the data are reported as impossible."""
 _UNTANGLING_ROUNDS = 500
@@ -107,7 +109,8 @@ class Starter:
             state = self._mended(self.guess(start, _SPREADS[attempt % 2], rng), rng, attempt > 0)
             if log_density(state) > -math.inf:
                 return state
-        return None
+        far = (self.guess(given, _FAR_SPREAD, rng) for _ in range(_FAR_GUESSES))
+        return next((state for state in far if log_density(state) > -math.inf), None)
 
     def _untangled(self, given: Given, rng: np.random.Generator) -> Given:
         """Adds values for unknowns that bound one another, by moving each between its bounds."""
