@@ -34,7 +34,7 @@ class Estimands:
     def name(self, k: int) -> str:
         return self.graph.names.element(int(self.cells[self.judged[k]]))
 
-    def is_vouched_for(self, places: Ints) -> Mask:
+    def depends_only_on_judged(self, places: Ints) -> Mask:
         """Whether these judged cells are computed from judged unknowns alone, and so have
         converged if those have."""
         store, cells = self.graph.store, self.cells[self.judged]
@@ -54,7 +54,9 @@ def plain_estimands(graph: Graph, cells: Ints) -> Estimands:
 
 def estimands_of(graph: Graph, cells: Ints, judged: Ints, most_extra: int = 0) -> Estimands:
     store = graph.store
-    cells = join([cells[store.kind[cells] != Kind.FIXED], np.setdiff1d(_in_ranges(graph), cells)])
+    cells = join(
+        [cells[store.kind[cells] != Kind.FIXED], np.setdiff1d(_uniform_parameters(graph), cells)]
+    )
     light = [p for p in graph.unknown_plates if p.distribution.light_tailed and not has_parents(p)]
     is_bounded = np.isfinite(store.low[judged]) & np.isfinite(store.high[judged])
     has_mean = np.isin(judged, graph.unknowns(light)) | is_bounded
@@ -62,7 +64,7 @@ def estimands_of(graph: Graph, cells: Ints, judged: Ints, most_extra: int = 0) -
     return Estimands(graph, cells, places, _are_events(graph, judged), has_mean, most_extra)
 
 
-def _in_ranges(graph: Graph) -> Ints:
+def _uniform_parameters(graph: Graph) -> Ints:
     """Single unknowns with uniform priors, but for probabilities. They are always recorded, so that
     a note can tell of a bound that binds."""
     plates = [p for p in graph.unknown_plates if p.distribution is UNIFORM and p.rows == 1]

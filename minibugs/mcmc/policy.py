@@ -62,13 +62,13 @@ class Assessment(NamedTuple):
         return self.has_unseen_event or self.has_heavy_tail
 
     @property
-    def stay_apart(self) -> bool:
+    def have_stayed_apart(self) -> bool:
         """In a short run, chains that are only slow can seem to have settled."""
         is_long = self.sweeps >= tuning.SWEEPS_TO_BE_STUCK or self.work > tuning.PATIENT_WORK / 4
         return self.are_apart and is_long
 
     @property
-    def is_wrong(self) -> bool:
+    def has_many_divergences(self) -> bool:
         """Whether its fault is so large that the slowest of other plans is better."""
         return self.divergences > tuning.MANY_DIVERGENCES
 
@@ -139,7 +139,7 @@ Action = Extend | Switch | Regroup | Stop
 
 def _usable(attempts: Sequence[Assessment]) -> list[int]:
     everything = list(range(len(attempts)))
-    return [k for k in everything if not attempts[k].is_wrong] or everything
+    return [k for k in everything if not attempts[k].has_many_divergences] or everything
 
 
 def most_promising(attempts: Sequence[Assessment]) -> int:
@@ -173,7 +173,7 @@ def next_action(history: History) -> Action:
         return Stop(len(history.attempts) - 1)
     k = most_promising(history.attempts)
     best = history.attempts[k]
-    is_apart = best.stay_apart if history.regroupings else best.are_apart
+    is_apart = best.have_stayed_apart if history.regroupings else best.are_apart
     if is_apart and not best.has_jumps and history.regroupings < tuning.MOST_REGROUPINGS:
         return Regroup(k)
     if (best.shortfall > 1 or best.is_faulty) and (switch := _trial(history, k)):
@@ -230,7 +230,7 @@ def _trial(history: History, k: int) -> Switch | None:
         if _promises_gain(other, best) and best.work_ahead > cost:
             return Switch(k, other.strategy, most_work=best.work_ahead)
         is_cure = (other.mends_divergences and best.is_faulty) or (
-            other.crosses_modes and best.stay_apart
+            other.crosses_modes and best.have_stayed_apart
         )
         is_slow = other.may_be_faster and best.work_ahead > tuning.WORTH_A_TRIAL * cost
         is_slow &= bool(best.earlier_ess) or not _should_relearn(history, best)

@@ -129,7 +129,7 @@ def summary_problems(draws: Floats, estimands: Estimands, verdict: Verdict) -> l
 def _constants(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[str]:
     if not len(verdict.constant):
         return []
-    suspect = verdict.constant[~estimands.is_vouched_for(verdict.constant)]
+    suspect = verdict.constant[~estimands.depends_only_on_judged(verdict.constant)]
     words = _never_changed(draws, estimands, verdict, suspect)
     return [f"{each}, or the chains cannot reach them" for each in words]
 
@@ -138,7 +138,7 @@ def rare_events(draws: Floats, estimands: Estimands, verdict: Verdict) -> list[s
     """Notes on what never changed though all that it is computed from is judged."""
     if not len(verdict.constant):
         return []
-    rare = verdict.constant[estimands.is_vouched_for(verdict.constant)]
+    rare = verdict.constant[estimands.depends_only_on_judged(verdict.constant)]
     return _never_changed(draws, estimands, verdict, rare)
 
 

@@ -36,7 +36,7 @@ def test_jumps_between_own_modes_keep_the_joint_distribution():
     text = "model { m ~ dnorm(0.5, 4)  for (i in 1:2) { w[i] ~ dnorm(m, 1)  y[i] ~ dnorm(w[i]^2, 2) } }"
     geweke = Geweke(minibugs.Model(text), Strategy.GRADIENT)
     assert geweke.worst_score() < LIMIT
-    assert metropolis.FarMetropolis.title in geweke.titles
+    assert metropolis.ModeHoppingMetropolis.title in geweke.titles
 
 
 def test_a_wrong_acceptance_is_caught(few_are_enough, monkeypatch):

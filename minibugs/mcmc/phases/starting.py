@@ -66,7 +66,7 @@ def settle(run: Run, found: Search) -> Iterator[None]:
     has_coordinates = any(len(density.coordinates) for density in plan.densities)
     if landscape.is_multimodal and may_jump and has_coordinates and not crosses:
         yield from jump_between(
-            run, landscape.scouts.sampler, landscape.credible[: tuning.MOST_MODES]
+            run, landscape.scouts.sampler, landscape.candidate_modes[: tuning.MOST_MODES]
         )
     else:
         run.attempt.chains = landscape.scouts.chosen(landscape.spread_out(count), run.spawn())

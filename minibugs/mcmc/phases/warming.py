@@ -80,11 +80,13 @@ def _pilots(run: Run, planned_sweeps: int) -> Iterator[None]:
 
 
 def _pilot(run: Run, sweeps: int) -> Iterator[None]:
-    plan = run.chains.sampler.plan
-    continuous = plan.parameters[~plan.store.is_whole(plan.parameters)]
-    estimands = plain_estimands(plan.graph, continuous if len(continuous) else plan.parameters)
+    """It judges what the run is to record or, if that is not yet known, the leading parameters."""
     if run.estimands is not None and len(run.estimands.judged):
         estimands = plain_estimands(run.estimands.graph, run.estimands.cells[run.estimands.judged])
+    else:
+        plan = run.chains.sampler.plan
+        continuous = plan.parameters[~plan.store.is_whole(plan.parameters)]
+        estimands = plain_estimands(plan.graph, continuous if len(continuous) else plan.parameters)
     run.attempt.record(trace := run.new_trace(estimands, thin=1), estimands)
     run.workers.begin("pilot run", run.chains.memories, sweeps)
     yield from trace.extend(sweeps)

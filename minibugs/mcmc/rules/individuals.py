@@ -12,7 +12,7 @@ from minibugs.mcmc import tuning
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.plan import Draft
 from minibugs.mcmc.rules.gradient import suited_to_gradient
-from minibugs.mcmc.updates.metropolis import FarMetropolis, Metropolis
+from minibugs.mcmc.updates.metropolis import Metropolis, ModeHoppingMetropolis
 from minibugs.structure.curves import CurveRole, shape_parameters
 from minibugs.structure.gaussian import NORMAL_VECTORS
 from minibugs.structure.individuals import individuals_of
@@ -73,7 +73,7 @@ def cross_own_modes(draft: Draft) -> None:
     plates = [plate for plate in plates if not plate.law.space.discrete and _can_propose(plate)]
     for plate in plates:
         if individuals := individuals_of(target, target.unknowns([plate]), however_few=True):
-            draft.updates.append(FarMetropolis(target, [plate], individuals))
+            draft.updates.append(ModeHoppingMetropolis(target, [plate], individuals))
 
 
 def _can_propose(plate: Plate) -> bool:

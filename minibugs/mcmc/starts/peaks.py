@@ -41,7 +41,9 @@ _SCAN_POINTS, _MOST_SCAN_POINTS, _POINTS_FOR_A_PEAK = 128, 65_536, 12
 """A scan is refined until it has about so many points for each peak that it shows."""
 
 
-def _fewest(target: Target, free: list[Transform], but: Ints, most: int) -> list[Transform]:
+def _smallest_transforms(
+    target: Target, free: list[Transform], but: Ints, most: int
+) -> list[Transform]:
     """The smallest transforms of leading parameters, with at most so many coordinates in all."""
     free = [each for each in free if not np.isin(each.cells, but).all()]
     leading = leading_parameters(target, join(each.cells for each in free))
@@ -76,7 +78,7 @@ class PeakSearch:
         owner[join(e.coordinates for e in scalars) - first] = join(e.cells for e in scalars)
         ties = [own for cells in tied if len(own := np.flatnonzero(np.isin(owner, cells)))]
         tied_cells = owner[join(ties := ties[: _MOST_COORDINATES // 2])]
-        free = _fewest(target, free, tied_cells, _MOST_COORDINATES - len(ties))
+        free = _smallest_transforms(target, free, tied_cells, _MOST_COORDINATES - len(ties))
         single = np.setdiff1d(join(each.coordinates for each in free) - first, join(ties))
         self.cells = np.union1d(join(each.cells for each in free), tied_cells)
         self.places = join([single, *(own[[owner[own].argmin()]] for own in ties)])

@@ -66,7 +66,7 @@ class Landscape:
         return sum(mode.is_settled for mode in self.modes) > 1
 
     @property
-    def credible(self) -> list[Mode]:
+    def candidate_modes(self) -> list[Mode]:
         """All but the light ones whose scouts may only be on their way."""
         least = self.modes[0].log_mass - tuning.HEAVY
         return [mode for mode in self.modes if mode.is_settled or mode.log_mass > least]
@@ -89,7 +89,9 @@ class Landscape:
         """So many scouts, taken from each mode in turn, and the chains' own if possible."""
         if not self.modes:
             return list(range(count))
-        queues = [sorted(m.chains, key=lambda k: k >= count) for m in self.credible if m.chains]
+        queues = [
+            sorted(m.chains, key=lambda k: k >= count) for m in self.candidate_modes if m.chains
+        ]
         turns = [queue[k] for k in range(len(self.scouts)) for queue in queues if k < len(queue)]
         chosen = [turns[k % len(turns)] for k in range(count)]
         own = [k if k in chosen else None for k in range(count)]

@@ -157,7 +157,7 @@ class Metropolis(Update):
             memory.words[self.tuning], memory.words[self._rate] = tuning, 0
 
 
-class FarMetropolis(Metropolis):
+class ModeHoppingMetropolis(Metropolis):
     """Carries each cell between modes of its own, which another update explores. It proposes a
     draw from the prior, or a change of sign."""
 
