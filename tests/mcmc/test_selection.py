@@ -57,11 +57,27 @@ def log_evidence(columns):
     return logsumexp(heights) + np.log(0.5 * np.diag(axes)).sum()
 
 
+def poisson_regression(spelling):
+    return f"""model {{ a ~ dnorm(0, 0.1)  for (k in 1:2) {{ g[k] ~ dbern(0.5)  {SPELLINGS[spelling]} }}
+        for (i in 1:8) {{ y[i] ~ dpois(exp(a + inprod(x[i, ], beta))) }} }}"""
+
+
+@pytest.mark.parametrize("earlier", [-700.0, -30.0, 3.0, 300.0])
+def test_the_curvature_is_right_wherever_it_was_last_found(earlier):
+    compiler = minibugs.Model(poisson_regression("product")).problem({"y": Y, "x": X}).compiler
+    sampler = compiler.sampler(Strategy.CONJUGATE)
+    (approximation,) = [each.laplace for each in sampler.plan.sweep if isinstance(each, Selection)]
+    memory = sampler.new_chain(np.random.SeedSequence(0))
+    for intercept in (earlier, 3.0):
+        approximation.expand_at(memory, np.array([intercept, 0, 0]))
+    design = np.column_stack([np.ones(len(Y)), X])
+    curvature = memory.words[approximation.tuning].reshape(4, 3)[1:]
+    np.testing.assert_allclose(curvature, np.exp(3) * design.T @ design, rtol=0.02)
+
+
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_covariates_may_be_large_uncentred_and_nearly_the_same(spelling):
-    text = f"""model {{ a ~ dnorm(0, 0.1)  for (k in 1:2) {{ g[k] ~ dbern(0.5)  {SPELLINGS[spelling]} }}
-        for (i in 1:8) {{ y[i] ~ dpois(exp(a + inprod(x[i, ], beta))) }} }}"""
-    result = minibugs.run(text, {"y": Y, "x": X}, monitor="g", draws=4000)
+    result = minibugs.run(poisson_regression(spelling), {"y": Y, "x": X}, monitor="g", draws=4000)
     chances = softmax([log_evidence(columns) for columns in ([], [0], [1], [0, 1])])
     for k in (1, 2):
         chance = chances[k] + chances[3]

@@ -23,6 +23,8 @@ from minibugs.structure.target import Target
 
 _FIRST_DIFFERENCE, _DIFFERENCE = 1e-8, 1e-3
 """Steps for the curvature: the first before any scale is known, the second in sds."""
+_LONGEST_DIFFERENCE, _SHORTENINGS = 1.0, 5
+"""In sds. A longer step measures the tails, and is shortened up to so many times."""
 _NEWTON_STEPS, _SHARES = 15, 0.5 ** np.arange(12)
 """Each step is tried at these shares of its length."""
 _NEWTON_WORK = 3e7
@@ -208,14 +210,29 @@ class Laplace:
         rows = memory.words[self.tuning[0] : self.tuning[-1] + 1].reshape(-1, self.size)
         return rows[0], rows[1:]
 
+    def _hessian(self, memory: Memory, point: Floats, expected: Floats) -> Floats:
+        """Of minus the log likelihood, by central differences of the gradient.
+
+        The steps suit the `expected` diagonal. That may be from a place where the likelihood is
+        flat, so a step is shortened until it also suits the curvature that it shows.
+        """
+        steps = np.where(
+            expected > 0, np.minimum(_DIFFERENCE / expected**0.5, 1), _FIRST_DIFFERENCE
+        )
+        for _ in range(_SHORTENINGS):
+            below, above = (self._at(memory, point + np.diag(each))[1] for each in (-steps, steps))
+            found = (below - above) / (2 * steps[:, None])
+            is_short = steps * np.abs(np.diagonal(found)) ** 0.5 < _LONGEST_DIFFERENCE
+            if is_short.all():
+                break
+            steps = np.where(is_short, steps, steps * _DIFFERENCE)
+        return np.asarray(found)
+
     @np.errstate(all="ignore")
     def expand_at(self, memory: Memory, point: Floats) -> None:
-        """By central differences of the gradient. Any upward curvature is turned down."""
+        """Any upward curvature is turned down."""
         centre, curvature = self._learned_in(memory)
-        known = np.diagonal(curvature)
-        steps = np.where(known > 0, np.minimum(_DIFFERENCE / np.sqrt(known), 1), _FIRST_DIFFERENCE)
-        below, above = (self._at(memory, point + np.diag(each))[1] for each in (-steps, steps))
-        found = (below - above) / (2 * steps[:, None])
+        found = self._hessian(memory, point, np.diagonal(curvature))
         if np.isfinite(found).all():
             scale = np.sqrt(np.abs(np.diagonal(found))) + 1e-100
             sizes, vectors = np.linalg.eigh((found + found.T) / 2 / scale / scale[:, None])
