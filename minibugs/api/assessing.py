@@ -28,8 +28,8 @@ from minibugs.assessment.units import Units
 from minibugs.errors import ModelError, UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import observations
 from minibugs.graph.naming import arrays_of
+from minibugs.graph.observations import observations
 from minibugs.limits import MAX_STORED_VALUES
 from minibugs.results.checks import PredictiveCheck, Sensitivity
 from minibugs.results.criteria import UNITS, Criteria, Unit

@@ -23,7 +23,8 @@ from minibugs.api.result import Result
 from minibugs.api.simulating import simulator
 from minibugs.errors import MinibugsError, ModelError, UsageError
 from minibugs.graph.inputs import as_list
-from minibugs.graph.monitors import DEVIANCE, HUGE
+from minibugs.graph.monitors import HUGE
+from minibugs.graph.observations import DEVIANCE
 from minibugs.results.agreement import FALSE_ALARMS
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import Report, figure, table, wrapped

@@ -247,7 +247,8 @@ def _as_posterior(
     question: _Question, values: Floats, source: Draws, categories: Collection[str], seed: int
 ) -> Posterior:
     """On a graph that has only the predicted arrays."""
-    graph, parts = Graph(), []
+    graph = Graph(language=question.graph.language, named_monitors=question.graph.named_monitors)
+    parts = []
     for name, array in question.arrays.items():
         own = graph.names.add(name, graph.store.allocate(array.size), array.shape)[array >= 0]
         is_whole = bool(question.graph.store.is_whole(array[array >= 0]).all())

@@ -22,7 +22,8 @@ from minibugs.assessment.prior_notes import prior_notes
 from minibugs.errors import UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import in_shape, observations, resolve_monitors
+from minibugs.graph.monitors import in_shape, resolve_monitors
+from minibugs.graph.observations import observations
 from minibugs.mcmc.options import Event
 from minibugs.results.files import PathLike, replacing, write_pieces, write_text
 from minibugs.results.fit import Fit

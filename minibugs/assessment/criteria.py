@@ -15,7 +15,7 @@ from minibugs.assessment.monte_carlo import log_mean_exp
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import Units, array_sets
 from minibugs.graph.model import Graph, Plate
-from minibugs.graph.monitors import observations
+from minibugs.graph.observations import observations
 from minibugs.results.criteria import Criteria
 from minibugs.results.summary import Record, finite
 

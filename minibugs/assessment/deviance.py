@@ -21,8 +21,8 @@ from minibugs.assessment.monte_carlo import error_of_mean
 from minibugs.assessment.pointwise import Marginal, factors_of
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import array_sets, integrating
-from minibugs.graph.monitors import log_likelihood_of
 from minibugs.graph.naming import arrays_of
+from minibugs.graph.observations import log_likelihood_of
 from minibugs.results.summary import Record, finite
 
 _BLOCKS = 20

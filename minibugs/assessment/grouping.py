@@ -19,7 +19,7 @@ from minibugs.assessment.links import UNLINKED, linked_by, row_labels
 from minibugs.catalog.continuous import NORMAL
 from minibugs.catalog.distribution import Space
 from minibugs.graph.model import CUT, Graph, Plate
-from minibugs.graph.monitors import observations
+from minibugs.graph.observations import observations
 from minibugs.structure.stand_ins import is_one_hot
 from minibugs.structure.target import Target, has_parents, informed
 

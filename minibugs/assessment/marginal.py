@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,13 +18,15 @@ from minibugs.algebra.views import reduce_groups
 from minibugs.assessment.links import UNLINKED, linked_by, row_labels
 from minibugs.catalog.distribution import Space
 from minibugs.graph.model import Plate
-from minibugs.graph.monitors import log_likelihood_of
+from minibugs.graph.observations import log_likelihood_of
 from minibugs.structure.collapse import collapse_layers
 from minibugs.structure.stand_ins import sum_out_with_stand_ins
 from minibugs.structure.target import Target
 
 _MANY_STATES = 50
 """A count with more is summed only over the values that matter."""
+_LEAST_MARGIN = 3
+"""Values beyond the draws of a count, which may hardly vary."""
 
 
 class NotIntegrable(Exception):
@@ -94,15 +96,11 @@ def totals_of(store: Store, pieces: Sequence[GroupedTerm], count: int) -> Ints:
 
 
 def marginal_pieces(
-    store: Store, factors: Sequence[GroupedPlate], owner_of: Ints, draws: Callable[[Ints], Floats]
+    store: Store, factors: Sequence[GroupedPlate], owner_of: Ints
 ) -> list[GroupedTerm]:
-    """`owner_of` has the group of each latent cell. Those that are conjugate end up fixed.
-
-    `draws` gives some draws of any cells.
-    """
+    """`owner_of` has the group of each latent cell. Those that are conjugate end up fixed."""
     latent = np.flatnonzero(owner_of != UNLINKED)
     if len(discrete := latent[store.is_whole(latent)]):
-        _narrow(store, discrete, draws)
         return _summed(store, factors, discrete, owner_of[discrete])
     ratios = _collapsed(store, [plate for plate, _ in factors], owner_of) if len(latent) else []
     return [*pieces_of(store, factors), *ratios]
@@ -131,14 +129,18 @@ def _collapsed(store: Store, plates: Sequence[Plate], owner_of: Ints) -> list[Gr
     return pieces
 
 
-def _narrow(store: Store, cells: Ints, draws: Callable[[Ints], Floats]) -> None:
-    """Limits each wide count to twice the range of its draws, outside which it has no weight."""
-    if len(wide := cells[store.states(cells) > _MANY_STATES]):
-        values = draws(wide)
-        least, most = values.min(axis=(0, 1)), values.max(axis=(0, 1))
-        margin = np.ceil((most - least) / 2) + 3
-        store.low[wide] = np.maximum(store.low[wide], least - margin)
-        store.high[wide] = np.minimum(store.high[wide], most + margin)
+def wide_counts(store: Store, cells: Ints) -> Ints:
+    """Those of the cells that are whole numbers, with too many values to sum over them all."""
+    return np.asarray(cells[store.is_whole(cells) & (store.states(cells) > _MANY_STATES)])
+
+
+def narrow(store: Store, counts: Ints, draws: Floats, widening: float) -> None:
+    """Limits each count to twice the range of its draws, outside which its posterior has no
+    weight. The margins are multiplied by `widening`."""
+    least, most = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+    margin = widening * (np.ceil((most - least) / 2) + _LEAST_MARGIN)
+    store.low[counts] = np.maximum(store.low[counts], least - margin)
+    store.high[counts] = np.minimum(store.high[counts], most + margin)
 
 
 def _summed(

@@ -16,8 +16,8 @@ from minibugs.data import Dataset
 from minibugs.errors import DataError
 from minibugs.graph.inputs import Inputs
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import observations
 from minibugs.graph.naming import arrays_of
+from minibugs.graph.observations import observations
 from minibugs.graph.roles import Roles
 from minibugs.graph.transformed import inverted, transformations
 from minibugs.syntax import tree

@@ -16,12 +16,13 @@ from minibugs.assessment.hidden_chains import GivenTheRest
 from minibugs.assessment.links import UNLINKED, linked_by, row_labels
 from minibugs.assessment.marginal import (
     GroupedPlate,
-    GroupedTerm,
     NotIntegrable,
     first_alike,
     marginal_pieces,
+    narrow,
     pieces_of,
     totals_of,
+    wide_counts,
 )
 from minibugs.assessment.quadrature import Quadrature
 from minibugs.assessment.sample import Sample
@@ -30,6 +31,9 @@ from minibugs.codegen.slots import places_of
 
 _DRAWS_FOR_A_RANGE = 1000
 """Enough to see the range that a latent count takes."""
+_WIDENINGS, _PILOT_DRAWS, _SETTLED = (3, 9, 27, 81), 40, 1e-3
+"""The ranges of counts are widened by these factors in turn, until the log of each sum over them
+changes by less than the last number at so many draws."""
 _MOST_COLOURS = 8
 """A chain in which each state reads the last few needs one more than that many."""
 _VALUES_AT_ONCE = 400_000
@@ -43,7 +47,12 @@ class Marginal:
     """
 
     def __init__(
-        self, sample: Sample, factors: Sequence[GroupedPlate], latent: Ints, owner: Ints
+        self,
+        sample: Sample,
+        factors: Sequence[GroupedPlate],
+        latent: Ints,
+        owner: Ints,
+        widening: float = 1,
     ) -> None:
         self.graph = graph = sample.graph.copy()
         store, self.groups = graph.store, distinct(join(each.group for each in factors))
@@ -60,16 +69,15 @@ class Marginal:
         ]
         self._owner_of = np.full(store.size, UNLINKED)
         self._owner_of[latent] = column_of[owner]
-        draws = sample.thinned(_DRAWS_FOR_A_RANGE).values
-        self.pieces: list[GroupedTerm] = marginal_pieces(store, self.factors, self._owner_of, draws)
+        if len(counts := wide_counts(store, latent[column_of[owner] != UNLINKED])):
+            narrow(store, counts, sample.thinned(_DRAWS_FOR_A_RANGE).values(counts), widening)
+        self.pieces = marginal_pieces(store, self.factors, self._owner_of)
 
     def functions(self, sample: Sample) -> Iterator[tuple[Ints, CellFunction | Quadrature]]:
         """One for each number of effects in a group, with the columns that it gives."""
         store, owner_of = self.graph.store, self._owner_of
-        totals, left = (
-            totals_of(store, self.pieces, self.width),
-            np.flatnonzero(owner_of != UNLINKED),
-        )
+        totals = totals_of(store, self.pieces, self.width)
+        left = np.flatnonzero(owner_of != UNLINKED)
         left = left[(store.kind[left] == Kind.UNKNOWN) & ~store.is_whole(left)]
         dimensions = np.bincount(owner_of[left], minlength=self.width)
         for columns in split_rows(dimensions):
@@ -84,10 +92,8 @@ class Marginal:
                 for part in plate.where((place_of[plate.cells] != UNLINKED).any(axis=1))
             ]
             for plate in priors:
-                own, has_fixed_bounds = (
-                    self.graph.unknowns([plate]),
-                    all(bound.is_constant for bound in plate.law.bounds()),
-                )
+                own = self.graph.unknowns([plate])
+                has_fixed_bounds = all(bound.is_constant for bound in plate.law.bounds())
                 is_whole_node = (place_of[own] != UNLINKED).all()
                 if plate.law.space is Space.SIMPLEX or not (has_fixed_bounds and is_whole_node):
                     raise NotIntegrable(own)
@@ -129,10 +135,8 @@ def _colours(structure: Structure, grouping: Grouping) -> Ints:
     first_row = offsets(np.array([plate.rows for plate in structure.priors]))
     row = join(first + rows for first, (rows, _) in zip(first_row, pairs, strict=False))
     group = grouping.owner[join(places for _, places in pairs)]
-    rows, ends = (
-        row[np.argsort(group, kind="stable")].tolist(),
-        offsets(np.bincount(group)).tolist(),
-    )
+    rows = row[np.argsort(group, kind="stable")].tolist()
+    ends = offsets(np.bincount(group)).tolist()
     taken, colours = [0] * int(first_row[-1]), np.zeros(grouping.count, np.int64)
     for k in range(len(ends) - 1):
         own, used = rows[ends[k] : ends[k + 1]], 0
@@ -172,12 +176,40 @@ def _given_neighbours(structure: Structure, grouping: Grouping, sample: Sample) 
     for chosen in split_rows(_colours(structure, grouping)):
         observed, priors = factors_of(structure, grouping, chosen)
         own = np.isin(grouping.owner, chosen)
-        for sign, factors in ((1, [*observed, *priors]), (-1, priors)):
-            marginal = Marginal(sample, factors, grouping.latent[own], grouping.owner[own])
-            for columns, function in marginal.functions(sample) if factors else ():
-                is_given = np.isin(marginal.column, columns)
-                sources = np.searchsorted(columns, marginal.column[is_given])
-                yield _Part(function, sign, marginal.groups[is_given], sources)
+        latent, owner = grouping.latent[own], grouping.owner[own]
+        yield from _parts_of(Marginal(sample, [*observed, *priors], latent, owner), sample, 1)
+        yield from _priors_alone(sample, priors, latent, owner) if priors else ()
+
+
+def _parts_of(marginal: Marginal, sample: Sample, sign: int) -> Iterator[_Part]:
+    for columns, function in marginal.functions(sample):
+        is_given = np.isin(marginal.column, columns)
+        sources = np.searchsorted(columns, marginal.column[is_given])
+        yield _Part(function, sign, marginal.groups[is_given], sources)
+
+
+def _priors_alone(
+    sample: Sample, priors: list[GroupedPlate], latent: Ints, owner: Ints
+) -> list[_Part]:
+    """Without its observations a count ranges far beyond its draws. So the sums over it are
+    widened until they stop growing."""
+    pilot = sample.thinned(_PILOT_DRAWS)
+
+    def parts_with(widening: float) -> list[_Part]:
+        return list(_parts_of(Marginal(sample, priors, latent, owner, widening), sample, -1))
+
+    def logs_of(parts: list[_Part]) -> Floats:
+        return np.hstack([f(np.concatenate(pilot.values(f.inputs))) for f, *_ in parts])
+
+    parts = parts_with(1)
+    if not len(wide_counts(sample.graph.store, latent)):
+        return parts
+    for widening in _WIDENINGS:
+        wider = parts_with(widening)
+        if np.allclose(logs_of(parts), logs_of(wider), rtol=0, atol=_SETTLED):
+            return parts
+        parts = wider
+    raise NotIntegrable(latent)
 
 
 class Pointwise:
@@ -196,10 +228,8 @@ class Pointwise:
         elif whole := _given_the_rest(structure, grouping, grouping.chain):
             self._parts = [_Part(whole, 1, self.column, self.column)]
         else:
-            self._parts, self.is_given_neighbours = (
-                list(_given_neighbours(structure, grouping, sample)),
-                True,
-            )
+            self._parts = list(_given_neighbours(structure, grouping, sample))
+            self.is_given_neighbours = True
         self.width = int(self.column.max(initial=-1)) + 1
         self.inputs = distinct(join(part.function.inputs for part in self._parts))
         self._places = [places_of(part.function.inputs, self.inputs) for part in self._parts]

@@ -16,8 +16,8 @@ from minibugs.assessment.sample import Sample
 from minibugs.errors import DataError, ModelError
 from minibugs.graph.forward import draw_forward
 from minibugs.graph.model import CUT, Graph
-from minibugs.graph.monitors import log_likelihood_of
 from minibugs.graph.naming import same_cells
+from minibugs.graph.observations import log_likelihood_of
 from minibugs.structure.target import has_parents, informed
 
 

@@ -14,9 +14,9 @@ from minibugs.assessment.monte_carlo import error_of_mean
 from minibugs.assessment.replicates import add_replicates, replicable
 from minibugs.assessment.sample import Sample
 from minibugs.errors import UsageError
+from minibugs.graph.expressions import as_usage_error, lowered
 from minibugs.graph.labels import Codings, Labels
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import blaming, lowered
 from minibugs.results.checks import PredictiveCheck
 from minibugs.results.replicated import Replicated
 from minibugs.results.summary import Record, Records, finite
@@ -107,7 +107,7 @@ def _both_ways(graph: Graph, text: str, copies: Mapping[str, Ints], labels: Labe
     originals = {name: arrays[name] for name in copies}
     for bound in (copies, originals):
         arrays.update(bound)
-        with blaming(f"in the statistic {text}, "):
+        with as_usage_error(f"in the statistic {text}, "):
             value = lowered(graph, expression)
         if not isinstance(value, Expr):
             raise UsageError(
@@ -155,8 +155,10 @@ class _Array:
         return observed, replicates
 
     def applied(self, function: Callable[[Floats], float], pair: Sequence[Floats]) -> Floats:
+        """The function gets a copy of each row, since it may sort or centre that in place."""
         results = [
-            np.array([function(row.reshape(self._shape)) for row in rows], float) for rows in pair
+            np.array([function(row.reshape(self._shape).copy()) for row in rows], float)
+            for rows in pair
         ]
         if results[0].ndim != 1:
             raise UsageError(f"a statistic of {self.name} must give one number")

@@ -13,8 +13,8 @@ from minibugs.assessment.tricks import is_trick
 from minibugs.errors import ModelError
 from minibugs.graph.forward import assignment
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import observations
 from minibugs.graph.naming import arrays_of
+from minibugs.graph.observations import observations
 
 
 def replicable(graph: Graph) -> Ints:

@@ -30,7 +30,7 @@ from minibugs.graph.forward import draw_forward
 from minibugs.graph.intervals import absorb_intervals
 from minibugs.graph.layout import Layout
 from minibugs.graph.merging import merge_like_plates
-from minibugs.graph.model import Graph
+from minibugs.graph.model import Graph, Language
 from minibugs.graph.ordering import define_arrays
 from minibugs.graph.roles import Roles
 from minibugs.graph.statements import add_stochastic
@@ -142,6 +142,9 @@ class _Reading:
             return fault
         if self.dialect.consulted:
             graph.dialect = self.dialect.name
+        graph.language = Language(
+            self.dialect.name, self.dialect.has_signs_of_nimble, self.program.definitions
+        )
         graph.notes[:0] = [*self.program.notes, *notes]
         return graph
 

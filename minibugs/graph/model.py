@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from minibugs.algebra.views import Value, View
 from minibugs.catalog.distribution import Distribution, Space, real
 from minibugs.catalog.law import Law
 from minibugs.errors import Span
-from minibugs.syntax.tree import Relation
+from minibugs.syntax.tree import Definition, Relation
 
 CUT = Distribution(
     ("cut",), (real("x"),), "", lambda x, value: 0 * x, draw=lambda value: value, proper=False
@@ -118,6 +118,14 @@ class Site(NamedTuple):
     extent: int
 
 
+class Language(NamedTuple):
+    """How a model's text was read, and so how to read any expression that is asked of it."""
+
+    dialect: str = "bugs"
+    has_signs_of_nimble: bool = False
+    definitions: Sequence[Definition] = ()
+
+
 class Names:
     """The model's arrays. Each takes consecutive cells, with the first subscript fastest."""
 
@@ -161,10 +169,10 @@ class Names:
             name = self.array_of(int(cells[places[0]])) or ""
             array = self.cells[name]
             index = np.unravel_index(cells[places] - array.flat[0], array.shape or (1,), order="F")
-            template = f"{name}[{','.join(['{}'] * array.ndim)}]" if array.ndim else name
-            names[places] = [
-                template.format(*each) for each in (np.column_stack(index) + 1).tolist()
-            ]
+            subscripts = (
+                ",".join(map(str, each)) for each in (np.column_stack(index) + 1).tolist()
+            )
+            names[places] = [f"{name}[{each}]" for each in subscripts] if array.ndim else name
         return list(names)
 
     def block(self, cells: Ints) -> str:
@@ -226,6 +234,9 @@ class Graph:
     """How many values the data give of random arrays that no statement defines or reads."""
     dialect: str | None = None
     """How it was read, if the dialects could differ on it."""
+    language: Language = field(default_factory=Language)
+    named_monitors: Mapping[str, str] = field(default_factory=dict)
+    """Each name that a monitor such as `d = a - b` has added, with that text less its spaces."""
 
     def note(self, span: Span, words: str) -> None:
         if (note := f"{span}: {words}") not in self.notes:

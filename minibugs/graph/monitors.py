@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr
+from minibugs.algebra.expr import ZERO
 from minibugs.algebra.indexing import Ints, join
-from minibugs.algebra.inline import inline
 from minibugs.algebra.store import Kind
-from minibugs.algebra.views import Value, View, reduce_groups
-from minibugs.errors import ModelError, UsageError, did_you_mean
-from minibugs.graph.context import Context
-from minibugs.graph.dialect import Dialect
+from minibugs.algebra.views import View
+from minibugs.errors import UsageError, did_you_mean
 from minibugs.graph.domains import elementwise_operands
+from minibugs.graph.expressions import as_usage_error, lowered, lowering_for
 from minibugs.graph.labels import Labels
-from minibugs.graph.lowering import Lowering
-from minibugs.graph.model import CUT, Graph, Names, Plate
-from minibugs.graph.scope import Scope
+from minibugs.graph.model import Graph, Names
+from minibugs.graph.observations import DEVIANCE, add_deviance
+from minibugs.graph.observations import log_likelihood_of as log_likelihood_of
+from minibugs.graph.observations import observations as observations
 from minibugs.syntax import parse_expression
-from minibugs.syntax.tree import Call, Expression, Variable, walk
+from minibugs.syntax.tree import Call, Expression, Variable
 
-DEVIANCE = "deviance"
 NO_LABELS = Labels()
 _NAMED = re.compile(r"([^\W\d][\w.]*) ?(?:<-|=(?!=)) ?(.+)")
 _SORTING = ("sort", "ranked")
@@ -39,12 +36,6 @@ class Monitors:
     cells: Ints
     """Elements of the model's arrays, in the order in which they are shown."""
     left_out: list[str] = field(default_factory=list)
-
-
-def _lowering(graph: Graph) -> Lowering:
-    context = Context(graph, Dialect("bugs"))
-    context.defined.update(graph.names.cells)
-    return Lowering(context, Scope())
 
 
 def default_monitors(graph: Graph) -> Monitors:
@@ -91,7 +82,7 @@ def resolve_monitors(graph: Graph, texts: Sequence[str], labels: Labels = NO_LAB
     """Each text lists nodes or expressions. The graph gains an array for each expression."""
     if not texts:
         return default_monitors(graph)
-    cells = join(resolve(graph, part, labels) for text in texts for part in _listed(text))
+    cells = join(_resolve(graph, part, labels) for text in texts for part in _listed(text))
     return Monitors(cells[np.sort(np.unique(cells, return_index=True)[1])])
 
 
@@ -110,24 +101,31 @@ def _listed(text: str) -> list[str]:
             parts.append("")
         else:
             parts[-1] += token
-    return parts
+    return [" ".join(part.split()) for part in parts]
 
 
-def resolve(graph: Graph, text: str, labels: Labels = NO_LABELS) -> Ints:
+def _parsed(text: str, labels: Labels, nodes: Collection[str]) -> tuple[str | None, Expression]:
+    """The name that `name = expression` gives, if any, and the expression."""
+    name, formula = match.groups() if (match := _NAMED.fullmatch(text)) else (None, text)
+    return name, parse_expression(labels.numbered(formula, nodes), "monitor", shown=text)
+
+
+def _resolve(graph: Graph, text: str, labels: Labels) -> Ints:
     """The cells of a node, of an expression, or of `name = expression`."""
-    text, arrays = " ".join(text.split()), graph.names.cells
+    arrays = graph.names.cells
     if text in arrays and not re.fullmatch(r"[\w.]+", text):  # an expression that is there already
         return arrays[text].ravel()
-    name, formula = match.groups() if (match := _NAMED.fullmatch(text)) else (None, text)
-    if name in arrays and name in graph.defined_arrays().keys() | graph.given:
-        hint = f"write == to compare {name}, or give the expression another name"
-        raise UsageError(f"cannot monitor {text}: {name} is a node already", hint=hint)
-    expression = parse_expression(labels.numbered(formula, arrays), "monitor", shown=text)
-    node = expression if name is None and isinstance(expression, Variable) else None
-    if node and (cells := _monitored(graph, node)) is not None:
+    name, expression = _parsed(text, labels, arrays)
+    if name is not None:
+        formula = text.replace(" ", "")
+        if name in arrays and graph.named_monitors.get(name) != formula:
+            hint = f"write == to compare {name}, or give the expression another name"
+            raise UsageError(f"cannot monitor {text}: {name} is a node already", hint=hint)
+        graph.named_monitors = {**graph.named_monitors, name: formula}
+    elif isinstance(expression, Variable) and (cells := _monitored(graph, expression)) is not None:
         return cells
-    with blaming(f"cannot monitor {text}: "):
-        value = lowered(graph, expression)
+    with as_usage_error(f"cannot monitor {text}: "):
+        value = lowered(graph, expression, may_add_unknowns=True)
     shape = value.shape if isinstance(value, View) else ()
     if isinstance(value, View):
         name = name or _array_name(text, expression)
@@ -146,34 +144,13 @@ def _array_name(text: str, expression: Expression) -> str:
 def with_expressions(labels: Labels, graph: Graph, texts: Sequence[str]) -> Labels:
     """Once the monitors are resolved: one such as `exp(a)` has the labels of `a`."""
     arrays, axes = graph.names.cells, dict(labels.axes)
-    for text in (" ".join(part.split()) for each in texts for part in _listed(each) if axes):
-        name, formula = match.groups() if (match := _NAMED.fullmatch(text)) else (None, text)
-        expression = parse_expression(labels.numbered(formula, arrays), "monitor", shown=text)
+    for text in (part for each in texts for part in _listed(each) if axes):
+        name, expression = _parsed(text, labels, arrays)
         if (name := name or _array_name(text, expression)) in arrays:
             for each in elementwise_operands(expression):
                 if not any(each.subscripts or ()) and arrays[each.name].shape == arrays[name].shape:
                     axes |= {(name, k): own for (x, k), own in axes.items() if x == each.name}
     return Labels(axes)
-
-
-@contextmanager
-def blaming(words: str) -> Iterator[None]:
-    """A fault in what the user asks is no fault of the model."""
-    try:
-        yield
-    except ModelError as error:
-        raise UsageError(words + error.message, hint=error.hint) from None
-
-
-@np.errstate(all="ignore")
-def lowered(graph: Graph, expression: Expression) -> Value:
-    if any(isinstance(part, Variable) and part.name == DEVIANCE for part in walk(expression)):
-        add_deviance(graph)
-    lowering = _lowering(graph)
-    value = lowering.value(expression)
-    for finish in lowering.context.postponed:
-        finish()
-    return value
 
 
 def _monitored(graph: Graph, variable: Variable) -> Ints | None:
@@ -186,54 +163,11 @@ def _monitored(graph: Graph, variable: Variable) -> Ints | None:
             or f"it has {', '.join(list(graph.names.cells)[:12])}"
         )
         raise UsageError(f"the model has no node {variable.name}", hint=hint)
-    with blaming(f"cannot monitor {variable.span.text}: "):
-        selection = _lowering(graph).selection(variable)
-    cells = selection.cell_sets.ravel()
+    with as_usage_error(f"cannot monitor {variable.span.text}: "):
+        selection = lowering_for(graph).selection(variable)
+    cells = selection.cell_sets[selection.cell_sets != ZERO]
     if selection.choice is not None:
         return None
     if not graph.store.kind[cells].any():
         raise UsageError(f"cannot monitor {variable.span.text}: it names no defined element")
     return np.compress(graph.store.kind[cells] != Kind.UNDEFINED, cells)
-
-
-def statement(graph: Graph, text: str, labels: Labels = NO_LABELS) -> Expr:
-    """The truth of a statement such as `0.3 < theta < 0.4`."""
-    expression = parse_expression(labels.numbered(text, graph.names.cells), "statement", text)
-    with blaming(f"in the statement {text!r}, "):
-        ((_, (value,)),) = inline(graph.store, [_lowering(graph).scalar(expression, "it")], 1)
-    if not (value.facts.is_truth):
-        raise UsageError(
-            f"{text!r} is not true or false", hint='write a comparison, as in "theta > 0.5"'
-        )
-    return value
-
-
-def observations(graph: Graph) -> list[Plate]:
-    """The plates that the data bear on directly."""
-    return [
-        plate
-        for plate in graph.plates
-        if plate.distribution is not CUT
-        and not plate.distribution.function
-        and (plate.observed or plate.is_partly_given or plate.censored)
-    ]
-
-
-def log_likelihood_of(plate: Plate) -> Expr:
-    """A censored value counts by its range."""
-    value = plate.law.log_probability_of_range() if plate.censored else plate.log_density()
-    return plate.weighted(value)
-
-
-def add_deviance(graph: Graph) -> Ints:
-    """The node `deviance`, unless the model has one of its own by that name."""
-    store = graph.store
-    if DEVIANCE not in graph.names.cells:
-        terms = join(
-            store.define(piece, len(rows))
-            for plate in observations(graph)
-            for rows, (piece,) in inline(store, [log_likelihood_of(plate)], plate.rows)
-        )
-        total = store.read(reduce_groups(store, "add", terms, np.array([len(terms)])))
-        store.assign(graph.names.add(DEVIANCE, store.allocate(1), ()).ravel(), -2 * total)
-    return graph.names.cells[DEVIANCE].ravel()

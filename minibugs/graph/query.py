@@ -9,15 +9,10 @@ import numpy as np
 
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
+from minibugs.graph.expressions import statement
 from minibugs.graph.labels import Labels
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import (
-    NO_LABELS,
-    Monitors,
-    resolve_monitors,
-    statement,
-    with_expressions,
-)
+from minibugs.graph.monitors import NO_LABELS, Monitors, resolve_monitors, with_expressions
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from minibugs.algebra.views import View
 from minibugs.catalog.discrete import BINOMIAL
 from minibugs.catalog.distributions import common_entry
 from minibugs.errors import UsageError, did_you_mean
+from minibugs.graph.expressions import as_usage_error, lowered
 from minibugs.graph.model import Graph
-from minibugs.graph.monitors import blaming, lowered
 from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import Call, Relation, Variable, names_in
 
@@ -39,7 +39,7 @@ class Columns:
             cells = graph.names.add(name, graph.store.allocate(values.size), values.shape)
             graph.store.fix(cells, values)
         graph.store.fix(np.flatnonzero(graph.store.of_kind(Kind.UNDEFINED))[3:], np.nan)
-        with blaming(f"in the column {text}, "):
+        with as_usage_error(f"in the column {text}, "):
             value = lowered(graph, expression)
         cells = (
             value.cells().reshape(value.shape)

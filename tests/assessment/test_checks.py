@@ -17,6 +17,21 @@ def result():
     return minibugs.run(MEAN % "0, 1.0E-6", {"y": Y}, monitor="m", seed=1)
 
 
+def test_a_statistic_that_works_in_place_spoils_no_other(result):
+    def median(y):
+        y.sort()
+        return y[len(y) // 2]
+
+    found = result.predictive_check({"median": median, "first": lambda y: y[0]})
+    assert found.statistics["first"].observed == pytest.approx(Y[0])
+    np.testing.assert_array_equal(found.arrays["y"].observed, Y)
+
+
+def test_a_statistic_cannot_add_unknowns(result):
+    with pytest.raises(UsageError, match="only in the model"):
+        result.predictive_check("y[1] - cut(m)")
+
+
 def test_p_values(result):
     found = result.predictive_check(["sd(y)", np.std, "sum(pow(y - m, 2))"]).statistics
     squares = 8 * Y.var()

@@ -173,3 +173,65 @@ def test_summary_of_a_saved_fit(command):
     assert found["sensitivity"]["exp(slope)"]["diagnosis"] is None
     assert command("summary", "fit.npz", "--output", "fit.npz").status == 2
     assert command("summary", "fit.npz", "--monitor", "slop").status == 2
+
+
+@pytest.mark.parametrize(
+    ("above", "dialect", "formula"),
+    [
+        ("", "jags", "trunc(a)"),
+        ("", "bugs", "trunc(a)"),
+        ("", "nimble", "pnorm(a, 0, 2)"),
+        ("twice <- function(x) 2 * x", None, "twice(a)"),
+        ("expm1 <- function(x) 2 * x", None, "expm1(a)"),
+    ],
+)
+def test_an_expression_means_what_it_would_in_the_model(above, dialect, formula):
+    model = f"{above}\nmodel {{ a ~ dunif(-1.9, -1.1)  t <- {formula} }}"
+    statement = f"equals({formula}, t)"
+    result = minibugs.run(model, dialect=dialect, monitor="a, t", prob=statement, draws=20, seed=1)
+    assert result.probabilities[statement].value == 1
+    np.testing.assert_allclose(result[formula], result["t"])
+    replicates = minibugs.run(
+        model.replace("t <-", "y ~ dunif(-1.9, a)  t <-"),
+        {"y": -1.8},
+        dialect=dialect,
+        draws=20,
+        seed=1,
+    ).predict(monitor="y")
+    np.testing.assert_allclose(
+        replicates[formula.replace("(a", "(0 * y - 1.5")],
+        result[formula.replace("(a", "(0 * a - 1.5")],
+    )
+
+
+@pytest.mark.parametrize("text", ["density(b, 0) > 0.3", "deviance > 0", "replicate.post(b) < 99"])
+def test_a_statement_can_read_all_that_a_monitor_can(fresh, text):
+    assert fresh.summarise(prob=text).probabilities[text].value == fresh[text].mean() == 1
+
+
+@pytest.mark.parametrize(
+    ("monitor", "words"),
+    [
+        (["d = b", "d = 2 * b"], "d is a node already"),
+        ("diff.exponential(1, 1, b, 0, 1.0E-6)", "only in the model"),
+        ("b * x[2:1]", "it is empty"),
+        ("x[2:1]", "no defined element"),
+    ],
+)
+def test_monitors_that_have_no_one_value_are_refused(fresh, monitor, words):
+    with pytest.raises(UsageError, match=words):
+        fresh.summarise(monitor)
+
+
+def test_a_name_is_not_taken_for_the_formula_that_it_had_before(fresh):
+    named = fresh.summarise("d = 2 * b")
+    np.testing.assert_array_equal(named["d=2*b"], 2 * fresh["b"])
+    with pytest.raises(KeyError, match="d is a node already"):
+        named["d = 3 * b"]
+    with pytest.raises(UsageError, match="y is a node already"):
+        fresh.predict(draws=8).summarise("y = 100 * y")
+
+
+def test_a_label_may_hold_braces():
+    result = minibugs.run(MODEL, DATA | {"county": ["{x}", "b"] * 6}, draws=20, seed=1)
+    assert list(result.summarise("2 * a[{x}]").summary) == ["2 * a[{x}]"]

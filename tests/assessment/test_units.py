@@ -137,6 +137,19 @@ def test_a_random_walk_has_each_state_integrated_out_given_its_neighbours(rng):
     np.testing.assert_allclose(result.log_likelihood()["y"].reshape(-1, 14)[:, 1:-1], inner)
 
 
+def test_a_closely_observed_count_is_summed_over_all_that_its_neighbours_allow():
+    y = np.array([200, 215, 207, 190, 198, 186, 201.0])
+    result = fit(
+        "n[1] ~ dpois(200)  for (t in 2:7) { n[t] ~ dpois(n[t - 1]) }  for (t in 1:7) { y[t] ~ dnorm(n[t], 1) }",
+        {"y": y},
+    )
+    n, states = result["n"].reshape(-1, 7)[:50], np.arange(100, 300)[:, None]
+    prior = stats.poisson.pmf(states, n[:, 2]) * stats.poisson.pmf(n[:, 4], states)
+    exact = np.log((prior * stats.norm.pdf(y[3], states)).sum(axis=0) / prior.sum(axis=0))
+    found = result.log_likelihood()["y"].reshape(-1, 7)[:50, 3]
+    np.testing.assert_allclose(found, exact, atol=0.01)
+
+
 COUNTS = np.array([0, 0, 1, 3, 3, 7, 12, 40])
 
 

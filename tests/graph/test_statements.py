@@ -8,7 +8,7 @@ from evaluators import Bench, computed, graph_of, log_joint
 from scipy import stats
 
 from minibugs import ModelError
-from minibugs.graph.monitors import add_deviance
+from minibugs.graph.observations import add_deviance
 
 NA = np.nan
 EYE = {"m": [0, 0], "P": np.eye(2)}
