@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from minibugs.api.model import Model, opened, take_reading
+from minibugs.api.options import RunOptions, checked
 from minibugs.api.problem import DataSource, ModelSource, seed_or_random
 from minibugs.api.result import Result
 from minibugs.errors import UsageError
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from minibugs.results.plots.canvas import Picture
 
 SAMPLERS = ("gibbs", "slice")
+_FEWEST_DRAWS = 20
+"""Of each chain. Fewer give no estimate of the Monte Carlo error."""
 _COLUMNS = ("mean", "sd", "difference", "distance", "agrees")
 
 
@@ -163,8 +167,11 @@ def compare(model: ModelSource | Model, data: DataSource = None, **options: Any)
     """Takes the options of `run` that concern reading, monitors and sampling."""
     loaded = opened(model, take_reading(options))
     seed = seed_or_random(options.pop("seed", None))
-    if "method" in options or (options.get("draws") or 100) // options.get("thin", 1) < 20:
-        raise UsageError("compare runs every method, and needs 20 draws or more of each chain")
+    settings = checked(cast(RunOptions, options)).settings
+    if "method" in options or (settings.draws or math.inf) / settings.thin < _FEWEST_DRAWS:
+        raise UsageError(
+            f"compare runs every method, and needs {_FEWEST_DRAWS} draws or more of each chain"
+        )
     if options.get("save_fit") is not None:
         raise UsageError("compare makes several fits, and cannot save them in one file")
     loaded = loaded if data is None else loaded.with_data(data)
@@ -175,12 +182,9 @@ def compare(model: ModelSource | Model, data: DataSource = None, **options: Any)
         if results[method].interrupted:
             raise KeyboardInterrupt
     graph, cells = results["gibbs"].graph, results["gibbs"].cells
-    solution, names = solve(graph, cells), graph.names.elements(cells)
-    exact = {
-        names[place]: marginals.take(np.array([k]))
-        for places, marginals in solution.of(cells)
-        for k, place in enumerate(places)
-    }
+    solution = solve(graph, cells)
+    each = solution.of_each(cells)
+    exact = dict(zip(graph.names.elements(np.array([*each], int)), each.values(), strict=True))
     target = target_of(graph, informed(graph, cells))
     reasons = [
         f"{graph.names.listing(own)} has no closed form, because {words}."

@@ -100,6 +100,8 @@ def mle(
             raise UsageError(
                 f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
             )
+        if graph.store.is_whole(graph.unknown_among(graph.names.cells[name].ravel())).all():
+            raise UsageError(f"{name} is no continuous unknown, so it cannot be a parameter")
     found = maximum_of(graph, map, as_list(parameter), problem.initial_values(inits, notes), seed)
     rows = {}
     for group in found.groups:

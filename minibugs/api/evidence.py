@@ -9,10 +9,10 @@ from typing import Unpack
 import numpy as np
 
 from minibugs.algebra.indexing import NO_CELLS
+from minibugs.api.candidates import Candidate, named, notes_of, problems_of
 from minibugs.api.marginal_likelihood import LARGE_ERROR, Found, estimated
 from minibugs.api.options import Request, checked
 from minibugs.api.problem import DataSource, Problem, Reading, require_choice
-from minibugs.api.ranking import Candidate, named, notes_of, problem_of
 from minibugs.api.same_data import matching_cells
 from minibugs.assessment.bridge import Estimate
 from minibugs.assessment.normalised import log_prior_total
@@ -41,10 +41,7 @@ def evidence(
     require_choice("the method", method, METHODS)
     request = checked({"seed": seed, "max_time": max_time, "progress": progress})
     candidates = named(models, reading)
-    names, problems = (
-        list(candidates),
-        [problem_of(x, data, request.seed) for x in candidates.values()],
-    )
+    names, problems = list(candidates), problems_of(candidates, data, request.seed)
     totals = [log_prior_total(p.graph, name) for p, name in zip(problems, names, strict=True)]
     matching_cells(problems, names, "marginal likelihoods")
     found = [_found(problem, request, method) for problem in problems]

@@ -25,8 +25,7 @@ SECONDS_BETWEEN_SAVES = 30.0
 """Little work is lost to a crash, and saving stays a small share of the run."""
 _FEW_UNKNOWNS, _FEW_VALUES = 2000, 10_000_000
 """So few are kept though they are not monitored, for the likelihood and for later questions."""
-OF_PRESENT_DRAWS = "was kept| solves of |never changed"
-"""Matches the notes that `draws_of` writes anew whenever there are more draws."""
+NO_DRAWS = "the run ended during the burn-in, before any draw"
 _USUAL_DRAWS = 2500
 """Of each chain in a run to convergence, for judging what will fit in memory."""
 
@@ -74,11 +73,9 @@ class Fitting:
         return estimands_of(query.graph, query.cells, self.closed.open_cells, most_extra)
 
     def posterior(self, draws: Draws | None) -> Posterior:
-        notes = [
-            *self.notes,
-            *self.closed.query.graph.notes,
-            *(draws.notes if draws is not None else ()),
-        ]
+        notes = [*self.notes, *self.closed.query.graph.notes]
+        if draws is not None:
+            notes += [*draws.run_notes, *draws.notes]
         request, codings = self.request, self.problem.inputs.codings
         return Posterior(
             self.closed, draws, request.method, request.seed, codings, notes, Record(self.seconds)
@@ -88,7 +85,7 @@ class Fitting:
 def draws_of(run: Run, judged: bool) -> Draws:
     """Those of the run's best attempt. Unless they are `judged`, they have no diagnostics."""
     attempt, settings, workers = run.reported, run.settings, run.workers
-    trace, notes, problems, diagnostics = attempt.trace, list(run.notes), [], None
+    trace, notes, problems, diagnostics = attempt.trace, [], [], None
     assert trace is not None and attempt.estimands is not None
     is_fixed = settings.draws is not None
     if judged and len(attempt.estimands.judged):
@@ -96,7 +93,7 @@ def draws_of(run: Run, judged: bool) -> Draws:
             diagnostics, problems = attempt.verdict().diagnostics, attempt.problems(is_fixed)
             notes += attempt.rare_events()
         else:
-            problems = ["the run ended during the burn-in, before any draw"]
+            problems = [NO_DRAWS]
     is_unfinished = run.sweeps_owed > 0 if is_fixed else bool(problems)
     if ran_out_of_time := workers.is_late and is_unfinished and not workers.interrupted:
         problems.append(
@@ -111,18 +108,19 @@ def draws_of(run: Run, judged: bool) -> Draws:
         )
     plan = attempt.chains.sampler.plan
     return Draws(
-        trace.cells,
-        trace.draws,
-        trace.diverged,
-        trace.burnin,
-        trace.thin,
-        str(plan.strategy),
-        plan.samplers,
-        attempt.states(),
-        list(run.events),
-        workers.interrupted,
-        ran_out_of_time,
-        problems,
-        notes,
-        diagnostics,
+        cells=trace.cells,
+        values=trace.draws,
+        diverged=trace.diverged,
+        burnin=trace.burnin,
+        thin=trace.thin,
+        plan=str(plan.strategy),
+        samplers=plan.samplers,
+        states=attempt.states(),
+        events=list(run.events),
+        interrupted=workers.interrupted,
+        ran_out_of_time=ran_out_of_time,
+        problems=problems,
+        run_notes=list(run.notes),
+        notes=notes,
+        diagnostics=diagnostics,
     )

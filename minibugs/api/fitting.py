@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from minibugs.api.fit_state import OF_PRESENT_DRAWS, Fitting, draws_of
+from minibugs.api.fit_state import Fitting, draws_of
 from minibugs.api.options import Request
 from minibugs.api.problem import Problem
 from minibugs.mcmc.tuning import POORLY_TUNED
@@ -129,15 +128,9 @@ def revive(fitting: Fitting, draws: Draws) -> None:
     from minibugs.mcmc.phases import starting
     from minibugs.mcmc.snapshot import restore, restore_draws
 
-    run, settings, snapshot = (
-        fitting.new_run(time.perf_counter()),
-        fitting.request.settings,
-        fitting.snapshot,
-    )
-    run.events, run.notes = (
-        list(draws.events),
-        [note for note in draws.notes if not re.search(OF_PRESENT_DRAWS, note)],
-    )
+    run = fitting.new_run(time.perf_counter())
+    settings, snapshot = fitting.request.settings, fitting.snapshot
+    run.events, run.notes = list(draws.events), list(draws.run_notes)
     if snapshot is None or not restore(run, snapshot):
         snapshot = None
         starting.start(

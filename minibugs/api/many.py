@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -166,7 +166,8 @@ def fit_many(
     `executor` is any `concurrent.futures` executor or a Dask client; the default is this machine's
     cores. Each data set's seed follows from `seed` and its place, whatever runs it.
     """
-    if isinstance(datasets, str | dict) or not isinstance(datasets, Iterable):
+    is_one = isinstance(datasets, str | Mapping) or hasattr(datasets, "columns")
+    if is_one or not isinstance(datasets, Iterable):
         raise UsageError("give a list of data sets")
     loaded = opened(model, take_reading(options))
     seed = seed_or_random(options.pop("seed", None))

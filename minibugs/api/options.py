@@ -9,6 +9,7 @@ from typing import Literal, TypedDict
 
 from minibugs.api.problem import (
     DataSource,
+    as_texts,
     require_choice,
     require_count,
     require_function,
@@ -16,7 +17,6 @@ from minibugs.api.problem import (
     seed_or_random,
 )
 from minibugs.errors import UsageError
-from minibugs.graph.inputs import as_list
 from minibugs.limits import MAX_CHAINS
 from minibugs.mcmc.options import Progress, Settings, Strategy
 from minibugs.results.criteria import UNITS, Unit
@@ -116,8 +116,8 @@ def checked(options: RunOptions, one_of_many: bool = False) -> Request:
         settings,
         seed_or_random(options.get("seed")),
         method,
-        tuple(as_list(options.get("monitor"))),
-        tuple(as_list(options.get("prob"))),
+        as_texts("monitor", options.get("monitor")),
+        as_texts("prob", options.get("prob")),
         options.get("inits"),
         bool(options.get("prior")),
         bool(options.get("dic")),

@@ -137,7 +137,7 @@ def predict(
     if problem.inputs.evidence.ignore_observations:
         problem, prior = problem.with_evidence(ignore_observations=False), True
         graph = problem.graph
-    fitted = Columns(graph, {**problem.inputs.unused, **problem.inputs.evidence.values})
+    fitted = Columns(graph, problem.inputs.columns)
     question = (
         _replicates(fitted, posterior, monitor) if data is None else _new(problem, data, monitor)
     )

@@ -10,7 +10,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
+import numpy as np
+
 from minibugs.data import Dataset, read_data
+from minibugs.data.objects import texts_of
 from minibugs.errors import ModelError, Source, UsageError, did_you_mean
 from minibugs.graph.build import build_graph
 from minibugs.graph.initial_values import Given, given_values
@@ -76,6 +79,14 @@ def require_function(what: str, value: object) -> None:
         raise UsageError(f"{what} must be a function, not {value!r}")
 
 
+def as_texts(what: str, value: object) -> tuple[str, ...]:
+    """From one text, a list of them, or None."""
+    texts = tuple(as_list(value))
+    if not all(isinstance(text, str) for text in texts):
+        raise UsageError(f"{what} must be a text or a list of texts, not {value!r}")
+    return texts
+
+
 def require_known(options: Iterable[str], known: Collection[str]) -> None:
     for name in sorted(set(options) - set(known))[:1]:
         raise UsageError(f"there is no option {name}", hint=did_you_mean(name, known))
@@ -87,8 +98,9 @@ def checked_reading(reading: Mapping[str, Any]) -> Reading:
     require_choice("the dialect", reading.get("dialect"), (None, "bugs", "jags", "nimble"))
     require_choice("the array order", reading.get("array_order"), (None, "row", "column"))
     levels = reading.get("levels") or {}
-    if not isinstance(levels, Mapping) or any(isinstance(each, str) for each in levels.values()):
+    if not isinstance(levels, Mapping) or any(np.ndim(each) != 1 for each in levels.values()):
         raise UsageError('levels has a list of labels for each name, as in {"x": ["low", "high"]}')
+    reading = {**reading, "levels": {name: texts_of(each) for name, each in levels.items()}}
     return cast(Reading, {key: value for key, value in reading.items() if value})
 
 

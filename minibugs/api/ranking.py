@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,11 +9,11 @@ import numpy as np
 
 from minibugs.algebra.flow import connected_labels
 from minibugs.algebra.indexing import Ints, join
-from minibugs.api.model import Model, opened, take_reading
+from minibugs.api.candidates import Candidate, named, notes_of, problems_of
+from minibugs.api.model import take_reading
 from minibugs.api.options import checked
-from minibugs.api.problem import DataSource, ModelSource, Problem, require_choice
+from minibugs.api.problem import DataSource, require_choice
 from minibugs.api.result import Result
-from minibugs.api.resuming import load
 from minibugs.api.same_data import matching_cells
 from minibugs.assessment.criteria import standard_error
 from minibugs.assessment.grouping import are_enough, numbered
@@ -23,47 +21,10 @@ from minibugs.assessment.tricks import is_trick
 from minibugs.assessment.units import Units
 from minibugs.errors import ModelError, UsageError
 from minibugs.results.criteria import Criteria, ModelComparison, Unit
-from minibugs.results.fit_file import is_fit_file
 from minibugs.results.summary import Record
-
-Candidate = ModelSource | Model | Result
-"""A model to fit, a result, or the path of a saved fit."""
 
 FEW_REFITS = 10
 """Each costs a whole fit. A model that needs more is better cross-validated in folds."""
-
-
-def named(
-    candidates: Sequence[Candidate | Mapping[str, Candidate]], reading: Mapping[str, Any]
-) -> dict[str, Model | Result]:
-    """Under the names of a mapping, or else those of their files."""
-    pairs = [
-        pair
-        for each in candidates
-        for pair in (each.items() if isinstance(each, Mapping) else [("", each)])
-    ]
-    if not pairs:
-        raise UsageError("give one model or more")
-    names, found = [], list[Model | Result]()
-    for name, each in pairs:
-        if isinstance(each, str | os.PathLike) and is_fit_file(each):
-            name, each = name or os.fspath(each), load(each)
-        found.append(each if isinstance(each, Result) else opened(each, reading))
-        names.append(str(name) or found[-1].program.source.name)
-    uses = Counter(names)
-    names = [name if uses[name] == 1 else f"{name} {k}" for k, name in enumerate(names, 1)]
-    return dict(zip(names, found, strict=True))
-
-
-def problem_of(candidate: Model | Result, data: DataSource, seed: int) -> Problem:
-    return candidate.problem if isinstance(candidate, Result) else candidate.problem(data, seed)
-
-
-def notes_of(names: list[str], notes: list[list[str]]) -> list[str]:
-    """Those of several models. One that they do not all share says whose it is."""
-    shared = [note for note in notes[0] if all(note in own for own in notes)]
-    pairs = zip(names, notes, strict=True)
-    return shared + [f"{name}: {note}" for name, own in pairs for note in own if note not in shared]
 
 
 def compare_models(
@@ -84,11 +45,10 @@ def compare_models(
     if options.get("save_fit") is not None:
         raise UsageError("one file cannot hold several fits", hint="save each, and compare those")
     options["seed"] = checked(options).seed  # type: ignore[arg-type]
-    names, problems = (
-        list(candidates),
-        [problem_of(x, data, options["seed"]) for x in candidates.values()],
-    )
-    cells = matching_cells(problems, names, "predictions")
+    names = list(candidates)
+    cells = matching_cells(problems_of(candidates, data, options["seed"]), names, "predictions")
+    if options.get("prior") or not len(cells[0]):
+        raise UsageError("without observations, models have no LOO, WAIC or DIC")
     results = []
     for each in candidates.values():
         results.append(each if isinstance(each, Result) else each.run(data, **options))

@@ -17,7 +17,14 @@ from minibugs.api.estimates import Estimates
 from minibugs.api.fit_state import Fitting
 from minibugs.api.fitting import draw_more, fit, revive
 from minibugs.api.options import CriteriaOptions, RunOptions, checked
-from minibugs.api.problem import DataSource, Problem, require_choice, require_count, require_known
+from minibugs.api.problem import (
+    DataSource,
+    Problem,
+    as_texts,
+    require_choice,
+    require_count,
+    require_known,
+)
 from minibugs.assessment.prior_notes import prior_notes
 from minibugs.errors import UsageError
 from minibugs.graph.inputs import as_list
@@ -162,7 +169,7 @@ class Result(Estimates):
         if len((kept := draws.below(self.graph.store.size)).cells) > len(before.cells):
             posterior.draws = kept
             self.__dict__.pop("assessor", None)
-        return draws.of(graph.store, cells)
+        return draws.of(graph, cells)
 
     def summarise(
         self,
@@ -179,12 +186,10 @@ class Result(Estimates):
         from minibugs.api.saved_fit import detached
 
         require_known(criteria, CriteriaOptions.__annotations__)
-        asked, fitting = (
-            checked(cast(RunOptions, {"monitor": monitor, "prob": prob, **criteria})),
-            self._fitting,
-        )
-        changes = {key: getattr(asked, key) for key in ("monitor", "prob") if getattr(asked, key)}
-        request = replace(fitting.request, **changes, **criteria, save_fit=None)
+        fitting, given = self._fitting, {"monitor": monitor, "prob": prob, **criteria}
+        asked = checked(cast(RunOptions, given))
+        changes = {key: getattr(asked, key) for key, x in given.items() if as_list(x)}
+        request = replace(fitting.request, **changes, save_fit=None)
         closed = self.problem.answer(request.monitor, request.prob, request.allows_exact)
         draws = self._posterior.draws
         if closed is not fitting.closed and (draws is not None or len(closed.open_cells)):
@@ -210,7 +215,7 @@ class Result(Estimates):
         require_choice("prior", prior, (True, False))
         require_count("the number of draws", draws, 1)
         require_count("the seed", seed, 0, 2**64)
-        return predict(self.assessor, data, as_list(monitor), prior, draws, seed)
+        return predict(self.assessor, data, as_texts("monitor", monitor), prior, draws, seed)
 
     def predictive_check(
         self,
@@ -310,8 +315,7 @@ class Result(Estimates):
     def _columns(self) -> tuple[Columns, Columns]:
         from minibugs.results.columns import Columns
 
-        inputs = self.problem.inputs
-        columns = Columns(self.graph, {**inputs.unused, **inputs.evidence.values})
+        columns = Columns(self.graph, self.problem.inputs.columns)
         return columns, columns
 
     def write_report(self, path: PathLike, shown: Posterior | None = None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from minibugs.api.fit_state import NO_DRAWS
 from minibugs.api.fitting import revive, summarise
 from minibugs.api.options import checked
 from minibugs.api.result import Result
@@ -19,8 +20,7 @@ def load(path: PathLike) -> Result:
     if draws is None or is_judged:
         return Result(fitting, fitting.posterior(draws))
     if not len(draws):
-        draws = replace(draws, problems=["the run ended during the burn-in, before any draw"])
-        return Result(fitting, fitting.posterior(draws))
+        return Result(fitting, fitting.posterior(replace(draws, problems=[NO_DRAWS])))
     revive(fitting, draws)
     return Result(fitting, summarise(fitting))
 

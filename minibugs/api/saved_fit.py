@@ -35,7 +35,16 @@ _MOST_SHARE = 0.04
 """Of the run's time, where saves are so large that they must be rarer."""
 _UNNAMED = -1
 """In place of the number of an array."""
-_FACTS_OF_DRAWS = ("burnin", "thin", "plan", "interrupted", "ran_out_of_time", "problems", "notes")
+_FACTS_OF_DRAWS = (
+    "burnin",
+    "thin",
+    "plan",
+    "interrupted",
+    "ran_out_of_time",
+    "problems",
+    "run_notes",
+    "notes",
+)
 
 
 def save_on_the_way(fitting: Fitting, seconds: float) -> None:

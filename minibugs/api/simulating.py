@@ -22,6 +22,7 @@ from minibugs.catalog.distributions import common_entry
 from minibugs.codegen.runner import Runner
 from minibugs.data import write_data
 from minibugs.errors import DataError, ModelError, UsageError, did_you_mean
+from minibugs.estimate.point_estimates import bounds_of
 from minibugs.graph.checks import fault_at
 from minibugs.graph.forward import draw_forward
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
@@ -169,12 +170,15 @@ class Simulator:
         if notes:
             raise DataError(notes[0], hint=f"its random nodes are {', '.join(self.random)}")
         given = Given(join(p.cells for p in parts), np.concatenate([p.values for p in parts]))
-        low, high = graph.store.low[given.cells], graph.store.high[given.cells]
-        for k in np.flatnonzero((given.values < low - 1e-300) | (given.values > high))[:1]:
+        low, high = bounds_of(graph.store, given.cells)
+        for k in np.flatnonzero((given.values < low) | (given.values > high))[:1]:
             raise DataError(
                 f"{graph.names.element(int(given.cells[k]))} cannot be {given.values[k]:g}: "
-                f"its prior runs from {round(float(low[k]), 299):g} to {high[k]:g}"
+                f"its prior runs from {low[k]:g} to {high[k]:g}"
             )
+        for k in np.flatnonzero(graph.store.is_whole(given.cells) & (given.values % 1 != 0))[:1]:
+            name = graph.names.element(int(given.cells[k]))
+            raise DataError(f"{name} cannot be {given.values[k]:g}: it is a whole number")
         return given
 
     def draw(self, rng: np.random.Generator) -> Simulation:

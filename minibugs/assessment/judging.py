@@ -22,7 +22,7 @@ def judged(draws: Draws, closed: ClosedForms, with_mixing: bool = True) -> Draws
     if not len(closed.open_cells):
         return replace(draws, diagnostics=None, problems=[])
     estimands = estimands_of(closed.query.graph, closed.open_cells, closed.open_cells)
-    values = draws.of(closed.query.graph.store, estimands.cells)
+    values = draws.of(closed.query.graph, estimands.cells)
     verdict = judge(values, estimands)
     found = problems.mixing_problems(values, estimands, verdict, True, True) if with_mixing else []
     found += problems.summary_problems(values, estimands, verdict)

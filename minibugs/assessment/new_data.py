@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, join
-from minibugs.algebra.store import Kind
 from minibugs.assessment.growth import Growth, LinkedAxes
 from minibugs.assessment.new_labels import NewLabels
 from minibugs.assessment.tricks import is_trick
@@ -83,9 +82,7 @@ class NewData:
         formulas, inverses, raw = transformations(program, self._graph), [], set[str]()
         for relation in formulas:
             cells = self._graph.names.cells[name := relation.target.name]
-            self.values[name] = np.where(
-                self._graph.store.kind[cells] == Kind.FIXED, self._graph.store.low[cells], np.nan
-            )
+            self.values[name] = self._graph.data_at(cells)
             inverse = inverted(program, relation) if name in self.observed else None
             if inverse and _subscripts(inverse.target) == _subscripts(relation.target):
                 raw.add(inverse.target.name)

@@ -141,6 +141,11 @@ def add_plot(parser: argparse._ActionsContainer, what: str) -> None:
     parser.add_argument("--plot", metavar="FILE", help=f"draw {what}, as .png, .svg or .pdf")
 
 
+def flag(name: str) -> str:
+    """An option as the user writes it."""
+    return f"--{name.replace('_', '-')}"
+
+
 def given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of the options that the user set."""
     return {name: value for name in names if (value := getattr(options, name)) is not None}
@@ -163,6 +168,9 @@ def model_of(options: argparse.Namespace, path: Path | None = None) -> Model:
 def models_or_fits(options: argparse.Namespace) -> list[Model | Path]:
     from minibugs.results.fit_file import is_fit_file
 
+    if all(map(is_fit_file, options.model)):
+        for name in given(options, "data", "levels", "dialect", "array_order"):
+            raise UsageError(f"{flag(name)} is for models, and a saved fit keeps its own")
     return [path if is_fit_file(path) else model_of(options, path) for path in options.model]
 
 
@@ -178,6 +186,7 @@ def require_outputs(options: argparse.Namespace, model: Model, outputs: Sequence
     named = [folder / file.path for file in (*program.data_files, *program.inits_files)]
     inputs: list[Any] = [
         program.source.name,
+        *(source.name for _, source in program.included),
         *named,
         *(options.data or ()),
         *(getattr(options, "inits", None) or ()),

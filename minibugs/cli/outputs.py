@@ -97,7 +97,7 @@ def require_table_and_plot(options: argparse.Namespace) -> None:
 
     Intervals.of(options.quantiles, options.hdi)
     for name in shared.given(options, *_PLOT_OPTIONS) if options.plot is None else ():
-        raise UsageError(f"--{name.replace('_', '-')} needs --plot, to name the file")
+        raise UsageError(f"{shared.flag(name)} needs --plot, to name the file")
     if options.plot is not None:
         from minibugs.results.plots.canvas import picture_format
         from minibugs.results.plots.figures import kind_for

@@ -97,7 +97,12 @@ def execute(options: argparse.Namespace) -> int:
 
 def _refuse(options: argparse.Namespace, what: str, *names: str) -> None:
     for name in shared.given(options, *names):
-        raise UsageError(f"--{name.replace('_', '-')} is for {what}, which {options.model} is not")
+        raise UsageError(f"{shared.flag(name)} is for {what}, which {options.model} is not")
+
+
+def _format_of(options: argparse.Namespace) -> str:
+    ending = options.output.suffix.lower() if options.output else ""
+    return options.format or _FORMATS.get(ending, "r")
 
 
 def _of_network(options: argparse.Namespace, outputs: list[Path]) -> Iterable[str]:
@@ -111,7 +116,7 @@ def _of_network(options: argparse.Namespace, outputs: list[Path]) -> Iterable[st
     require_writable(outputs, [options.model])
     count = 1000 if options.cases is None else options.cases
     cases = simulate_cases(options.model, count, **shared.given(options, "missing", "seed"))
-    return [cases.to_json() if options.format == "json" else cases.to_csv()]
+    return [cases.to_json() if _format_of(options) == "json" else cases.to_csv()]
 
 
 def _of_model(options: argparse.Namespace, outputs: list[Path]) -> Iterable[str]:
@@ -126,7 +131,5 @@ def _of_model(options: argparse.Namespace, outputs: list[Path]) -> Iterable[str]
     source = simulator(model, None, values, options.monitor, seed)
     for note in source.notes:
         tell("note", note)
-    form = options.format or _FORMATS.get(
-        options.output.suffix.lower() if options.output else "", "r"
-    )
+    form = _format_of(options)
     return (each.to_text(form) for each in source.draws(options.count or 1, seed))  # type: ignore[arg-type]

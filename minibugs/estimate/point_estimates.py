@@ -55,5 +55,6 @@ class PointEstimates:
 
 
 def bounds_of(store: Store, cells: Ints) -> tuple[Floats, Floats]:
+    """As a user would write them: 0 where the store has the least positive number."""
     low = store.low[cells]
     return np.where(low == TINY, 0, low), store.high[cells]

@@ -55,6 +55,14 @@ class Solution:
                 open_places[places] = False
         return found
 
+    def of_each(self, cells: Ints) -> dict[int, Marginals]:
+        """The same, with one marginal for each cell."""
+        return {
+            int(cells[place]): marginals.take(np.array([row]))
+            for places, marginals in self.of(cells)
+            for row, place in enumerate(places)
+        }
+
     def marginals(self, value: Expr, rows: int) -> Marginals | None:
         """The distribution of an expression, if one kind of closed form covers all its rows."""
         if value.op == "ref" and value.plane == 0:

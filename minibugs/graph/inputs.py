@@ -28,12 +28,18 @@ ArrayOrder = Literal["row", "column"]
 
 @dataclass
 class Inputs:
+    """A model's data once they are read and coded, with the notes on the reading."""
+
     evidence: Evidence
     codings: dict[str, dict[str, int]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
     unused: dict[str, Floats] = field(default_factory=dict)
     """Columns of numbers that the model does not read, and that a plot may have on its axis."""
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """All the numbers that were given, whether or not the model reads them."""
+        return {**self.unused, **self.evidence.values}
 
 
 def as_list(sources: Any) -> list[Any]:
@@ -97,11 +103,11 @@ def gather(
         for name, variable in dataset.variables.items()
         if name not in values and variable.values.ndim == 1 and not variable.labels
     }
-    return Inputs(replace(evidence, values=values), codings, notes, reader.files, unused)
+    return Inputs(replace(evidence, values=values), codings, notes, unused)
 
 
 class _Reader:
-    """The data sets of one model as they are read, with their files and the notes on them."""
+    """The data sets of one model as they are read, with the notes on them."""
 
     def __init__(
         self, program: Program, array_order: ArrayOrder | None, dialect: Dialect | None
@@ -109,7 +115,6 @@ class _Reader:
         self.dialect = dialect
         self.program, self.array_order, self.roles = program, array_order, Roles(program)
         self.datasets: list[Dataset] = []
-        self.files = [Path(source.name) for _, source in program.included]
         self.notes: list[str] = []
 
     def names(self) -> set[str]:
@@ -138,7 +143,6 @@ class _Reader:
             reference for reference in references if not self.names() & set(reference.names)
         ]
         if isinstance(source, str | os.PathLike):
-            self.files.append(Path(source))
             replaced[:0] = [r for r in references if Path(r.path).name == Path(source).name]
         self.datasets.append(
             self._read(source, replaced[0].names) if replaced else self._unannounced(source)
@@ -163,8 +167,7 @@ class _Reader:
 
     def add_named(self, reference: FileReference) -> None:
         """The file supplies those of its names that nothing before it has."""
-        self.files.append(beside(self.program, reference))
-        dataset = self._read(self.files[-1], reference.names)
+        dataset = self._read(beside(self.program, reference), reference.names)
         for name in self.names() & set(reference.names):
             dataset.variables.pop(name, None)
         self.datasets.append(dataset)

@@ -291,6 +291,11 @@ class Graph:
         self.write_inputs(memory)
         return memory
 
+    def data_at(self, cells: Ints) -> Floats:
+        """The values that the data give to these cells, and NaN for the others."""
+        values = self.memory(self.store)[0, cells] if self.inputs else self.store.low[cells]
+        return np.where(np.isin(self.store.kind[cells], (Kind.FIXED, Kind.INPUT)), values, np.nan)
+
     def write_inputs(self, memory: Floats) -> None:
         for name, values in self.inputs.items():
             given = ~np.isnan(values)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from minibugs.algebra.expr import SINK
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.store import Kind
 from minibugs.algebra.views import View
@@ -38,7 +39,8 @@ class Columns:
             values = self.others[name]
             cells = graph.names.add(name, graph.store.allocate(values.size), values.shape)
             graph.store.fix(cells, values)
-        graph.store.fix(np.flatnonzero(graph.store.of_kind(Kind.UNDEFINED))[3:], np.nan)
+        undefined = np.flatnonzero(graph.store.of_kind(Kind.UNDEFINED))
+        graph.store.fix(undefined[undefined > SINK], np.nan)
         with as_usage_error(f"in the column {text}, "):
             value = lowered(graph, expression)
         cells = (
@@ -46,7 +48,7 @@ class Columns:
             if isinstance(value, View)
             else graph.store.define(value, 1)
         )
-        return np.where(graph.store.kind[cells] == Kind.FIXED, graph.store.low[cells], np.nan)
+        return graph.data_at(cells)
 
     def observed_for(self, array: str) -> str | None:
         """The observations that an array predicts, as an expression on the array's own scale."""

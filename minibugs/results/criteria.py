@@ -41,7 +41,7 @@ def criteria_lines(found: Record) -> list[str]:
         rows = [[name, *(to_error(own.get(k), 0.1) for k in keys)] for name, own in arrays.items()]
         lines += [table(["array", *keys[:4], "DIC, plug-in", "pD"], rows), ""]
     lines.append(wrapped(f"LOO and WAIC predict {found.unit}. {_diagnosis(found)}"))
-    if (found.pD_plugin or 0) < 0:
+    if round(found.pD_plugin or 0, 2) < 0:
         lines.append("The plug-in pD is negative: the posterior means are not a typical point.")
     error = found.DIC_plugin_mcse or found.DIC_mcse
     words = [f"The mean deviance is {to_error(found.mean_deviance, error)}"]

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
-from minibugs.algebra.store import Kind, Store
+from minibugs.algebra.store import Store
 from minibugs.diagnostics import Diagnostics
 from minibugs.graph.initial_values import Given
+from minibugs.graph.model import Graph
 from minibugs.mcmc.options import Event
 from minibugs.results.summary import Record
 
@@ -36,7 +37,10 @@ class Draws:
     interrupted: bool
     ran_out_of_time: bool
     problems: Sequence[str]
+    run_notes: Sequence[str]
+    """What the run found, such as several modes. They stay as it goes on."""
     notes: Sequence[str]
+    """About these draws alone, such as their thinning. More draws get new ones."""
     diagnostics: Diagnostics | None = None
     """Of the cells that have no closed form, if there are any draws."""
 
@@ -71,13 +75,13 @@ class Draws:
         column[self.cells] = np.arange(len(self.cells))
         return column[cells]
 
-    def of(self, store: Store, cells: Ints) -> Floats:
+    def of(self, graph: Graph, cells: Ints) -> Floats:
         """Of shape (chain, draw, ...). Data hold their values, and what was not recorded NaN."""
-        columns = self.columns(store, cells)
+        columns = self.columns(graph.store, cells)
         if columns.size and columns.min() >= 0:
             return np.take(self.values, columns, axis=2)
         result = np.empty(self.values.shape[:2] + cells.shape)
-        result[:] = np.where(store.kind[cells] == Kind.FIXED, store.low[cells], np.nan)
+        result[:] = graph.data_at(cells)
         result[:, :, columns >= 0] = self.values[:, :, columns[columns >= 0]]
         return result
 

@@ -36,7 +36,7 @@ class Intervals(NamedTuple):
             if not (isinstance(p, Real) and 0 < float(p) < 1):
                 hint = "write 0.95 for 95%"
                 raise UsageError(f"a probability must be between 0 and 1, not {p!r}", hint=hint)
-        return Intervals(tuple(sorted(set(listed))), hdi)
+        return Intervals(tuple({_percent(p): p for p in sorted(listed)}.values()), hdi)
 
     def with_median(self) -> Intervals:
         return self._replace(quantiles=tuple(sorted({*self.quantiles, 0.5})))
@@ -44,9 +44,9 @@ class Intervals(NamedTuple):
     @property
     def columns(self) -> dict[str, str]:
         """The key of each in a row of the summary, with its heading."""
-        found = {f"q{100 * p:.6g}": f"{100 * p:.6g}%" for p in self.quantiles}
+        found = {f"q{_percent(p)}": f"{_percent(p)}%" for p in self.quantiles}
         if self.hdi is not None:
-            found |= {f"hdi_{end}": f"{100 * self.hdi:.6g}% HDI {end}" for end in ("low", "high")}
+            found |= {f"hdi_{end}": f"{_percent(self.hdi)}% HDI {end}" for end in ("low", "high")}
         return found
 
     def of_draws(self, draws: Floats) -> Floats:
@@ -74,6 +74,10 @@ class Intervals(NamedTuple):
             return found.T
         rows = (marginals.take(np.array([k])) for k in range(len(marginals)))
         return np.hstack([found.T, [_narrowest(row, self.hdi) for row in rows]])
+
+
+def _percent(p: float) -> str:
+    return f"{100 * p:.6g}"
 
 
 def _narrowest(marginal: Marginals, mass: float) -> Floats:

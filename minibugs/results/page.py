@@ -151,6 +151,7 @@ def _graph(result: Posterior) -> str:
 
 
 def page(result: Posterior) -> str:
+    plots = _plots(result)  # which refuses a model with no nodes
     source = result.graph.definitions[0][0].span.source
     template = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
     return template.substitute(
@@ -160,6 +161,6 @@ def page(result: Posterior) -> str:
         diagnostics=_diagnostics(result),
         summary=summary_html(replace(result, checks=None, sensitivity=None)),
         checks=_checks(result),
-        plots=_plots(result),
+        plots=plots,
         model=html_element("pre", source.text.strip("\n")) + _graph(result),
     )

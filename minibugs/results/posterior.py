@@ -99,7 +99,7 @@ class Posterior(Tabular):
     def draws_of(self, cells: Ints) -> Floats:
         """Of shape (chain, draw, ...). Data hold their values, and what was not recorded NaN."""
         assert self.draws is not None
-        return self.draws.of(self.graph.store, cells)
+        return self.draws.of(self.graph, cells)
 
     @cached_property
     def _sampled_rows(self) -> dict[int, Record]:
@@ -122,8 +122,10 @@ class Posterior(Tabular):
         cells, store, rows = self.cells, self.graph.store, dict(self._sampled_rows)
         for places, marginals in self.closed.solution.of(cells):
             rows.update(zip(cells[places].tolist(), exact_rows(marginals), strict=True))
-        for cell in cells[store.kind[cells] == Kind.FIXED].tolist():
-            rows[cell] = fixed_row(float(store.low[cell]))
+        data = cells[np.isin(store.kind[cells], (Kind.FIXED, Kind.INPUT))]
+        rows.update(
+            zip(data.tolist(), map(fixed_row, self.graph.data_at(data).tolist()), strict=True)
+        )
         if self.intervals is not None:
             rows = {
                 cell: Record(rows[cell], **more)
@@ -139,7 +141,7 @@ class Posterior(Tabular):
 
     def _chosen(self, intervals: Intervals) -> Iterator[tuple[int, dict[str, float | None]]]:
         cells, keys = self.cells, intervals.columns
-        numbers = np.repeat(self.graph.store.low[cells, None], len(keys), axis=1)
+        numbers = np.repeat(self.graph.data_at(cells)[:, None], len(keys), axis=1)
         if self._sampled_rows:
             is_open = np.isin(cells, self.closed.open_cells)
             numbers[is_open] = intervals.of_draws(np.concatenate(self.draws_of(cells[is_open])))

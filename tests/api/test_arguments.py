@@ -5,6 +5,8 @@ import sys
 import typing
 from contextlib import suppress
 
+import numpy as np
+import pandas
 import pytest
 
 import minibugs
@@ -135,3 +137,44 @@ def test_an_option_overrides_that_of_the_model_object():
 def test_a_plan_is_refused_where_it_would_be_dropped():
     with pytest.raises(UsageError, match="no plan"):
         minibugs.run(MODEL, method="slice", plan="gradient")
+
+
+@pytest.mark.parametrize(
+    ("function", "keywords", "words"),
+    [
+        (minibugs.compare, {"thin": 0}, "the thinning must be"),
+        (minibugs.run, {"monitor": 3}, "monitor must be a text"),
+        (minibugs.run, {"prob": [0.5]}, "prob must be a text"),
+        (minibugs.run, {"levels": {"y": {"a", "b"}}}, "a list of labels"),
+        (minibugs.compare_models, {"prior": True}, "without observations"),
+        (minibugs.compare_models, {"data": {"y": None}}, "without observations"),
+        (minibugs.mle, {"parameter": "y"}, "no continuous unknown"),
+        (minibugs.fit_many, {"datasets": pandas.DataFrame({"y": [1]})}, "a list of data sets"),
+    ],
+)
+def test_arguments_that_cannot_be_used_are_refused(function, keywords, words):
+    with pytest.raises(UsageError, match=words):
+        call(function, **keywords)
+
+
+@pytest.mark.parametrize("function", [minibugs.compare_models, minibugs.evidence])
+def test_other_data_are_refused_for_fits_which_keep_their_own(function):
+    fit = minibugs.run(MODEL, {"y": 2})
+    with pytest.raises(UsageError, match="keeps its own data"):
+        function(fit, fit, data={"y": 3})
+
+
+def test_no_model_is_lost_to_another_of_its_name():
+    found = minibugs.evidence({"a": MODEL, "a 3": MODEL}, {"a": MODEL}, data={"y": 2})
+    assert len(found.models) == 3
+
+
+@pytest.mark.parametrize("kind", [np.array, pandas.Series, tuple])
+def test_levels_may_be_any_sequence(kind):
+    text = "model { p ~ dbeta(1, 1)  y ~ dbern(p) }"
+    result = minibugs.run(text, {"y": "up"}, levels={"y": kind(["up", "down"])})
+    assert result.summary["p"].posterior == "Beta(1, 2)"
+
+
+def test_quantiles_that_print_alike_are_one_column():
+    assert str(minibugs.run(MODEL, {"y": 2}).table([0.1, 0.100000001])).count("10%") == 1

@@ -144,3 +144,11 @@ def test_ctrl_c_ends_the_workers_quietly(monkeypatch, caplog, capfd):
     with pytest.raises(KeyboardInterrupt):
         minibugs.fit_many(MODEL, DATASETS, **SHORT)
     assert "InvalidStateError" not in caplog.text + capfd.readouterr().err
+
+
+def test_fits_on_a_shared_graph_report_their_own_data():
+    datasets = [{"y": np.append(each["y"][:5], np.nan)} for each in DATASETS[:4]]
+    fits = minibugs.fit_many(MODEL, datasets, monitor="y", keep_draws=True, **SHORT)
+    for fit, data in zip(fits, datasets, strict=True):
+        assert fit.summary["y[2]"].mean == data["y"][1]
+        np.testing.assert_array_equal(fit["y"][0, 0, :5], data["y"][:5])

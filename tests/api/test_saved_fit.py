@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -174,3 +175,12 @@ def test_a_damaged_or_foreign_file_gets_a_clear_error(spoil, words, examples):
     (examples / "fit.npz").write_bytes(spoil((examples / "fit.npz").read_bytes()))
     with pytest.raises(DataError, match=words):
         minibugs.load("fit.npz")
+
+
+def test_resuming_keeps_the_notes_of_the_run_and_renews_those_of_the_draws(examples):
+    result = minibugs.run(*CLINICS, draws=20, burnin=50, seed=1)
+    draws = replace(result.data.draws, run_notes=["a mode was kept"], notes=["out of date"])
+    saved_fit.save_fit("fit.npz", result._fitting, draws)
+    assert minibugs.load("fit.npz").notes[-2:] == ["a mode was kept", "out of date"]
+    notes = minibugs.resume("fit.npz", draws=10).notes
+    assert "a mode was kept" in notes and "out of date" not in notes

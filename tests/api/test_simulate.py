@@ -80,3 +80,8 @@ def test_censored_observations_are_drawn_too():
     text = "model { r ~ dgamma(2, 1)  t ~ dexp(r)  u ~ dexp(r) C(limit, ) }"
     drawn = minibugs.simulate(text, {"t": 1, "limit": 5}, values={"r": 1000})
     assert drawn["t"] < 1 and drawn["u"] < 1
+
+
+def test_a_count_cannot_be_given_a_fraction():
+    with pytest.raises(minibugs.DataError, match="it is a whole number"):
+        minibugs.simulate("model { n ~ dpois(3)  y ~ dnorm(n, 1) }", values={"n": 2.5})

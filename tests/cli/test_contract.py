@@ -132,3 +132,27 @@ def test_ctrl_c_gives_the_draws_so_far(command, examples, monkeypatch, request):
     assert status == 130
     assert "mu " in out
     assert 0 < len((examples / "outchain1.txt").read_text().splitlines()) < 5_000_000
+
+
+def test_cases_are_written_in_the_format_of_the_ending(command, examples):
+    assert command("simulate", "burglary.bif", "--cases", 3, "--output", "c.json").status == 0
+    assert strict((examples / "c.json").read_text())
+
+
+def test_an_included_file_is_never_overwritten(command, examples):
+    (examples / "own.bug").write_text(definition := "twice <- function(x) 2 * x\n")
+    (examples / "m.bug").write_text('include "own.bug"\nmodel { y ~ dnorm(twice(1), 1) }')
+    assert "one of the inputs" in command("simulate", "m.bug", "--output", "own.bug").err
+    assert (examples / "own.bug").read_text() == definition
+
+
+@pytest.mark.parametrize("name", ["compare", "evidence"])
+def test_data_are_refused_where_only_saved_fits_are_given(command, name):
+    command("run", "pin.bug", "--save-fit", "pin.npz")
+    outcome = command(name, "pin.npz", "pin.npz", "--data", "pin.dat")
+    assert outcome.status == 2 and "keeps its own" in outcome.err
+
+
+def test_a_model_with_no_nodes_has_no_report(command, examples):
+    (examples / "m.bug").write_text("model { }")
+    assert "nothing to plot" in command("run", "m.bug", "--report", "m.html").err

@@ -14,7 +14,6 @@ from minibugs.algebra.schedule import cells_read, interpret, schedule, values_at
 from minibugs.algebra.store import set_values
 from minibugs.errors import ModelError
 from minibugs.exact.marginals import Marginals
-from minibugs.exact.solution import Solution
 from minibugs.exact.solve import solve
 from minibugs.graph.model import CUT, Graph
 from minibugs.mcmc.generated import GeneratedQuantities
@@ -54,7 +53,7 @@ def beliefs_of(graph: Graph, cells: Ints) -> list[Beliefs]:
     unknowns_in = np.bincount(labels[target.unknowns()], minlength=len(labels))
     is_lone = graph.store.mask(target.unknowns())[cells] & (unknowns_in[labels[cells]] == 1)
     before = solve(unobserved, proper)
-    posteriors, priors, found = _marginals(solution, cells), _marginals(before, proper), {}
+    posteriors, priors, found = solution.of_each(cells), before.of_each(proper), {}
     for cell, lone in zip(cells.tolist(), is_lone, strict=True):
         own = found[cell] = Beliefs(posteriors.get(cell))
         own.has_likelihood = evidence[cell] and not has_cut
@@ -65,14 +64,6 @@ def beliefs_of(graph: Graph, cells: Ints) -> list[Beliefs]:
     for cell, draws in _forward_draws(unobserved, unstated).items():
         found[cell].prior_draws = draws
     return list(found.values())
-
-
-def _marginals(solution: Solution, cells: Ints) -> dict[int, Marginals]:
-    return {
-        int(cells[place]): marginals.take(np.array([row]))
-        for places, marginals in solution.of(cells)
-        for row, place in enumerate(places)
-    }
 
 
 def _stated_prior(graph: Graph, cell: int) -> LogDensity | None:
