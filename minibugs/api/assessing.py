@@ -6,13 +6,13 @@ import math
 import time
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, join, split_rows
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.api.fit_state import Fitting
 from minibugs.api.fitting import fit
 from minibugs.api.problem import Problem, require_choice, require_count
@@ -28,7 +28,6 @@ from minibugs.assessment.units import Units
 from minibugs.errors import ModelError, UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
-from minibugs.graph.naming import arrays_of
 from minibugs.graph.observations import observations
 from minibugs.limits import MAX_STORED_VALUES
 from minibugs.results.checks import PredictiveCheck, Sensitivity
@@ -76,6 +75,7 @@ class Assessor:
         return lasting_problems(self.recorded.draws, self.posterior.closed)
 
     def _sampled(self, problem: Problem) -> Sample:
+        """A new run with this fit's options, which keeps all the unknowns."""
         request = replace(self.fitting.request, inits=None, save_fit=None, log_likelihood=True)
         settings = replace(request.settings, progress=None)
         method = "auto" if request.method == "exact" else request.method
@@ -92,6 +92,7 @@ class Assessor:
         return self._sampled(problem)
 
     def _ungiven(self, arrays: Collection[str]) -> Graph | None:
+        """The graph with no data for these arrays, or None if the model needs them."""
         values = self.problem.inputs.evidence.values
         try:
             gaps = {name: x * np.nan if name in arrays else x for name, x in values.items()}
@@ -135,26 +136,20 @@ class Assessor:
         found, trace = self.deviance.totals, run.reported.trace
         assert trace is not None
         goal = max(_DIC_ERROR, _DIC_ERROR_OF_PENALTY * (found.pD or 0))
-        if (shortfall := ((found.DIC_mcse or 0) / goal) ** 2) <= 1:
+        if (excess := (found.DIC_mcse or 0) / goal) <= 1:
             return 0
+        work = trace.work + self.deviance.cost * self.recorded.size
+        affordable = max(_REFINING_WORK / work, _MOST_LENGTHENING)
         seconds_left = run.settings.time_limit - sum(self.fitting.seconds.values())
-        growth = min(
-            1.2 * shortfall,
-            max(
-                _REFINING_WORK / (trace.work + self.deviance.cost * self.recorded.size),
-                _MOST_LENGTHENING,
-            ),
-            1 + seconds_left / (2 * self.fitting.seconds["sample"]),
-        )
-        return math.ceil(len(draws) * (growth - 1)) * draws.thin if growth > 1 else 0
+        growth = min(self.fitting.growth_for(excess, seconds_left), affordable)
+        return draws.sweeps_to_grow(growth) if growth > 1 else 0
 
     def log_likelihoods(self, unit: Unit | None) -> dict[str, Floats]:
         if not self.has_observations:
             return {}
         units, names = self.units(unit), self.posterior.graph.names
-        values, places = units.values(self.sample), split_rows(names.array_numbers(units.firsts))
-        arrays = zip(arrays_of(names, units.firsts), places, strict=True)
-        return {name: values[:, :, own] for name, own in arrays}
+        values = units.values(self.sample)
+        return {name: values[:, :, own] for name, own in names.by_array(units.firsts)}
 
     def exported_log_likelihood(self, wanted: bool | None) -> CellValues | None:
         """With None, they are included if that is possible without thinning."""
@@ -179,7 +174,7 @@ class Assessor:
         if wanted is False or not (wanted or self.recorded.is_complete):
             return {}
         sample, graph, found = self.sample.every(thin), self.posterior.graph.copy(), {}
-        with suppress(*() if wanted else (ModelError,)):
+        with nullcontext() if wanted else suppress(ModelError):
             cells, monitored = replicable(graph), self.posterior.cells
             if sample.size * len(cells) > (MAX_STORED_VALUES if wanted else _MOST_EXPORTED):
                 hint = "predict() gives fewer draws of them"
@@ -227,7 +222,7 @@ class Assessor:
         )
 
     def with_checks(self, shown: Posterior) -> Posterior:
-        """With the usual ones, if it has none and they need no new run."""
+        """With the usual predictive checks and the prior sensitivity, if they need no new run."""
         if not (self.has_observations and self.recorded.is_complete):
             return shown
         with suppress(ModelError):

@@ -24,7 +24,8 @@ from minibugs.api.result import Result
 from minibugs.errors import MinibugsError
 from minibugs.exact.solve import solve
 from minibugs.graph.inputs import Inputs
-from minibugs.syntax.tree import Call, Expression, Program, Range, Variable, walk
+from minibugs.syntax.dependence import names_above, values_read
+from minibugs.syntax.tree import Expression, Program, Range, Variable, children, walk
 
 if TYPE_CHECKING:
     from minibugs.mcmc.phases.borrowing import Tuned
@@ -37,6 +38,8 @@ _worker = threading.local()
 
 
 class Task(NamedTuple):
+    """One data set to fit, with its place among all."""
+
     number: int
     inputs: Inputs
     seed: int
@@ -44,6 +47,8 @@ class Task(NamedTuple):
 
 
 class Shared(NamedTuple):
+    """A graph for data sets to share, with any chains that were tuned on it."""
+
     problem: Problem
     tuned: Tuned | None
 
@@ -114,10 +119,8 @@ class Batch:
 def structural_names(program: Program) -> set[str]:
     """The arrays whose values decide loops, subscripts or bounds, and whatever those come from."""
     relations = [*program.relations, *program.data_relations, *program.constants]
-    roots: list[Expression | None] = [
-        *program.declarations,
-        *(r.value for r in program.data_relations),
-    ]
+    roots: list[Expression | None] = [r.value for r in program.data_relations]
+    roots += [extent for each in program.declarations for extent in children(each)]
     for relation in relations:
         roots += [loop.over for loop in relation.loops]
         for part in (relation.target, *relation.expressions()):
@@ -125,25 +128,9 @@ def structural_names(program: Program) -> set[str]:
                 roots += part.subscripts or ()
             elif isinstance(part, Range):
                 roots.append(part)
-    parts = [part for root in roots if root is not None for part in walk(root)]
-    sizes = {
-        id(p.arguments[0])
-        for p in parts
-        if isinstance(p, Call) and p.name in ("length", "dim") and p.arguments
-    }
-    sizes |= set(map(id, program.declarations))
-    names = {part.name for part in parts if isinstance(part, Variable) and id(part) not in sizes}
-    while (
-        more := {
-            n
-            for r in relations
-            if not r.stochastic and r.target.name in names
-            for n in r.names_read()
-        }
-        - names
-    ):
-        names |= more
-    return names
+    parts = (part for root in roots if root is not None for part in walk(root))
+    formulas = (relation for relation in relations if not relation.stochastic)
+    return names_above((variable.name for variable in values_read(parts)), formulas)
 
 
 def signature(values: Mapping[str, np.ndarray], structural: set[str]) -> tuple[Any, ...]:
@@ -197,9 +184,9 @@ def batches_of(
     structural = structural_names(program)
     groups: dict[tuple[Any, ...], list[Task]] = {}
     for task in tasks:
-        groups.setdefault(
-            (task.inputs.evidence.dialect, signature(task.inputs.evidence.values, structural)), []
-        ).append(task)
+        evidence = task.inputs.evidence
+        structure = evidence.dialect, signature(evidence.values, structural)
+        groups.setdefault(structure, []).append(task)
     for group in groups.values():
         shared, key = _varying(program, reading, request, group), uuid.uuid4().hex
         for start in range(0, len(group), size):

@@ -17,9 +17,10 @@ from minibugs.api.model import Model, opened
 from minibugs.api.problem import DataSource, ModelSource, Reading
 from minibugs.codegen.runner import Runner
 from minibugs.graph.initial_values import NOTHING_GIVEN
+from minibugs.graph.labels import Codings
 from minibugs.graph.model import Graph
 from minibugs.mcmc.starts.feasible import Starter
-from minibugs.results.layout import Codings, coding_lines
+from minibugs.results.layout import coding_lines
 from minibugs.results.summary import Record
 from minibugs.results.text import Report, wrapped
 from minibugs.structure.sums import fixed_sums

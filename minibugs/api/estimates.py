@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.graph.inputs import as_list
+from minibugs.graph.labels import Codings
 from minibugs.graph.model import Graph
 from minibugs.graph.naming import arrays_in_order
-from minibugs.results import layout
 from minibugs.results.coda import write_coda
 from minibugs.results.draws import Draws
 from minibugs.results.files import PathLike
@@ -76,7 +76,7 @@ class Estimates(Tabular):
         return self._posterior.cells
 
     @property
-    def codings(self) -> layout.Codings:
+    def codings(self) -> Codings:
         return self._posterior.codings
 
     @property

@@ -13,6 +13,7 @@ from minibugs.errors import UsageError, did_you_mean
 from minibugs.estimate.maximum import maximum_of
 from minibugs.estimate.point_estimates import Irregularity
 from minibugs.graph.inputs import as_list
+from minibugs.graph.labels import Codings
 from minibugs.results import layout
 from minibugs.results.summary import Record, Records, finite
 from minibugs.results.text import Report, csv_text, digits_for, figure, table, wrapped
@@ -35,7 +36,7 @@ class Estimation(Report):
         self.integrated_out, self.converged = latent, not problems
         self.problems = problems
         """Reasons not to trust the estimates."""
-        self.codings: layout.Codings = {}
+        self.codings: Codings = {}
         self.notes = []
 
     def __getitem__(self, name: str) -> Record:

@@ -20,7 +20,7 @@ from minibugs.catalog.continuous import LOG_LIKELIHOOD
 from minibugs.exact.solve import solve
 from minibugs.mcmc.options import Progress
 from minibugs.results.evidences import Evidences
-from minibugs.results.summary import Record, finite
+from minibugs.results.summary import Record, finite_record
 
 METHODS = ("auto", "bridge", "tempering")
 
@@ -51,9 +51,7 @@ def evidence(
     rows, troubles = [], []
     for name, log, chance, ((_, error), how, own) in zip(names, logs, chances, found, strict=True):
         numbers = {"log_marginal_likelihood": log, "probability": chance, "mcse": error}
-        rows.append(
-            Record({"model": name} | {k: finite(x) for k, x in numbers.items()}, method=how)
-        )
+        rows.append(Record(model=name, **finite_record(numbers), method=how))
         troubles += [f"{name}: {text}" for text in [*own, *_imprecision(error)]]
     notes = notes_of(names, [list(problem.inputs.notes) for problem in problems])
     if any(plate.distribution is LOG_LIKELIHOOD for p in problems for plate in p.graph.plates):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, join, split_rows
+from minibugs.algebra.indexing import Floats, Ints, group_rows, join, split_rows
 from minibugs.api.model import Model, opened
 from minibugs.api.options import checked
 from minibugs.api.problem import DataSource, ModelSource, Reading
@@ -23,11 +23,11 @@ from minibugs.exact.reasons import obstacles
 from minibugs.exact.solution import Solution
 from minibugs.exact.solve import solve
 from minibugs.exact.working import name_of, steps_of
+from minibugs.graph.labels import Codings, labels_by_code
 from minibugs.graph.model import Graph
 from minibugs.mcmc.options import Strategy
 from minibugs.results.explanation import Derivation, titled_updates
 from minibugs.results.files import PathLike
-from minibugs.results.layout import Codings
 from minibugs.results.summary import Record, Records
 from minibugs.results.text import plain
 from minibugs.structure.conjugate import Conjugate
@@ -48,6 +48,8 @@ _MOST_SECONDS_FOR_PLOT = 60
 
 @dataclass(repr=False, kw_only=True)
 class Explanation(Derivation):
+    """A derivation that can also be plotted."""
+
     run: Callable[[], Result]
     """Runs the model, for the plot."""
 
@@ -99,20 +101,11 @@ def explain(
 
 
 def _parts(graph: Graph, target: Target) -> list[Record]:
-    """Parts that hold the same arrays are counted together."""
+    """The independent estimation problems. Those that hold the same arrays are counted together."""
     cells = target.unknowns()
-    labels, arrays = target.components()[cells], graph.names.array_numbers(cells)
-    hashes = np.zeros(graph.store.size, np.uint64)
-    pairs = np.unique(labels * (arrays.max(initial=0) + 1) + arrays)
-    label, array = np.divmod(pairs, arrays.max(initial=0) + 1)
-    np.add.at(
-        hashes,
-        label,
-        np.random.default_rng(0).integers(2**63, size=array.max(initial=0) + 1, dtype=np.uint64)[
-            array
-        ],
-    )
-    groups = sorted(split_rows(hashes[labels].view(np.int64)), key=lambda rows: rows[0])
+    labels = target.components()[cells]
+    holds = (np.isin(labels, labels[places]) for _, places in graph.names.by_array(cells))
+    groups = sorted(split_rows(group_rows(holds, len(cells))[1]), key=lambda rows: rows[0])
     return [
         Record(nodes=graph.names.listing(cells[rows], 12), count=len(np.unique(labels[rows])))
         for rows in groups
@@ -145,11 +138,7 @@ def _workings(graph: Graph, found: Conjugate, codings: Codings) -> dict[str, Rec
     )
     after = [a + b for a, b in zip(before, added, strict=True)]
     children = Counter(child.relation.target.name for child in found.children)
-    labels = (
-        {code: label for name in children for label, code in codings.get(name, {}).items()}
-        if len(children) == 1
-        else {}
-    )
+    labels = labels_by_code(codings, *children) if len(children) == 1 else {}
     workings = {}
     for row, (old, new) in enumerate(
         zip(_state(family, before), _state(family, after), strict=True)
@@ -170,15 +159,15 @@ def _workings(graph: Graph, found: Conjugate, codings: Codings) -> dict[str, Rec
     return workings
 
 
-def _in_words(found: Conjugate, lines: list[Floats], labels: dict[int, str]) -> str:
+def _in_words(found: Conjugate, lines: list[Floats], labels: dict[float, str]) -> str:
     family = found.family
     if not any(line.any() for line in lines):
         return "none"
     if family is conjugacy.BETA:
         words = ("success", "successes"), ("failure", "failures")
         counts = [
-            f"{number(line[0])} {pair[int(line[0] != 1)]}"
-            for line, pair in zip(lines, words, strict=True)
+            f"{number(line[0])} {one if line[0] == 1 else many}"
+            for line, (one, many) in zip(lines, words, strict=True)
         ]
         direct = all(child.law.scalar(0).is_read for child in found.children)
         names = [f" ({labels[code]})" if code in labels and direct else "" for code in (1, 0)]
@@ -208,9 +197,7 @@ def _steps(graph: Graph, found: Conjugate, codings: Codings) -> dict[str, Record
         for name, value in zip(
             graph.names.elements(cells), graph.store.low[cells].tolist(), strict=True
         ):
-            labels = {
-                code: label for label, code in codings.get(name.partition("[")[0], {}).items()
-            }
+            labels = labels_by_code(codings, name)
             is_scalar = all(not child.shape for child in found.children)
             seen.append(
                 f"{name} = {labels.get(value, number(value))}" if is_scalar else f"{name}, ..."

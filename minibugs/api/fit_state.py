@@ -26,6 +26,8 @@ SECONDS_BETWEEN_SAVES = 30.0
 _FEW_UNKNOWNS, _FEW_VALUES = 2000, 10_000_000
 """So few are kept though they are not monitored, for the likelihood and for later questions."""
 NO_DRAWS = "the run ended during the burn-in, before any draw"
+_MARGIN = 1.2
+"""On the draws that a goal for an error seems to need, as the error is itself an estimate."""
 _USUAL_DRAWS = 2500
 """Of each chain in a run to convergence, for judging what will fit in memory."""
 
@@ -64,13 +66,16 @@ class Fitting:
             most_extra = MAX_STORED_VALUES
         elif request.save_fit is not None:
             most_extra = MAX_STORED_VALUES // (2 * draws)
+        elif request.log_likelihood is False:
+            most_extra = 0
         else:
-            most_extra = (
-                0
-                if request.log_likelihood is False
-                else min(_FEW_UNKNOWNS, 2 * _FEW_VALUES // draws)
-            )
+            most_extra = min(_FEW_UNKNOWNS, 2 * _FEW_VALUES // draws)
         return estimands_of(query.graph, query.cells, self.closed.open_cells, most_extra)
+
+    def growth_for(self, excess: float, seconds_left: float) -> float:
+        """The factor on the number of draws that divides a Monte Carlo error by `excess`, as far
+        as half of the time that is left allows."""
+        return min(_MARGIN * excess**2, 1 + seconds_left / (2 * self.seconds["sample"]))
 
     def posterior(self, draws: Draws | None) -> Posterior:
         notes = [*self.notes, *self.closed.query.graph.notes]

@@ -27,8 +27,10 @@ from minibugs.mcmc.updates.tempering import Tempering
 ERROR_GOAL, LARGE_ERROR = 0.01, 0.1
 """Of the log. Sampling goes on towards the first, and beyond the second there is a warning."""
 _WORK = 3e10
-"""What the draws may cost for that goal: ten seconds of one core, or 4 times their first work."""
-_LEAST_GROWTH, _MOST_ROUNDS = 4, 3
+"""What the draws may cost for that goal in any case: ten seconds of one core."""
+_LEAST_GROWTH, _MOST_GROWTH = 1.3, 30
+"""Of the number of draws in one round. Less would not repay estimating anew."""
+_TIMES_FIRST_WORK, _MOST_ROUNDS = 4, 3
 """To reach its goal, the estimate may spend this many times the fit's work, in so many rounds."""
 _FEWEST_DRAWS = 40
 """The draws are split between the proposal and the bridge, and fewer would serve neither."""
@@ -37,6 +39,8 @@ _LADDERS = 8
 
 
 class Found(NamedTuple):
+    """A log marginal likelihood, how it was found, and any reasons not to trust it."""
+
     estimate: Estimate
     method: str
     problems: list[str]
@@ -70,23 +74,21 @@ class _Chains:
         """Draws towards the goal for the error, unless that is met or costs too much."""
         trace, draws = self.run.reported.trace, self.sample.draws
         assert trace is not None
-        seconds_left = self._deadline - time.perf_counter()
         growth = min(
-            1.2 * (error / ERROR_GOAL) ** 2,
+            self._fitting.growth_for(error / ERROR_GOAL, self._deadline - time.perf_counter()),
             may_spend / max(trace.work, 1),
             MAX_STORED_VALUES / max(draws.values.size, 1),
-            1 + seconds_left / (2 * self._fitting.seconds["sample"]),
-            30,
+            _MOST_GROWTH,
         )
-        if self.problems or not growth > 1.3:
+        if self.problems or not growth > _LEAST_GROWTH:
             return False
-        self._draw(math.ceil(len(draws) * (growth - 1)) * draws.thin)
+        self._draw(draws.sweeps_to_grow(growth))
         return True
 
     @property
     def allowance(self) -> float:
         trace = self.run.reported.trace
-        return max(_WORK, _LEAST_GROWTH * (trace.work if trace else 0))
+        return max(_WORK, _TIMES_FIRST_WORK * (trace.work if trace else 0))
 
 
 def by_bridge(problem: Problem, request: Request) -> tuple[Found, bool]:
@@ -98,9 +100,8 @@ def by_bridge(problem: Problem, request: Request) -> tuple[Found, bool]:
     chains = _Chains(problem, request, density.cells)
     estimate, allowance = Estimate(math.nan, math.inf), chains.allowance
     relabellings = chains.run.reported.relabellings
-    if not np.isin(
-        keys := join(each.slots.cells[each.key] for each in relabellings), density.cells
-    ).all():
+    keys = join(each.slots.cells[each.key] for each in relabellings)
+    if not np.isin(keys, density.cells).all():
         density = _density(problem, keys)
     density.keep_to(relabellings)
     for more in reversed(range(_MOST_ROUNDS)) if len(chains.sample.draws) >= _FEWEST_DRAWS else ():
@@ -147,9 +148,6 @@ def estimated(problem: Problem, request: Request, method: str) -> Found:
     found, has_discrete = by_bridge(problem, request)
     if method == "auto" and has_discrete and (found.problems or found.estimate.error > LARGE_ERROR):
         other = by_tempering(problem, request)
-        if other and (bool(other.problems), other.estimate.error) < (
-            bool(found.problems),
-            found.estimate.error,
-        ):
-            return other
+        if other:
+            return min(found, other, key=lambda each: (bool(each.problems), each.estimate.error))
     return found

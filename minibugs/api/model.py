@@ -64,10 +64,8 @@ class Model:
         """Chains that have been through the search for modes and the warm-up."""
         require_known(options, StartOptions.__annotations__)
         require_choice("the method", options.get("method", "gibbs"), ("gibbs", "slice"))
-        started, request = (
-            self._start_of_work(),
-            checked(cast(RunOptions, {"method": "gibbs", **options})),
-        )
+        started = self._start_of_work()
+        request = checked(cast(RunOptions, {"method": "gibbs", **options}))
         return Chains(self.problem(data, request.seed), request, started)
 
     def _start_of_work(self) -> float:

@@ -51,10 +51,8 @@ def save_on_the_way(fitting: Fitting, seconds: float) -> None:
     """Of a run whose present phase has taken so long. One that cannot be saved goes on."""
     path = fitting.request.save_fit
     assert path is not None and fitting.run is not None
-    began, so_far = (
-        time.perf_counter(),
-        {**fitting.seconds, "sample": fitting.seconds["sample"] + seconds},
-    )
+    began = time.perf_counter()
+    so_far = {**fitting.seconds, "sample": fitting.seconds["sample"] + seconds}
     draws = draws_of(fitting.run, judged=False)
     try:
         require_writable([path])  # else each save of a file in use would be left beside it

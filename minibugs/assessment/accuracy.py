@@ -113,10 +113,8 @@ def _add_smoothed(found: Accuracy, units: Units, sample: Sample, columns: Ints) 
     efficiency = efficiency_of(table.sum(axis=1, dtype=float).reshape(sample.shape))
     size = 1 + _VALUES_AT_ONCE // sample.size
     for start in range(0, len(columns), size):
-        part, logs = (
-            slice(start, start + size),
-            np.ascontiguousarray(table[:, start : start + size].T, float),
-        )
+        part = slice(start, start + size)
+        logs = np.ascontiguousarray(table[:, start : start + size].T, float)
         own, top = columns[part], logs.max(axis=1)
         likelihoods, squares = np.exp(logs - top[:, None]), (logs - logs.mean(axis=1)[:, None]) ** 2
         weights, found.pareto_k[own] = smoothed_weights(-logs, efficiency)

@@ -23,7 +23,7 @@ from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import array_sets, integrating
 from minibugs.graph.naming import arrays_of
 from minibugs.graph.observations import log_likelihood_of
-from minibugs.results.summary import Record, finite
+from minibugs.results.summary import Record, finite_record
 
 _BLOCKS = 20
 """Of consecutive draws, for the jackknife."""
@@ -50,7 +50,7 @@ def _function(structure: Structure, grouping: Grouping, sample: Sample) -> CellF
 
 
 class Deviance:
-    """A `function` with a column for each observed array, and the criteria from its draws."""
+    """A fit's deviance: a `function` with a column for each observed array, and DIC from it."""
 
     def __init__(self, sample: Sample) -> None:
         structure, names = Structure(sample.graph), sample.graph.names
@@ -97,16 +97,15 @@ class Deviance:
             "DIC_plugin_mcse": jackknifed.std() * np.sqrt(_BLOCKS - 1),
         }
         arrays = zip(self.arrays, each.mean(axis=0), at_means[0], strict=True)
-        return _record(numbers), {name: _record(_plug_in(*own)) for name, *own in arrays}
+        return finite_record(numbers), {
+            name: finite_record(_plug_in(*own)) for name, *own in arrays
+        }
 
 
 def _without_each(sums: np.ndarray, counts: np.ndarray) -> Floats:
+    """The mean with each block left out in turn."""
     return np.asarray((sums.sum(axis=0) - sums) / (counts.sum() - counts))
 
 
 def _plug_in(mean: float, at_means: float) -> dict[str, float]:
     return {"mean_deviance": mean, "pD_plugin": mean - at_means, "DIC_plugin": 2 * mean - at_means}
-
-
-def _record(numbers: dict[str, float]) -> Record:
-    return Record({key: finite(x) for key, x in numbers.items()})

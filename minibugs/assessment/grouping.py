@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from minibugs.algebra.flow import Flow, strong_components
-from minibugs.algebra.indexing import NO_CELLS, Ints, Mask, join, split_rows
+from minibugs.algebra.indexing import NO_CELLS, Ints, Mask, join
 from minibugs.algebra.nodes import touching
 from minibugs.assessment.links import UNLINKED, linked_by, row_labels
-from minibugs.catalog.continuous import NORMAL
 from minibugs.catalog.distribution import Space
 from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.observations import observations
@@ -198,11 +197,9 @@ class Structure:
     def _candidates(self, barred: Collection[str]) -> list[_Candidate]:
         """Discrete ones first, and then the most numerous, which have the smallest groups."""
         names, by_array = self.graph.names, dict[str, list[Plate]]()
-        for plate in (*self.priors, *(p for p in self.observed if p.is_partly_given)):
-            for rows in (
-                split_rows(names.array_numbers(plate.cells[:, 0])) if not plate.observed else ()
-            ):
-                name = names.array_of(int(plate.cells[rows[0], 0])) or ""
+        with_gaps = (p for p in self.observed if p.is_partly_given and not p.observed)
+        for plate in (*self.priors, *with_gaps):
+            for name, rows in names.by_array(plate.cells[:, 0]):
                 part = plate if len(rows) == plate.rows else plate.take(rows)
                 by_array.setdefault(name, []).append(part)
         singles = {
@@ -226,7 +223,7 @@ class Structure:
         graph, store = self.graph, self.graph.store
         rows, cells = sum(plate.rows for plate in plates), graph.unknowns(plates)
         is_discrete = all(plate.law.space is Space.WHOLE or is_one_hot(plate) for plate in plates)
-        is_effect = is_discrete or any(has_parents(p) or is_standard_normal(p) for p in plates)
+        is_effect = is_discrete or any(has_parents(p) or p.is_standard_normal for p in plates)
         is_gap = any(plate.is_partly_given for plate in plates)
         if not (is_gap or rows >= (2 if is_effect else FEWEST_GROUPS)):
             return None
@@ -242,12 +239,6 @@ class Structure:
 
 def _reads(plate: Plate, marked: Mask) -> Mask:
     return touching(plate.links, plate.rows, marked)
-
-
-def is_standard_normal(plate: Plate) -> bool:
-    """As are the effects of a model in non-centred form."""
-    law = plate.law
-    return plate.distribution is NORMAL and law.scalar(0).equals(0) and law.scalar(1).equals(1)
 
 
 def _can_integrate(plate: Plate) -> bool:

@@ -135,10 +135,8 @@ class Growth:
             is_kept = self._is_kept(relation, loop)
             over = loop.over if is_kept else self._bound(loop.over)
             self._loops.setdefault((id(loop), is_kept), loop._replace(over=over))
-        target, loops = (
-            self._value(relation.target),
-            tuple(self._loops[id(x), self._is_kept(relation, x)] for x in relation.loops),
-        )
+        target = self._value(relation.target)
+        loops = tuple(self._loops[id(x), self._is_kept(relation, x)] for x in relation.loops)
         assert isinstance(target, Variable)
         bounds = tuple(
             each._replace(

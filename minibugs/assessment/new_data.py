@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from minibugs.graph.observations import observations
 from minibugs.graph.roles import Roles
 from minibugs.graph.transformed import inverted, transformations
 from minibugs.syntax import tree
+from minibugs.syntax.dependence import names_above
 from minibugs.syntax.tree import Program, Relation, names_in
 
 PREDICTED = " predicted"
@@ -156,7 +157,7 @@ class NewData:
 
         A sum over such predictions is then one over the new values. Gives the sizes that change.
         """
-        read, sizes = self._upstream(fitted, Relation.names_read), dict[str, int]()
+        read, sizes = names_above(fitted, self._relations), dict[str, int]()
         for domain in dict.fromkeys(map(self._domain, self._row_axis)):
             own = [name for name in self._row_axis if self._domain(name) == domain]
             shapes = self.axes.shapes.items()
@@ -270,14 +271,7 @@ class NewData:
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
         """With the names themselves. Bounds that only censor do not count."""
-        return self._upstream(names, lambda relation: _uncensored(relation).names_read())
-
-    def _upstream(self, names: Iterable[str], reads: Callable[[Relation], set[str]]) -> set[str]:
-        found = list(names)
-        for name in found:
-            for relation in (r for r in self._relations if r.target.name == name):
-                found += reads(relation) - set(found)
-        return set(found)
+        return names_above(names, self._relations, lambda each: _uncensored(each).names_read())
 
     def require_predictable(self, names: list[str]) -> None:
         """Refuses what a draw from the fitted posterior would answer for other data than these."""

@@ -11,7 +11,6 @@ from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, join
 from minibugs.algebra.schedule import memory_with, values_at
 from minibugs.algebra.store import Kind
 from minibugs.assessment.function import CellFunction
-from minibugs.assessment.grouping import is_standard_normal
 from minibugs.assessment.sample import Sample
 from minibugs.errors import DataError, ModelError
 from minibugs.graph.forward import draw_forward
@@ -101,4 +100,4 @@ def under_fixed_priors(graph: Graph, cells: Ints, new: Ints) -> Ints:
     is_needed = graph.flow().upstream(graph.store.mask(cells)) & graph.store.mask(new)
     plates = [p for p in graph.unknown_plates if not p.law.space.discrete]
     parts = [part for plate in plates for part in plate.where(is_needed[plate.cells[:, 0]])]
-    return graph.unknowns([p for p in parts if not (has_parents(p) or is_standard_normal(p))])
+    return graph.unknowns([p for p in parts if not (has_parents(p) or p.is_standard_normal)])

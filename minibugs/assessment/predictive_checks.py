@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -19,9 +20,10 @@ from minibugs.graph.labels import Codings, Labels
 from minibugs.graph.model import Graph
 from minibugs.results.checks import PredictiveCheck
 from minibugs.results.replicated import Replicated
-from minibugs.results.summary import Record, Records, finite
+from minibugs.results.summary import Record, Records, finite_record
 from minibugs.structure.target import informed
 from minibugs.syntax import parse_expression
+from minibugs.syntax.dependence import names_above, names_below, on_the_right
 from minibugs.syntax.tree import names_in
 
 Statistic = str | Callable[[Floats], float]
@@ -62,10 +64,8 @@ def predictive_check(
     ]
     sample = sample.thinned(np.clip(_MOST_VALUES / len(cells), _FEWEST_DRAWS, _MOST_DRAWS))
     outputs = [*(array.outputs for array in arrays), *written.values()]
-    function, ends = (
-        CellFunction(graph, join(outputs), seed=sample.seed),
-        np.cumsum(list(map(len, outputs))),
-    )
+    function = CellFunction(graph, join(outputs), seed=sample.seed)
+    ends = np.cumsum(list(map(len, outputs)))
     parts: dict[str, list[Floats]] = {name: [] for name in statistics}
     for rows in function.batches(sample.batches(function.inputs)):
         blocks = np.hsplit(rows, ends[:-1])
@@ -122,12 +122,10 @@ def _both_ways(graph: Graph, text: str, copies: Mapping[str, Ints], labels: Labe
 def _formulas_of(graph: Graph, observed: set[str]) -> set[str]:
     """The deterministic arrays that follow from these, and that no distribution reads."""
     relations = list(dict(graph.definitions))
-    reads = [(r.target.name, names_in([r.value])) for r in relations if not r.stochastic]
-    below, above = set(observed), set().union(*(r.names_read() for r in relations if r.stochastic))
-    for _ in reads:
-        below |= {name for name, parents in reads if parents & below}
-        above = above.union(*(parents for name, parents in reads if name in above))
-    return below - observed - above
+    formulas = [relation for relation in relations if not relation.stochastic]
+    arguments = {name for r in relations if r.stochastic for name in r.names_read()}
+    below = names_below(observed, formulas, on_the_right)
+    return below - observed - names_above(arguments, formulas, on_the_right)
 
 
 class _Array:
@@ -148,7 +146,7 @@ class _Array:
         replicates, imputed = np.hsplit(block, [len(self._given)])
         observed = np.tile(self._given, (len(block) if imputed.size else 1, 1))
         observed[:, self._is_censored] = imputed[: len(observed)]
-        step = -(-draws // max(_FEWEST_KEPT, _MOST_KEPT_VALUES // len(self._given)))
+        step = math.ceil(draws / max(_FEWEST_KEPT, _MOST_KEPT_VALUES // len(self._given)))
         self._kept.append(replicates[-self._count % step :: step].copy())
         self._given, self._count = observed[0], self._count + len(block)
         self._sum += replicates.sum(axis=0)
@@ -186,6 +184,7 @@ class _Array:
 
 @np.errstate(all="ignore")
 def _judged(pair: Floats, shape: tuple[int, int]) -> Record:
+    """One statistic's row, from its draws for the observed and for the replicated data."""
     observed, replicated = pair
     slack = _ROUNDING * np.abs(observed)
     above, below = replicated >= observed - slack, replicated <= observed + slack
@@ -194,7 +193,7 @@ def _judged(pair: Floats, shape: tuple[int, int]) -> Record:
     chances = {
         "p_value": above.mean(),
         "p_lower": below.mean(),
-        "mcse": error_of_mean(above.reshape(shape) * 1.0),
+        "mcse": error_of_mean(above.reshape(shape).astype(float)),
     }
     numbers |= dict.fromkeys(chances, np.nan) if np.isnan(pair).any() else chances
-    return Record({key: finite(x) for key, x in numbers.items()})
+    return finite_record(numbers)

@@ -13,6 +13,7 @@ from minibugs.catalog.distributions import common_entry
 from minibugs.graph.model import Graph, Plate
 from minibugs.results.posterior import Posterior
 from minibugs.structure.target import has_parents, informed
+from minibugs.syntax.dependence import names_below
 from minibugs.syntax.tree import Call, Number, names_in
 
 _MOST_ROWS = 20
@@ -36,6 +37,8 @@ model of up to so many cells is probed at more draws."""
 
 
 class _Prior(NamedTuple):
+    """A cell's dunif or dnorm, with its two arguments."""
+
     cell: int
     first: float
     second: float
@@ -99,13 +102,9 @@ def _is_natural(graph: Graph, cell: int, bound: float) -> bool:
         return bound == 0
     if graph.store.low[cell] == -graph.store.high[cell] or graph.store.low[cell] == 1:
         return True
-    below, relations = {graph.names.array_of(cell)}, list(dict(graph.definitions))
-    for _ in relations:
-        below |= {
-            r.target.name
-            for r in relations
-            if not (r.stochastic or r.link) and r.names_read() & below
-        }
+    relations = list(dict(graph.definitions))
+    formulas = (r for r in relations if not (r.stochastic or r.link))
+    below = names_below([graph.names.array_of(cell) or ""], formulas)
     calls = (part for r in relations for part in r.expressions() if isinstance(part, Call))
     return any(_needs_a_fraction(call) and names_in([call]) & below for call in calls)
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints, join, split_rows
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.store import Kind
 from minibugs.assessment.deviance import Deviance
@@ -42,8 +42,8 @@ def _top_priors(graph: Graph) -> dict[str, list[Term]]:
         if plate in structure.observed or plate.distribution is CUT or has_parents(plate):
             continue
         for part in plate.where(~is_effect[plate.cells[:, 0]]):
-            for rows in split_rows(graph.names.array_numbers(part.cells[:, 0])):
-                if name := graph.names.array_of(int(part.cells[rows[0], 0])):
+            for name, rows in graph.names.by_array(part.cells[:, 0]):
+                if name:
                     found.setdefault(name, []).extend(terms_of(part.take(rows)))
     return found
 

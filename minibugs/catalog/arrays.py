@@ -20,7 +20,7 @@ from minibugs.catalog.distribution import (
     require_shape,
     squeezed,
 )
-from minibugs.catalog.multivariate import inverse, square
+from minibugs.catalog.matrices import inverse, square
 from minibugs.limits import MAX_ROUNDS, require_room
 
 

@@ -21,8 +21,10 @@ from minibugs.algebra.ops import (
 )
 from minibugs.catalog.derived import located, special_case
 from minibugs.catalog.distribution import (
+    ABOVE_ZERO,
     INF,
     LOCATION,
+    RATE_LINKS,
     VALUE_ALONE,
     Distribution,
     LogConcave,
@@ -88,7 +90,7 @@ LOG_NORMAL = half_line(
     draw=lambda mu, tau: exp(mu + normal() / sqrt(tau)),
     tails=lambda x, mu, tau: normal_tails((log(x) - mu) * sqrt(tau)),
     quantile=lambda lp, lq, mu, tau: exp(mu + normal_quantile(lp, lq) / sqrt(tau)),
-    value_rule=Rule("above 0", lambda x, *_: x > 0),
+    value_rule=ABOVE_ZERO,
     log_concave=LogConcave(0),
     near_normal=NORMAL.near_normal,
     light_tailed=True,
@@ -193,7 +195,7 @@ GAMMA = half_line(
     tails=lambda x, r, rate: gamma_tails(r, log(rate) + log(x)),
     quantile=lambda lp, lq, r, rate: exp(log_gamma_quantile(lp, lq, r)) / rate,
     near_normal=lambda r, rate: (_digamma(r) - log(rate), 1 / _trigamma(r)),
-    log_concave=LogConcave(1, ("identity", "exp")),
+    log_concave=LogConcave(1, RATE_LINKS),
     light_tailed=True,
 )
 CHI_SQUARED = special_case(
@@ -211,7 +213,7 @@ WEIBULL = half_line(
     lambda x, v, rate: log(v) + log(rate) + times(v - 1, log(x)) - _hazard(x, v, rate),
     tails=lambda x, v, rate: from_upper(-_hazard(x, v, rate)),
     quantile=lambda lp, lq, v, rate: exp((log(-lq) - log(rate)) / v),
-    log_concave=LogConcave(1, ("identity", "exp")),
+    log_concave=LogConcave(1, RATE_LINKS),
     light_tailed=True,
 )
 
@@ -226,7 +228,7 @@ EXPONENTIAL = special_case(
     (positive("lambda"),),
     "exponential with rate lambda",
     lambda rate: (1, rate),
-    log_concave=LogConcave(0, ("identity", "exp")),
+    log_concave=LogConcave(0, RATE_LINKS),
     light_tailed=True,
 )
 PARETO = Distribution(

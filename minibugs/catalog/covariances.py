@@ -19,7 +19,8 @@ from minibugs.catalog.distribution import (
     positive,
 )
 from minibugs.catalog.gammas import beta_variate, log_beta
-from minibugs.catalog.multivariate import WISHART, diagonal, inverse, square
+from minibugs.catalog.matrices import diagonal, inverse, square
+from minibugs.catalog.multivariate import WISHART
 from minibugs.catalog.tails import LOG_2, beta_tails, logit_beta_quantile
 
 _UNIT_TOLERANCE = 1e-4

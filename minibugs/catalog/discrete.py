@@ -31,6 +31,7 @@ from minibugs.algebra.views import View, fold, total
 from minibugs.catalog.distribution import (
     INF,
     PROBABILITY,
+    RATE_LINKS,
     Distribution,
     LogConcave,
     Parameter,
@@ -131,7 +132,7 @@ POISSON = _discrete(
     lambda x, mean: times(x, log(mean)) - mean - log_factorial(x),
     draw=lambda mean: apply("poisson", mean),
     tails=lambda x, mean: gamma_tails(x + 1, log(mean))[::-1],
-    log_concave=LogConcave(0, ("identity", "exp")),
+    log_concave=LogConcave(0, RATE_LINKS),
     light_tailed=True,
     is_centred_on_first=True,
     may_be_fractional=True,

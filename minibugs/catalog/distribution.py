@@ -80,7 +80,7 @@ COUNT = Rule("a whole number, 0 or more", lambda n: (n >= 0) & is_whole(n))
 ABOVE_ZERO = Rule("above 0", lambda x, *_: x > 0)
 
 real = partial(Parameter, rule=Rule("a finite number", _anything))
-positive = partial(Parameter, rule=Rule("above 0", lambda x: x > 0))
+positive = partial(Parameter, rule=ABOVE_ZERO)
 non_negative = partial(Parameter, rule=NOT_NEGATIVE)
 probability = partial(Parameter, rule=Rule("between 0 and 1", lambda p: (p >= 0) & (p <= 1)))
 count = partial(Parameter, rule=COUNT)

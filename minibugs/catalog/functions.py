@@ -27,7 +27,7 @@ from minibugs.catalog.discrete import interval_number, rounded
 from minibugs.catalog.function import Function, define
 from minibugs.catalog.gammas import log_factorial
 from minibugs.catalog.index import Index
-from minibugs.catalog.multivariate import inverse, square
+from minibugs.catalog.matrices import inverse, square
 from minibugs.catalog.spatial import gamma_bound
 from minibugs.catalog.tails import gamma_tails, logit, normal_quantile
 

@@ -33,6 +33,7 @@ from minibugs.algebra.views import (
     total,
     trace_of_product,
 )
+from minibugs.catalog.derived import constants_like
 from minibugs.catalog.distribution import (
     INF,
     LOCATION,
@@ -58,10 +59,8 @@ from minibugs.catalog.gammas import (
     t_log_kernel,
     t_scale_variate,
 )
-from minibugs.catalog.matrices import Spread, square_product
+from minibugs.catalog.matrices import Spread, inverse, square, square_product
 from minibugs.catalog.matrices import diagonal as diagonal
-from minibugs.catalog.matrices import inverse as inverse
-from minibugs.catalog.matrices import square as square
 from minibugs.catalog.tails import LOG_2
 
 SIMPLEX_TOLERANCE = 1e-4
@@ -209,7 +208,7 @@ def _wishart_kernel(x: View, k: Expr) -> Expr:
 def _draw_wishart(rate: View, k: Expr) -> View:
     """Bartlett's decomposition."""
     shape = square(rate)
-    i, j = (View.of(rate.store, rate.store.constant(n), rate.rows) for n in np.indices(shape))
+    i, j = (constants_like(rate, n) for n in np.indices(shape))
 
     def entry(row: Expr, column: Expr, df: Expr) -> Expr:
         root = sqrt(2 * apply("gamma", (df - row) / 2))

@@ -27,6 +27,7 @@ from minibugs.catalog.distribution import (
     real,
     vector,
 )
+from minibugs.catalog.matrices import inverse
 from minibugs.catalog.rarer_functions import gram, triangle
 from minibugs.catalog.scales import INVERSE_GAMMA
 from minibugs.catalog.spatial import CAR_PROPER
@@ -120,7 +121,7 @@ def _is_on(name: str, switch: Expr) -> bool:
 def _squared(factor: View, is_inverted: bool = False) -> View:
     """The matrix of which this is the Cholesky factor."""
     matrix = gram(triangle(factor))
-    return m.inverse(matrix) if is_inverted else matrix
+    return inverse(matrix) if is_inverted else matrix
 
 
 def _normal_by_factor(mu: View, factor: View, of_precision: Expr) -> tuple[Any, ...]:
@@ -133,7 +134,7 @@ _rename(m.MULTINORMAL_COVARIANCE, "mean cov", "dmnorm")
 _add("dmnorm", (vector("mean"), _CHOLESKY, real("prec_param")), _normal_by_factor)
 _rename(m.MULTIVARIATE_T, "mu prec df")
 _also(
-    m.MULTIVARIATE_T, (vector("mu"), definite("scale"), _DF), lambda mu, s, k: (mu, m.inverse(s), k)
+    m.MULTIVARIATE_T, (vector("mu"), definite("scale"), _DF), lambda mu, s, k: (mu, inverse(s), k)
 )
 _also(
     m.MULTIVARIATE_T,
@@ -141,14 +142,14 @@ _also(
     lambda mu, factor, k, switch: (mu, _squared(factor, not _is_on("prec_param", switch)), k),
 )
 _rename(m.WISHART, "R df")
-_also(m.WISHART, (definite("S"), _DF), lambda scale, k: (m.inverse(scale), k))
+_also(m.WISHART, (definite("S"), _DF), lambda scale, k: (inverse(scale), k))
 _also(
     m.WISHART,
     (_CHOLESKY, _DF, real("scale_param")),
     lambda factor, k, switch: (_squared(factor, _is_on("scale_param", switch)), k),
 )
 _rename(INVERSE_WISHART, "S df")
-_also(INVERSE_WISHART, (definite("R"), _DF), lambda rate, k: (m.inverse(rate), k))
+_also(INVERSE_WISHART, (definite("R"), _DF), lambda rate, k: (inverse(rate), k))
 _also(
     INVERSE_WISHART,
     (_CHOLESKY, _DF, real("scale_param")),

@@ -29,7 +29,8 @@ from minibugs.catalog.derived import constants_like
 from minibugs.catalog.distribution import Mismatch, describe_shape, log_determinant, squeezed
 from minibugs.catalog.function import Function, define
 from minibugs.catalog.gammas import log_factorial
-from minibugs.catalog.multivariate import as_column, diagonal, inverse, square
+from minibugs.catalog.matrices import diagonal, inverse, square
+from minibugs.catalog.multivariate import as_column
 from minibugs.catalog.spatial import gamma_bound
 from minibugs.limits import MAX_ROUNDS, require_room
 

@@ -35,7 +35,8 @@ from minibugs.catalog.distribution import (
     require_vector,
     uniform,
 )
-from minibugs.catalog.multivariate import difference, square
+from minibugs.catalog.matrices import square
+from minibugs.catalog.multivariate import difference
 from minibugs.limits import MAX_TABLE_ENTRIES, require_room
 
 _RATE_TOLERANCE = 1e-6

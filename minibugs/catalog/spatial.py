@@ -15,6 +15,7 @@ from minibugs.algebra.flow import connected_labels
 from minibugs.algebra.indexing import Floats, Ints, distinct, expand
 from minibugs.algebra.ops import LOG_ROOT_TWO_PI, log, sqrt
 from minibugs.algebra.views import View, elementwise, matrix_product, total
+from minibugs.catalog.derived import constants_like
 from minibugs.catalog.distribution import (
     LOCATION,
     VALUE_ALONE,
@@ -51,11 +52,9 @@ class Neighbours(NamedTuple):
     def roughness(self, x: View, penalty: Callable[[Expr], Expr]) -> Expr:
         once = self.first < self.second
         ends = x.select(self.first[once]), x.select(self.second[once])
-        return total(lambda a, b, w: w * penalty(a - b), *ends, _like(x, self.weight[once]))
-
-
-def _like(view: View, values: Floats) -> View:
-    return View.of(view.store, view.store.constant(values), view.rows)
+        return total(
+            lambda a, b, w: w * penalty(a - b), *ends, constants_like(x, self.weight[once])
+        )
 
 
 def fixed_numbers(name: str, view: View) -> Floats:
@@ -235,10 +234,10 @@ def _given_map(function: Callable[..., T]) -> Callable[..., T]:
 
 def _proper_log_density(x: View, mu: View, area: _Proper, tau: Expr, gamma: Expr) -> Expr:
     r, pairs = difference(x, mu), area.pairs
-    own = total(lambda a, v: a * a / v, r, _like(x, area.variances))
-    ends = r.select(pairs.first), r.select(pairs.second), _like(x, pairs.weight)
+    own = total(lambda a, v: a * a / v, r, constants_like(x, area.variances))
+    ends = r.select(pairs.first), r.select(pairs.second), constants_like(x, pairs.weight)
     form = own - gamma * total(lambda a, b, w: a * b * w, *ends)
-    log_det = total(lambda e, g: log(1 - g * e), _like(x, area.eigenvalues), gamma)
+    log_det = total(lambda e, g: log(1 - g * e), constants_like(x, area.eigenvalues), gamma)
     constant = float(np.log(area.variances).sum()) / 2 + x.size * LOG_ROOT_TWO_PI
     return 0.5 * (log_det + x.size * log(tau) - tau * form) - constant
 
@@ -247,8 +246,8 @@ def _draw_proper(mu: View, area: _Proper, tau: Expr, gamma: Expr) -> View:
     def component(eigenvalue: Expr, precision: Expr, g: Expr) -> Expr:
         return normal() / sqrt(precision * (1 - g * eigenvalue))
 
-    noise = elementwise(component, _like(mu, area.eigenvalues), tau, gamma, each_row=True)
-    basis = _like(mu, area.eigenvectors * np.sqrt(area.variances)[:, None])
+    noise = elementwise(component, constants_like(mu, area.eigenvalues), tau, gamma, each_row=True)
+    basis = constants_like(mu, area.eigenvectors * np.sqrt(area.variances)[:, None])
     return elementwise(operator.add, mu, matrix_product(basis, as_column(noise)))
 
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 import argparse
 
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, progress_bar, show, showing, tell
+from minibugs.cli.terminal import Status, progress_bar, show, showing, warn
 from minibugs.errors import UsageError
 
 
@@ -39,8 +39,7 @@ def _models(options: argparse.Namespace) -> int:
     with progress_bar() as progress:
         result = compare_models(*shared.models_or_fits(options), **chosen, progress=progress)
     show(result, options.format)
-    for problem in (*result.problems, *result.warnings):
-        tell("warning", problem)
+    warn((*result.problems, *result.warnings))
     return Status.NOT_TRUSTED if result.problems and options.draws is None else Status.DONE
 
 
@@ -60,8 +59,7 @@ def _samplers(options: argparse.Namespace) -> int:
             model, **shared.given(options, *shared.SAMPLING, "monitor"), progress=progress
         )
     with showing(result, options.format):
-        for problem in result.problems:
-            tell("warning", problem)
+        warn(result.problems)
         if options.plot is not None:
             result.plot(options.plot)
     unconverged = result.problems and options.draws is None

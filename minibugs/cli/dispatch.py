@@ -13,7 +13,7 @@ from importlib import import_module
 from minibugs import __version__
 from minibugs.blas import ONE_THREAD
 from minibugs.cli.process import guarded_streams, stop_signals_as_ctrl_c
-from minibugs.cli.terminal import Status, tell
+from minibugs.cli.terminal import Status, tell, tell_error
 from minibugs.errors import MinibugsError, UsageError, did_you_mean
 
 COMMANDS = {
@@ -107,8 +107,7 @@ def _execute(words: list[str]) -> int:
             warnings.showwarning = lambda message, *_, **__: tell("note", str(message))
             status: int = options.execute(options)
     except MinibugsError as error:
-        tell("error", str(error))
-        return Status.WRONG_CALL if isinstance(error, UsageError) else Status.FAULTY_INPUT
+        return tell_error(error)
     except MemoryError:
         tell("error", "there is not enough memory for this model and its data")
         return Status.FAULTY_INPUT

@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, progress_bar, show, tell
+from minibugs.cli.terminal import Status, progress_bar, show, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +32,5 @@ def execute(options: argparse.Namespace) -> int:
     with progress_bar() as progress:
         found = evidence(*shared.models_or_fits(options), **chosen, progress=progress)
     show(found, options.format)
-    for problem in found.problems:
-        tell("warning", problem)
+    warn(found.problems)
     return Status.NOT_TRUSTED if found.problems else Status.DONE

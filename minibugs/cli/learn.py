@@ -11,7 +11,7 @@ from __future__ import annotations
 import argparse
 
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, progress_bar, show, tell
+from minibugs.cli.terminal import Status, progress_bar, show, tell, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,8 +74,7 @@ def execute(options: argparse.Namespace) -> int:
     for path, write in ((options.output, learned.save), (options.emit_bug, learned.save_model)):
         for note in [] if path is None else write(path):
             tell("note", note)
-    for problem in learned.problems:
-        tell("warning", problem)
+    warn(learned.problems)
     if learned.run and learned.run.interrupted:
         tell("note", "interrupted; the results are from the draws so far")
         return Status.INTERRUPTED

@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, show, tell
+from minibugs.cli.terminal import Status, show, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +36,5 @@ def execute(options: argparse.Namespace) -> int:
         shared.model_of(options), **shared.given(options, "map", "parameter", "inits", "seed")
     )
     show(result, options.format)
-    for problem in result.problems:
-        tell("warning", problem)
+    warn(result.problems)
     return Status.DONE if result.converged else Status.NOT_TRUSTED

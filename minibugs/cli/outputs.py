@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, showing, tell
+from minibugs.cli.terminal import Status, showing, tell, warn
 from minibugs.errors import MinibugsError, UsageError
 from minibugs.extras import require_extra
 
@@ -143,8 +143,7 @@ def finish(result: Result, options: argparse.Namespace, is_fixed: bool) -> int:
     except MinibugsError as error:  # the fit is worth showing all the same
         failure = error
     with showing(shown, options.format):
-        for problem in shown.warnings:
-            tell("warning", problem)
+        warn(shown.warnings)
         if result.has_draws:
             _write(result, shown, options)
     if failure:

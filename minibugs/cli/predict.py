@@ -12,7 +12,7 @@ import argparse
 
 from minibugs.cli import options as shared
 from minibugs.cli import outputs
-from minibugs.cli.terminal import Status, showing, tell
+from minibugs.cli.terminal import Status, showing, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,8 +50,7 @@ def execute(options: argparse.Namespace) -> int:
         **shared.given(options, "data", "monitor", "prior", "draws", "seed")
     )
     with showing(prediction.table(options.quantiles, options.hdi), options.format):
-        for problem in prediction.problems:
-            tell("warning", problem)
+        warn(prediction.problems)
         if options.output is not None:
             prediction.write_draws(options.output)
         outputs.write_plot(prediction, options)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from minibugs import __version__
 from minibugs.cli import options as shared
-from minibugs.cli.terminal import Status, progress_bar, tell
-from minibugs.errors import MinibugsError, Source, UsageError
+from minibugs.cli.terminal import Status, progress_bar, tell, tell_error
+from minibugs.errors import MinibugsError, Source
 from minibugs.scripts import JAGS_VERSION
 
 
@@ -31,8 +31,7 @@ def execute(options: argparse.Namespace) -> int:
     try:
         return _run(options)
     except MinibugsError as error:
-        tell("error", str(error))
-        return Status.WRONG_CALL if isinstance(error, UsageError) else Status.FAULTY_INPUT
+        return tell_error(error)
     finally:
         print("Deleting model")
 

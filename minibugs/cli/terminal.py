@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
+
+from minibugs.errors import MinibugsError, UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,6 +25,8 @@ _ECHO = len("^C")
 
 
 class Status(IntEnum):
+    """The exit status of a command."""
+
     DONE = 0
     FAULTY_INPUT = 1
     WRONG_CALL = 2
@@ -58,6 +62,16 @@ def _shows_colour() -> bool:
 def tell(kind: str, text: str) -> None:
     label = f"\033[1;{_COLOURS[kind]}m{kind}:\033[0m" if _shows_colour() else f"{kind}:"
     print(label, text, file=sys.stderr)
+
+
+def warn(problems: Iterable[str]) -> None:
+    for problem in problems:
+        tell("warning", problem)
+
+
+def tell_error(error: MinibugsError) -> Status:
+    tell("error", str(error))
+    return Status.WRONG_CALL if isinstance(error, UsageError) else Status.FAULTY_INPUT
 
 
 def tell_notes(report: Any) -> None:

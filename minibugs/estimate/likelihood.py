@@ -149,10 +149,7 @@ def _has_observed_sibling(graph: Graph, plate: Plate) -> bool:
 
 def _is_standardised_effect(target: Target, plate: Plate) -> bool:
     """Many standard normals, of which each observation reads one, beside other unknowns."""
-    law = plate.law
-    if plate.distribution is not NORMAL or plate.rows < _MANY_EFFECTS or law.is_bounded:
-        return False
-    if not (law.scalar(0).equals(0) and law.scalar(1).equals(1)):
+    if not plate.is_standard_normal or plate.rows < _MANY_EFFECTS or plate.law.is_bounded:
         return False
     cells, reach = plate.cells[:, 0], Reach(target.flow, target.store.size, plate.cells[:, 0])
     rows = [reach.of(child.links)[0] for child in target.plates]

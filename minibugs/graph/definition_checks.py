@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from minibugs.algebra.flow import strong_components
 from minibugs.catalog.distributions import BY_NAME
@@ -13,6 +13,7 @@ from minibugs.graph.lowering import CONSTANTS_OF_R
 from minibugs.graph.special_forms import FORMS, NEED_THE_GRAPH
 from minibugs.graph.statements import require_known_link
 from minibugs.limits import MAX_DEPTH
+from minibugs.syntax.dependence import names_above
 from minibugs.syntax.tree import Call, Definition, Expression, Variable, names_in, walk
 
 PARTS = (
@@ -117,25 +118,13 @@ def _check_function(definition: Definition) -> None:
             raise ModelError("a function holds only formulas", relation.span, hint)
 
 
-def _behind(definition: Definition, names: Iterable[str]) -> set[str]:
-    """These names, and all that they read."""
-    reads: dict[str, set[str]] = {}
-    for relation in definition.body:
-        reads.setdefault(relation.target.name, set()).update(relation.names_read())
-    found = set(pending := list(names))
-    for name in pending:
-        pending += (new := reads.get(name, set()) - found)
-        found |= new
-    return found
-
-
 def _check_distribution(definition: Definition) -> None:
     x, targets = definition.parameters[0], {r.target.name: r.target for r in definition.body}
     for parameter in definition.parameters:
         if parameter.name in PARTS:
             words = f"{parameter.name} names a part of a distribution"
             raise ModelError(words, parameter.span, "call the argument something else")
-    used = _behind(definition, PARTS)
+    used = names_above(PARTS, definition.body)
     for name, target in targets.items():
         if name not in used and not any(name in r.names_read() for r in definition.body):
             hint = did_you_mean(name, PARTS) or f"the parts are {', '.join(PARTS)}"
@@ -156,7 +145,7 @@ def _check_distribution(definition: Definition) -> None:
             barred |= {parameter.name for parameter in definition.parameters}
         elif part not in OF_THE_VALUE and not x.subscripts:
             barred.add(x.name)
-        for name in sorted(barred & _behind(definition, [part]))[:1]:
+        for name in sorted(barred & names_above([part], definition.body))[:1]:
             hint = "~ serves only to make the draw" if name in random else ""
             raise ModelError(f"{part} cannot depend on {name}", targets[part].span, hint)
 

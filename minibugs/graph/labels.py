@@ -18,6 +18,15 @@ _SUBSCRIPTED = re.compile(rf"([^\W\d][\w.]*)\s*\[((?:(?:{_QUOTED})(?=\s*[,\]])|[
 _SUBSCRIPT = re.compile(rf"""\s*(?:{_QUOTED})\s*(?=,|$)|[^,]*""")
 
 
+def coding_of(codings: Codings, element: str) -> Mapping[str, int]:
+    """That of the array of an element such as `y[3]`. It is empty if the array holds numbers."""
+    return codings.get(element.partition("[")[0], {})
+
+
+def labels_by_code(codings: Codings, element: str) -> dict[float, str]:
+    return {code: label for label, code in coding_of(codings, element).items()}
+
+
 def _written(label: str) -> str:
     """In quotes, if it could be taken for a number or for more than one subscript."""
     return f'"{label}"' if re.search(r"[][,]|^[\d\s:.+-]*$", label) else label

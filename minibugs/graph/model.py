@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from minibugs.algebra.nodes import Computed, Link
 from minibugs.algebra.schedule import current
 from minibugs.algebra.store import Kind, Store, set_values
 from minibugs.algebra.views import Value, View
+from minibugs.catalog.continuous import NORMAL
 from minibugs.catalog.distribution import Distribution, Space, real
 from minibugs.catalog.law import Law
 from minibugs.errors import Span
@@ -79,6 +80,12 @@ class Plate:
         if self.law.space not in (Space.VECTOR, Space.COUNTS):
             return False
         return bool((self.law.store.kind[self.cells[self.cells != ZERO]] != Kind.UNKNOWN).any())
+
+    @property
+    def is_standard_normal(self) -> bool:
+        """As are the effects of a model in non-centred form."""
+        law = self.law
+        return self.distribution is NORMAL and law.scalar(0).equals(0) and law.scalar(1).equals(1)
 
     def weighted(self, value: Operand) -> Expr:
         return as_expr(value) if self.weight is None else value * const(self.weight)
@@ -156,6 +163,11 @@ class Names:
         """Numbers that are equal for cells of one array."""
         return np.searchsorted(self._starts, cells, "right")
 
+    def by_array(self, cells: Ints) -> Iterator[tuple[str, Ints]]:
+        """Each array that has some of the cells, with their places among the cells."""
+        for places in split_rows(self.array_numbers(cells)):
+            yield self.array_of(int(cells[places[0]])) or "", places
+
     def element(self, cell: int) -> str:
         """A name such as `theta[1,2]`."""
         if self.array_of(cell) is None:
@@ -165,8 +177,7 @@ class Names:
     def elements(self, cells: Ints) -> list[str]:
         """The names of many cells of the model's arrays."""
         names = np.empty(len(cells), object)
-        for places in split_rows(self.array_numbers(cells)):
-            name = self.array_of(int(cells[places[0]])) or ""
+        for name, places in self.by_array(cells):
             array = self.cells[name]
             index = np.unravel_index(cells[places] - array.flat[0], array.shape or (1,), order="F")
             subscripts = (

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TypeGuard
 
 from minibugs.catalog.discrete import BERNOULLI
 from minibugs.catalog.distribution import COUNT
 from minibugs.catalog.distributions import BY_NAME, common_entry
 from minibugs.data.labels import Role
+from minibugs.syntax.dependence import values_read
 from minibugs.syntax.tree import Call, Program, Relation, Variable
 
 
@@ -32,7 +32,8 @@ class Roles:
         """The random arrays that no other random array depends on."""
         parents: dict[str, set[str]] = {}
         for relation in self.relations:
-            parents.setdefault(relation.target.name, set()).update(_values_read(relation))
+            read = (variable.name for variable in values_read(relation.expressions()))
+            parents.setdefault(relation.target.name, set()).update(read)
         # Each name's random descendants. Two are enough to show that one is not itself.
         below: dict[str, set[str]] = {}
         pending = [(parent, name) for name in self.random for parent in parents[name]]
@@ -79,14 +80,3 @@ def _is_likelihood(relation: Relation) -> bool:
     return relation.value.span.text.startswith("dloglik") or any(
         b.kind == "C" for b in relation.bounds
     )
-
-
-def _values_read(relation: Relation) -> set[str]:
-    """The names that it reads, other than only to measure them."""
-    parts = list(relation.expressions())
-    measured = {id(part.arguments[0]) for part in parts if _is_size(part)}
-    return {p.name for p in parts if isinstance(p, Variable) and id(p) not in measured}
-
-
-def _is_size(part: object) -> TypeGuard[Call]:
-    return isinstance(part, Call) and part.name in ("length", "dim") and len(part.arguments) == 1

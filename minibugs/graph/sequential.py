@@ -29,10 +29,8 @@ def plates_of_parts(graph: Graph, plate: Plate) -> list[Plate]:
 def _fields(plate: Plate) -> list[Plate]:
     """One plate for each row of an mv.car, from the last."""
     (side, areas), plates = plate.shape, []
-    cells, value = (
-        plate.cells.reshape(plate.rows, side, areas),
-        View.of(plate.law.store, plate.cells),
-    )
+    cells = plate.cells.reshape(plate.rows, side, areas)
+    value = View.of(plate.law.store, plate.cells)
     for k in reversed(range(side)):
         entry, parameters = row_given_later_ones(value, k, *map(plate.law.array, range(4)))
         law = replace(plate.law, distribution=entry, parameters=parameters)

@@ -9,7 +9,8 @@ import numpy as np
 
 from minibugs.graph.model import Graph
 from minibugs.syntax.builder import GROUP
-from minibugs.syntax.tree import Call, Expression, Number, Program, Relation, Variable, names_in
+from minibugs.syntax.dependence import names_above, on_the_right
+from minibugs.syntax.tree import Call, Expression, Number, Program, Relation, Variable
 
 _INVERSES = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 _INVERSES |= {inverse: name for name, inverse in _INVERSES.items()} | {"-": "-", GROUP: GROUP}
@@ -31,14 +32,9 @@ def transformations(program: Program, graph: Graph) -> list[Relation]:
 
 def data_behind(program: Program, name: str, given: Collection[str]) -> set[str]:
     """Those of the given arrays that an array's values come from. It may be one of them."""
-    formulas = [r for r in (*program.data_relations, *program.relations) if not r.stochastic]
-    names = [name]
-    for each in names:
-        for relation in formulas if each not in given else ():
-            if relation.target.name == each:
-                counters = {loop.counter for loop in relation.loops}
-                names += sorted(names_in([relation.value], counters) - set(names))
-    return set(names) & set(given)
+    relations = (*program.data_relations, *program.relations)
+    formulas = (r for r in relations if not r.stochastic and r.target.name not in given)
+    return names_above([name], formulas, on_the_right) & set(given)
 
 
 def inverted(program: Program, relation: Relation) -> Relation | None:
@@ -53,6 +49,8 @@ def inverted(program: Program, relation: Relation) -> Relation | None:
         return None
     if sum(each.name == source.name for each in _operands(relation.value)) > 1:
         return None
+    if (names_in([relation.target]) & counters) - names_in([source]):
+        return None  # one datum gives several elements
     rest: Expression | None = relation.link or relation.target
     part = relation.value
     while isinstance(part, Call) and rest is not None:

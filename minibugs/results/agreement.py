@@ -40,10 +40,8 @@ class _Sample:
     def __init__(self, draws: Floats, points: Floats) -> None:
         series = np.stack([draws, *((draws <= point) * 1.0 for point in points)])
         with np.errstate(all="ignore"):
-            self.means, self.sizes = (
-                series.mean(axis=(1, 2)),
-                np.minimum(effective_size(series), draws.size),
-            )
+            self.means = series.mean(axis=(1, 2))
+            self.sizes = np.minimum(effective_size(series), draws.size)
             self.variance = float(draws.var())
             skew = ((draws - self.means[0]) ** 3).mean() / self.variance**1.5
         self.has_normal_mean = bool(abs(skew) < _MILD_SKEW * self.sizes[0] ** 0.5)

@@ -12,14 +12,14 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from minibugs.errors import UsageError
-from minibugs.results.files import PathLike, ending_of, replacing
+from minibugs.results.files import PathLike, ending_of, write_bytes
 from minibugs.results.text import Report
+from minibugs.syntax.dependence import values_read
 from minibugs.syntax.tree import Call, Relation, Variable, walk
 
 _ENDINGS = {"gv": "dot", "mmd": "mermaid"} | {each: each for each in ("dot", "svg", "png", "pdf")}
 _MOST_LAID_OUT = 2000
 """Nodes or edges. Graphviz's dot is very slow with more."""
-_SIZES = ("length", "dim")
 
 
 class DiagramNode(NamedTuple):
@@ -149,9 +149,7 @@ class Diagram(Report):
 
     def save(self, path: PathLike, format: str | None = None) -> None:
         """In the format that the file's ending names, unless another is given."""
-        content = self.to_bytes(format or _ENDINGS[ending_of(path, sorted(_ENDINGS))])
-        with replacing([path]) as (temporary,):
-            temporary.write_bytes(content)
+        write_bytes(path, self.to_bytes(format or _ENDINGS[ending_of(path, sorted(_ENDINGS))]))
 
     def __str__(self) -> str:
         return self.to_dot().rstrip()
@@ -184,12 +182,10 @@ def diagram_of(relations: Sequence[Relation], given: Mapping[str, bool]) -> Diag
         name, plates = relation.target.name, _plates(relation)
         law = relation.value.name if isinstance(relation.value, Call) else None
         kind = {None: "unknown", True: "observed", False: "partly_observed"}[given.get(name)]
+        if not relation.stochastic:
+            kind, law = "deterministic", None
         defined[name].append(
             DiagramNode(relation.target.span.text, kind, law, tuple(plates.values()))
-            if relation.stochastic
-            else DiagramNode(
-                relation.target.span.text, "deterministic", None, tuple(plates.values())
-            )
         )
         for parent in _parents(relation):
             used = {part.name for part in walk(parent) if isinstance(part, Variable)}
@@ -209,16 +205,8 @@ def _plates(relation: Relation) -> dict[str, str]:
 
 def _parents(relation: Relation) -> list[Variable]:
     """What a statement reads, but for its counters and for arrays of which only the size counts."""
-    parts, counters = list(replace(relation, loops=()).expressions()), _plates(relation)
-    calls = (part for part in parts if isinstance(part, Call) and part.name in _SIZES)
-    measured = {id(argument) for call in calls for argument in call.arguments}
-    return [
-        part
-        for part in parts
-        if isinstance(part, Variable)
-        and id(part) not in measured
-        and (part.subscripts or part.name not in counters)
-    ]
+    variables, counters = values_read(replace(relation, loops=()).expressions()), _plates(relation)
+    return [each for each in variables if each.subscripts or each.name not in counters]
 
 
 def _merged(name: str, mentions: list[DiagramNode]) -> DiagramNode:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -55,6 +56,10 @@ class Draws:
     @property
     def sampler(self) -> str:
         return " + ".join(self.samplers) or "independent draws"
+
+    def sweeps_to_grow(self, factor: float) -> int:
+        """The further sweeps of each chain that multiply the number of draws by this."""
+        return math.ceil(len(self) * (factor - 1)) * self.thin
 
     def with_more(self, cells: Ints, values: Floats) -> Draws:
         """Those that it has already stay as they are."""

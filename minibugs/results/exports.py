@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from minibugs import __version__
-from minibugs.algebra.indexing import Floats, Ints, join, split_rows
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.store import Kind
 from minibugs.extras import require_extra
 from minibugs.graph.labels import Labels
@@ -89,8 +89,7 @@ def _dataset(names: Names, labels: Labels, block: CellValues) -> xarray.Dataset:
 
     leading = dict(zip(_SAMPLE_DIMENSIONS, map(np.arange, block.values.shape[:-1]), strict=False))
     variables, coordinates = {}, dict(leading)
-    for places in split_rows(names.array_numbers(block.cells)):
-        name = names.array_of(int(block.cells[places[0]])) or ""
+    for name, places in names.by_array(block.cells):
         own, values = _labelled(
             names, labels, CellValues(block.cells[places], block.values[..., places])
         )
@@ -133,10 +132,8 @@ def to_pandas(result: Posterior, of_summary: bool, with_labels: bool) -> pandas.
 
     named = result.labels.labelled if with_labels else str
     if of_summary:
-        index, rows = (
-            pandas.Index(map(named, result.summary), name="node"),
-            map(dict, result.summary.values()),
-        )
+        index = pandas.Index(map(named, result.summary), name="node")
+        rows = map(dict, result.summary.values())
         frame = pandas.DataFrame(list(rows), index, ["method", "posterior", *NUMBERS])
         return frame.astype(dict.fromkeys(NUMBERS, float))
     draws = result.draws_of(result.cells)

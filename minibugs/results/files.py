@@ -155,6 +155,11 @@ def _move_into_place(sources: Sequence[Path], targets: Sequence[Path]) -> None:
         raise _failure(target, cause, f"the output is in {kept[0]} instead{others}") from None
 
 
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with replacing([path]) as (temporary,):
+        temporary.write_bytes(content)
+
+
 def write_text(path: PathLike, pieces: str | Iterable[str]) -> None:
     with replacing([path]) as (temporary,):
         write_pieces(temporary, pieces)

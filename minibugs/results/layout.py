@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
+from minibugs.graph.labels import Codings, labels_by_code
 from minibugs.results.intervals import Intervals
 from minibugs.results.paper import Cells, to_spread
 from minibugs.results.summary import EXACT, Record
 from minibugs.results.text import WIDTH, digits_for, figure, table, wrapped
 
-Codings = Mapping[str, Mapping[str, int]]
-
-
 _USUAL = Intervals()
 _MOST_BINARY_LINES = 20
 """More would only repeat a long column of means."""
+_MOST_LABELS = 50
+"""Of a coding that is printed. The JSON has them all."""
 _BOUND_SPACE = "\N{NO-BREAK SPACE}"
 
 
@@ -85,11 +85,9 @@ def state_lines(summary: Mapping[str, Record], codings: Codings) -> list[str]:
     binary = {name for name, row in summary.items() if row.get("states", {}).keys() == {"0", "1"}}
     for name, row in summary.items():
         if "states" in row and not (name in binary and len(binary) > _MOST_BINARY_LINES):
-            labels = {
-                str(code): label for label, code in codings.get(name.partition("[")[0], {}).items()
-            }
+            labels = labels_by_code(codings, name)
             chances = (
-                f"P({labels.get(state, state)})={figure(p)}" for state, p in row.states.items()
+                f"P({labels.get(int(state), state)})={figure(p)}" for state, p in row.states.items()
             )
             lines.append(wrapped(f"{row.get('label', name)}: {'  '.join(chances)}"))
     return lines
@@ -99,7 +97,7 @@ def coding_lines(codings: Codings) -> list[str]:
     """Variables that are coded alike share a line."""
     sharing: dict[str, list[str]] = {}
     for name, coding in codings.items():
-        pairs = (f"{label} = {code}" for label, code in list(coding.items())[:50])
+        pairs = (f"{label} = {code}" for label, code in list(coding.items())[:_MOST_LABELS])
         text = ", ".join(pair.replace(" ", _BOUND_SPACE) for pair in pairs)
         sharing.setdefault(text, []).append(name)
     return [

@@ -12,7 +12,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, Mask
 from minibugs.algebra.store import Kind
 from minibugs.exact.answers import ClosedForms
-from minibugs.graph.labels import Labels
+from minibugs.graph.labels import Codings, Labels
 from minibugs.graph.model import Graph
 from minibugs.results import layout
 from minibugs.results.checks import PredictiveCheck, Sensitivity
@@ -43,7 +43,7 @@ class Posterior(Tabular):
     method: str
     """As it was asked for."""
     seed: int
-    codings: layout.Codings
+    codings: Codings
     notes: list[str]
     seconds: Record
     criteria: Record | None = None

@@ -17,6 +17,8 @@ EXACT = "exact"
 NUMBERS = ("mean", "sd", "q2.5", "q50", "q97.5", "mcse", "ess_bulk", "ess_tail", "rhat")
 QUANTILES = (0.025, 0.5, 0.975)
 """The median and the 95% interval, as WinBUGS reports them."""
+_MOST_WITH_STATES = 1000
+"""Exact discrete rows that list the probability of each state, which is found row by row."""
 
 
 class Record(Mapping[str, Any]):
@@ -75,6 +77,10 @@ def finite(x: float | None) -> float | None:
     return float(x) if x is not None and math.isfinite(x) else None
 
 
+def finite_record(numbers: Mapping[str, Any]) -> Record:
+    return Record({key: finite(x) for key, x in numbers.items()})
+
+
 def _row(
     method: str,
     posterior: str | None,
@@ -93,10 +99,9 @@ def fixed_row(value: float) -> Record:
 
 @np.errstate(all="ignore")
 def exact_rows(marginals: Marginals) -> list[Record]:
-    with np.errstate(all="ignore"):
-        mean, variance = marginals.moments()
-        table = np.column_stack([mean, np.sqrt(variance), *map(marginals.quantile, QUANTILES)])
-    with_states = marginals.is_discrete and len(marginals) <= 1000
+    mean, variance = marginals.moments()
+    table = np.column_stack([mean, np.sqrt(variance), *map(marginals.quantile, QUANTILES)])
+    with_states = marginals.is_discrete and len(marginals) <= _MOST_WITH_STATES
     return [
         _row(EXACT, marginals.name(k), numbers, marginals.states(k) if with_states else None)
         for k, numbers in enumerate(table.tolist())

@@ -85,3 +85,10 @@ def test_censored_observations_are_drawn_too():
 def test_a_count_cannot_be_given_a_fraction():
     with pytest.raises(minibugs.DataError, match="it is a whole number"):
         minibugs.simulate("model { n ~ dpois(3)  y ~ dnorm(n, 1) }", values={"n": 2.5})
+
+
+def test_data_that_are_copied_into_many_nodes_cannot_be_worked_out_from_those():
+    text = """model { for (i in 1:2) { for (j in 1:3) { r[i, j] <- pattern[i]  r[i, j] ~ dbern(p) } }
+        p ~ dbeta(1, 1) }"""
+    with pytest.raises(ModelError, match="r gets its values here"):
+        minibugs.simulate(text, {"pattern": [0, 1]})

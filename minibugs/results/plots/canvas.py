@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from minibugs.results.files import PathLike, ending_of, replacing
+from minibugs.results.files import PathLike, ending_of, write_bytes
 
 MOST_PANELS = 16
 """Four by four is the most that stays legible."""
@@ -34,7 +34,7 @@ def mark_states(axes: Axes, coding: Mapping[str, int]) -> None:
     """Ticks for a discrete quantity."""
     if 0 < len(coding) <= 12:
         crowded = sum(map(len, coding)) > 30
-        axes.set_xticks(list(coding.values()), map(as_text, coding), rotation=45 * crowded)
+        axes.set_xticks(list(coding.values()), map(as_text, coding), rotation=45 if crowded else 0)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
 
@@ -83,9 +83,7 @@ class Picture(Figure):
         if remarks:
             self.supxlabel("\n".join(remarks), fontsize=9, color=GREY)
         if path is not None:
-            content = self.to_bytes(picture_format(path))
-            with replacing([path]) as (temporary,):
-                temporary.write_bytes(content)
+            write_bytes(path, self.to_bytes(picture_format(path)))
         return self
 
     def to_bytes(self, format: str) -> bytes:

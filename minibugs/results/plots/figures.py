@@ -11,6 +11,7 @@ import numpy as np
 from minibugs.algebra.indexing import Ints, split_rows
 from minibugs.algebra.store import Kind
 from minibugs.errors import UsageError
+from minibugs.graph.labels import coding_of
 from minibugs.graph.monitors import resolve_monitors
 from minibugs.results.files import PathLike
 from minibugs.results.plots import chains, updating
@@ -116,10 +117,6 @@ def _some_of_each(result: Posterior, cells: Ints, most: int) -> Ints:
     return cells[np.sort(np.argsort(turns, kind="stable")[:most])]
 
 
-def _coding(result: Posterior, name: str) -> Mapping[str, int]:
-    return result.codings.get(name.partition("[")[0], {})
-
-
 def _posteriors(picture: Picture, results: Mapping[str, Posterior], shown: dict[str, int]) -> None:
     result = next(iter(results.values()))
     graph, cells = result.graph, np.array(list(shown.values()))
@@ -131,7 +128,7 @@ def _posteriors(picture: Picture, results: Mapping[str, Posterior], shown: dict[
         samples = {label: each.draws_of(np.array([cell])) for label, each in results.items()}
         support = graph.store.low[cell], graph.store.high[cell]
         is_whole = bool(graph.store.is_whole(np.array([cell]))[0])
-        updating.panel(axes, beliefs, samples, support, is_whole, _coding(result, name))
+        updating.panel(axes, beliefs, samples, support, is_whole, coding_of(result.codings, name))
 
 
 def _title(name: str, beliefs: Beliefs) -> str:
@@ -150,7 +147,7 @@ def _chains(picture: Picture, result: Posterior, kind: str, shown: dict[str, int
         elif kind == "rank":
             chains.rank(axes, draws[:, :, k])
         else:
-            chains.density(axes, draws[:, :, k], is_whole[k], _coding(result, name))
+            chains.density(axes, draws[:, :, k], is_whole[k], coding_of(result.codings, name))
     if len(draws) > len(COLOURS):
         return [f"{len(COLOURS)} of {len(draws)} chains are shown."]
     return []

@@ -40,8 +40,7 @@ class Ribbon(NamedTuple):
 def ribbons(picture: Picture, result: Posterior, cells: Ints, extras: Ribbon) -> list[str]:
     """A panel for each array, or for each row of one. Gives remarks."""
     names, panels = result.graph.names, []
-    for places in split_rows(names.array_numbers(cells)):
-        name = names.array_of(int(cells[places[0]])) or ""
+    for name, places in names.by_array(cells):
         if len(places) > 1:
             panels += _panels(result, name, cells[places], extras)
     if not panels:
