@@ -10,7 +10,7 @@ import numpy as np
 from minibugs.graph.model import Graph
 from minibugs.syntax.builder import GROUP
 from minibugs.syntax.dependence import names_above, on_the_right
-from minibugs.syntax.tree import Call, Expression, Number, Program, Relation, Variable
+from minibugs.syntax.tree import Call, Expression, Number, Program, Relation, Variable, names_in
 
 _INVERSES = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 _INVERSES |= {inverse: name for name, inverse in _INVERSES.items()} | {"-": "-", GROUP: GROUP}
