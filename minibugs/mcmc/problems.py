@@ -20,6 +20,8 @@ _ABSURD = 1e100
 """No real quantity is so large, so the chain has run off."""
 _LONG_ENOUGH_TO_EXPLAIN = 1000
 """Draws of each chain. With fewer, a low ESS needs no other cause than the short run."""
+_FEWEST_COINCIDENCES = 20
+"""Chains do not put so many unknowns into the same groups by chance."""
 _NAMED = 4
 """Quantities that a warning names, so that it stays one sentence."""
 
@@ -66,7 +68,7 @@ def frozen_unknowns(trace: Trace) -> Ints:
     """The unknowns, monitored or not, that should have moved and did not.
 
     A discrete one is drawn from its full conditional in every sweep, so it rightly stays if all
-    the chains have it at one value. A continuous one must move in every chain.
+    the chains have it at one value, or in one group. A continuous one must move in every chain.
     """
     plan, cells = trace.chains.sampler.plan, trace.chains.sampler.slots.cells
     if trace.sweeps < tuning.STUCK or len(trace) < tuning.MEASURED_ESS:
@@ -75,8 +77,20 @@ def frozen_unknowns(trace: Trace) -> Ints:
     if moved.all():
         return cells[:0]
     disagree = ~moved.any(axis=0) & (values != values[0]).any(axis=0)
+    for plate in plan.full.priors:
+        stayed = np.isin(cells, plate.cells) & ~moved.any(axis=0)
+        if plate.law.space.discrete and _are_one_partition(values[:, stayed]):
+            disagree[stayed] = False
     is_frozen = np.where(plan.store.is_whole(cells), disagree, ~moved.all(axis=0))
     return np.setdiff1d(cells[is_frozen], plan.forced)
+
+
+def _are_one_partition(labels: Floats) -> bool:
+    """Whether all the chains have formed the same groups, whatever they call them."""
+    groups = np.unique(labels, axis=1).shape[1]
+    if labels.shape[1] < groups + _FEWEST_COINCIDENCES:
+        return False
+    return all(len(np.unique(own)) == groups for own in labels)
 
 
 def mixing_problems(

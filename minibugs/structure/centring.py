@@ -12,11 +12,13 @@ from minibugs.algebra.expr import Expr
 from minibugs.algebra.facts import POSITIVE, REAL
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.algebra.nodes import Term
-from minibugs.algebra.ops import log, sqrt
+from minibugs.algebra.ops import exp, log, select, sqrt
 from minibugs.algebra.store import Store
 from minibugs.algebra.views import View
+from minibugs.catalog.continuous import LOG_NORMAL
 from minibugs.catalog.matrices import Spread, diagonal, is_diagonal
 from minibugs.graph.model import Plate
+from minibugs.structure.measurements import Measurements
 
 LARGEST_VECTOR = 6
 """A normal vector's elimination is written out, and its code grows as the cube of its length."""
@@ -24,6 +26,8 @@ _LAST_DIGITS = 1e-14
 """Of a double, as a share of its size."""
 _DISTRUST = 2.0
 """How much less than its noise suggests Stein's estimate is worth, from unsettled draws."""
+_LEAST_PRECISION = 0.5
+"""Roughly that of the log of an exponential variate, and of the logit of a uniform one."""
 
 
 class Effects(NamedTuple):
@@ -129,35 +133,59 @@ def limited_pull(weight: Floats, x: Floats, slope: Floats) -> Floats:
     return np.asarray(weight * x.mean(axis=0) + np.clip(slope, -limit, limit))
 
 
-def effects_of(plate: Plate) -> list[Effects]:
+def effects_of(plate: Plate, measurements: Measurements | None = None) -> list[Effects]:
     """Nothing, unless the plate is of a family with a location and a spread."""
     law, near_normal = plate.law, plate.distribution.near_normal
     if near_normal is None or plate.absorbed or plate.is_partly_given:
         return []
     mean, precision = near_normal(*law.parameters)
     if plate.shape:
-        return [] if law.is_bounded else _of_vectors(plate, mean, precision.simplified())
+        elements = [] if law.is_bounded else _of_vectors(plate, mean, precision.simplified())
+        return [_measured(each, measurements) for each in elements]
     free, (low, high) = Effects(plate.cells[:, 0], mean, precision), law.bounds()
-    if not law.is_bounded:
+    is_real = law.support()[0].equals(-np.inf)
+    if is_real or law.distribution is LOG_NORMAL:
+        free = _measured(free, measurements)
+    if not law.is_bounded or (low.equals(0) and high.equals(np.inf) and not is_real):
         return [free]
-    if law.support()[0].equals(-np.inf):
+    if is_real:
         return _between(free, low, high)
-    return [free] if low.equals(0) and high.is_constant else []
+    if law.distribution is not LOG_NORMAL:
+        return [free] if low.equals(0) and high.is_constant else []
+    median = exp(free.mean)
+    return _between(Effects(free.cells, median, free.precision / (median * median)), low, high)
+
+
+def _measured(prior: Effects, measurements: Measurements | None) -> Effects:
+    """Their distribution given the observations that measure them."""
+    if not measurements or not measurements.cover(prior.cells):
+        return prior
+    precision, pull = measurements.of(prior.cells)
+    total = prior.precision + precision
+    return Effects(prior.cells, (prior.precision * prior.mean + pull) / total, total)
 
 
 def _between(free: Effects, low: Expr, high: Expr) -> list[Effects]:
-    """Truncated effects, on the logit or log scale. Both are nearly straight far from a bound."""
+    """Truncated effects, on the logit or log scale. It is exact in the limit of a small sd."""
     cells, mean, precision = free
+    has_low, has_high = low.facts.finite, high.facts.finite
     if not (low.is_constant and high.is_constant):
         return []
-    if low.facts.finite and high.facts.finite:
-        slope = 4 / (high - low)
-        return [Effects(cells, slope * (mean - (low + high) / 2), precision / (slope * slope))]
-    if not (low.equals(-np.inf) or high.equals(np.inf)) or low.facts.finite == high.facts.finite:
+    if not ((has_low or low.equals(-np.inf)) and (has_high or high.equals(np.inf))):
         return []
-    gap = mean - low if low.facts.finite else high - mean
-    typical = (gap + sqrt(gap * gap + 2 / precision)) / 2  # near the truncated mean
-    return [Effects(cells, log(typical), precision * typical * typical + 0.5)]
+
+    def inside(gap: Expr) -> Expr:
+        """Roughly the truncated mean's distance from a bound."""
+        reach = sqrt(gap * gap + 2 / precision) + abs(gap)
+        return select(gap > 0, reach / 2, 1 / (precision * reach))
+
+    if has_low and has_high:
+        below, above = inside(mean - low), inside(high - mean)
+        share = below / (below + above)
+        slope = (high - low) * share * (1 - share)
+        return [Effects(cells, log(below / above), precision * slope * slope + _LEAST_PRECISION)]
+    typical = inside(mean - low if has_low else high - mean)
+    return [Effects(cells, log(typical), precision * typical * typical + _LEAST_PRECISION)]
 
 
 def _of_vectors(plate: Plate, mean: View, spread: Spread) -> list[Effects]:

@@ -38,6 +38,7 @@ from minibugs.graph.model import Plate
 from minibugs.structure.block_centring import block_centring
 from minibugs.structure.centring import Centring, Effects, PartialCentring, effects_of
 from minibugs.structure.curves import shape_parameters
+from minibugs.structure.measurements import Measurements
 from minibugs.structure.renaming import Renaming
 from minibugs.structure.target import Target
 
@@ -146,6 +147,7 @@ class _Transforms:
         self.target = target
         self.store = store = target.store
         self.moving = np.flatnonzero(target.flow.downstream(store.mask(cells) & relative))
+        self.measurements = Measurements(target, store.mask(self.moving))
         store.allocate(-store.size % 8)
         self.unused = store.variables(len(cells) + _SLACK, REAL)
 
@@ -161,7 +163,8 @@ class _Transforms:
         unknown = store.kind[plate.cells] == Kind.UNKNOWN
         if space in (Space.REAL, Space.VECTOR):
             plate = plate.take(np.argsort(plate.cells[:, 0]))
-            if self._follows(plate, plate.links) and (centred := self._partly_centred(plate)):
+            is_relative = self._follows(plate, plate.links) or self.measurements.cover(plate.cells)
+            if is_relative and (centred := self._partly_centred(plate)):
                 return centred
             cells = np.sort(plate.cells[store.kind[plate.cells] == Kind.UNKNOWN])
             return self._within_limits(cells) if plate.shape else self._scalars(plate)
@@ -177,7 +180,7 @@ class _Transforms:
         return not plate.absorbed and bool(touching(links, plate.rows, moving).any())
 
     def _partly_centred(self, plate: Plate) -> list[Transform]:
-        if effects := effects_of(plate):
+        if effects := effects_of(plate, self.measurements):
             return [each for one in effects for each in self._within_limits(one.cells, one)]
         if not (block := block_centring(self.target, plate)):
             return []

@@ -105,3 +105,46 @@ def test_a_spike_with_a_tail_that_ends_has_a_mean():
     spike = np.exp(-rng.exponential(130, 40_000))
     assert not convergence._has_no_mean(spike)
     assert convergence._has_no_mean(rng.standard_cauchy(40_000))
+
+
+def test_states_that_may_be_measured_without_error():
+    """The error's sd has its greatest density at 0, where the states are pinned to the data."""
+    text = """model { s ~ dunif(0, 1)  x[1] ~ dnorm(0, 1)  y[1] ~ dnorm(x[1], pow(s, -2))
+        for (t in 2:20) { x[t] ~ dnorm(sin(x[t - 1]), 4)  y[t] ~ dnorm(x[t], pow(s, -2)) } }"""
+    y = np.zeros(20)
+    for t in range(1, 20):
+        y[t] = np.sin(y[t - 1]) + X[t] / 2
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+
+    def log_likelihood(s):
+        """By the forward algorithm, on a grid around each observation."""
+        x = y[:, None] + s * nodes
+        chances = weights * norm.pdf(x[0])
+        for t in range(1, 20):
+            chances = weights * (norm.pdf(x[t, :, None], np.sin(x[t - 1]), 0.5) @ chances)
+        return np.log(chances.sum())
+
+    grid = np.linspace(0, 1, 101)
+    heights = [log_likelihood(s) for s in grid]
+    result = minibugs.run(text, {"y": y}, monitor="s", plan="gradient", draws=2000)
+    assert not result.problems
+    assert_posterior(result, "s", *moments(lambda s: np.interp(s, grid, heights), 0, 1))
+
+
+@pytest.mark.parametrize("prior", ["dnorm(m, 1 / s^2) T(-16, 16)", "dlnorm(m, 1 / s^2) T(0.01, 9)"])
+def test_truncated_effects_leave_no_funnel(prior):
+    text = f"""model {{ m ~ dnorm(1, 25)  l ~ dunif(-12, -2)  s <- exp(l)
+        for (i in 1:20) {{ b[i] ~ {prior}  y[i] ~ dt(b[i], 1.0E-16, 4) }} }}"""
+    result = minibugs.run(text, {"y": np.zeros(20)}, monitor="l", plan="gradient", draws=1000)
+    assert not result.problems
+    assert_posterior(result, "l", -7, 10 / 12**0.5)
+
+
+@pytest.mark.parametrize("weights", ["w[1:2] ~ ddirch(c(1, 1))", "w[1] <- 0.5  w[2] <- 0.5"])
+def test_communities_that_each_chain_names_differently(weights):
+    text = f"""model {{ {weights}  p ~ dbeta(1, 1)  for (i in 1:30) {{ z[i] ~ dcat(w[])
+        for (j in 1:30) {{ y[i, j] ~ dbern(ifelse(z[i] == z[j], 0.9, p / 5)) }} }} }}"""
+    groups = np.arange(30) < 12
+    result = minibugs.run(text, {"y": 1 * (groups[:, None] == groups)}, monitor="p", chains=8)
+    assert not result.problems
+    assert_posterior(result, "p", *moments(lambda p: 2 * 12 * 18 * np.log1p(-p / 5), 0, 1))

@@ -7,6 +7,7 @@ from random_models.everyday_checks import check_everyday_model
 from scipy import special, stats
 
 import minibugs
+from minibugs.codegen.unit import Table
 from minibugs.jit import maths
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.updates import mode_jumps, nuts, tempering
@@ -232,3 +233,16 @@ def test_jumps_wrap_only_the_gradient_update():
     compiler = minibugs.Model(text).problem({"y": [4, 4]}).compiler
     plan = compiler.plan(Strategy.GRADIENT, with_jumps=True)
     assert [each.sampler for each in plan.sweep] == ["mode jumps", "Metropolis"]
+
+
+def test_a_metric_that_is_too_wide_adds_no_proven_mass():
+    text = "model { for (i in 1:50) { b[i] ~ dlogis(0, 1)  y[i] ~ dbern(ilogit(b[i])) } }"
+    graph = minibugs.Model(text).problem({"y": np.arange(50) % 2}).graph
+    bench = machine.Bench(graph, Strategy.GRADIENT)
+    (update,) = [each for each in bench.plan.updates() if each.sampler == "NUTS"]
+    addresses, memory, proven = bench.sampler.addresses, bench.memory, []
+    states = Table(addresses, bench.sampler.run(memory, 20, 1, addresses))
+    for _ in range(2):
+        memory.words[update.scale] *= 10
+        proven.append(update.log_volume(memory) - update.unproven_volume(memory, states))
+    assert proven[0] == pytest.approx(proven[1])

@@ -34,6 +34,12 @@ LONGER_SUM = SUM.replace("y ~ dsum(a, b)", "c ~ dpois(6)  y ~ dsum(a, b, c)")
 CLOSED = "p ~ dbeta(2, 3)  for (i in 1:3) { y[i] ~ dbern(p) }"
 SERIES = """t ~ dgamma(4, 2)  x[1] ~ dnorm(0, 1)  for (i in 2:5) { x[i] ~ dnorm(0.8 * x[i - 1], t) }
     for (i in 1:5) { y[i] ~ dt(x[i], 1, 4) }"""
+MEASURED = """s ~ dunif(0.1, 1)  a ~ dnorm(1, 9)  x[1] ~ dnorm(0, 1)
+    for (i in 2:3) { x[i] ~ dnorm(sin(x[i - 1]), 2) }
+    for (i in 1:3) { for (j in 1:2) { y[i, j] ~ dnorm(a * x[i] + j * s, pow(s, -2)) } }"""
+BIOMASS = """s ~ dunif(0.1, 1)  q ~ dlnorm(0, 4)  x[1] ~ dlnorm(0, 4)
+    for (i in 2:3) { x[i] ~ dlnorm(log(1 + x[i - 1]) / 2, 4) T(0.2, 5) }
+    for (i in 1:3) { y[i] ~ dlnorm(log(q * x[i]), pow(s, -2)) }"""
 STEP = """a ~ dunif(0, 4)  m ~ dnorm(1, 1)  for (i in 1:3) { y[i] ~ dnorm(m * step(i - a), 2) }"""
 HINGE = STEP.replace("m * step(i - a)", "(m + a) * step(i - a)")
 CASES = [
@@ -50,6 +56,8 @@ CASES = [
     (BOUNDED, "gradient", "NUTS"),
     (POSITIVE, "gradient", "NUTS"),
     (SERIES, "gradient", "NUTS"),
+    (MEASURED, "gradient", "NUTS"),
+    (BIOMASS, "gradient", "NUTS"),
     (VECTORS, "careful", "NUTS"),
     (STEP, "guarded", "summed out"),
     (HINGE, "guarded", "slice sampling"),

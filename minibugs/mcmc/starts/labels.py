@@ -226,7 +226,8 @@ def _has_valley(sampler: Sampler, scratch: Memory, symmetry: Relabelling, states
         x[:, : len(slots.cells)]
         for x in (ordered, symmetry.swapped(ordered, 0, symmetry.count - 1))
     )
-    halfway = np.where(sampler.plan.store.is_whole(slots.cells), here, (here + there) / 2)
+    every_other = np.where(np.arange(len(slots.cells)) % 2, here, there)
+    halfway = np.where(sampler.plan.store.is_whole(slots.cells), every_other, (here + there) / 2)
     drops = sampler.log_densities(scratch, ordered) - sampler.log_densities(
         scratch, slots.with_logs(halfway)
     )

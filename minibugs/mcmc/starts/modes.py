@@ -10,6 +10,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, join
 from minibugs.codegen.slots import places_of
+from minibugs.codegen.unit import Table
 from minibugs.mcmc import tuning
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.sampler import Sampler
@@ -34,6 +35,8 @@ class Mode:
     is_settled: bool
     chains: list[int]
     """Those that are in it, the heaviest first."""
+    unproven: float = 0.0
+    """The part of the log mass that may come from a poor metric, as in a chain that is stuck."""
 
     def is_apart_from(self, other: Mode) -> bool:
         gaps = np.abs(self.location - other.location)
@@ -74,7 +77,10 @@ def mode_of(chains: ChainGroup, k: int, states: Floats, shown: Floats) -> Mode:
     error = (
         4 * (math.sqrt(len(cells)) + float(np.nan_to_num(heights.std()))) / math.sqrt(len(states))
     )
-    return Mode(shown, np.median(x, axis=0), x.std(axis=0), log_mass, error, is_settled, [k])
+    table = Table(sampler.addresses, states)
+    unproven = sum(update.unproven_volume(memory, table) for update in plan.updates())
+    location, spread = np.median(x, axis=0), x.std(axis=0)
+    return Mode(shown, location, spread, log_mass, error, is_settled, [k], unproven)
 
 
 def merged(modes: Sequence[Mode]) -> list[Mode]:
@@ -85,7 +91,8 @@ def merged(modes: Sequence[Mode]) -> list[Mode]:
             home.append(mode)
         else:
             groups.append([mode])
-    least = groups[0][0].log_mass - tuning.NEGLIGIBLE - min(each.error for each in groups[0])
+    surely_found = max(mode.log_mass - mode.unproven for mode in modes)
+    least = surely_found - tuning.NEGLIGIBLE - min(each.error for each in groups[0])
     found = []
     for group in groups:
         # A chain that is far below the others in its place has not arrived, or is stuck.

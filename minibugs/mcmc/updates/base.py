@@ -94,6 +94,10 @@ class Update(ABC):
         """The log of the product of the sds along the axes of its cells' distribution, if known."""
         return None
 
+    def unproven_volume(self, memory: Memory, states: Table) -> float:
+        """How much of its `log_volume` these draws do not bear out."""
+        return 0.0
+
     def problems(self, memories: Sequence[Memory]) -> list[str]:
         """Any reasons, known only to this update, not to trust the draws."""
         return []

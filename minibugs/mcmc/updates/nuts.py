@@ -146,3 +146,13 @@ class Nuts(Update):
             return -np.inf
         stretches = 1 + self._correction(memory)[0, : int(self.words(memory)[Word.RANK])]
         return float(np.log(memory.words[self.scale]).sum() + np.log(stretches).sum())
+
+    def unproven_volume(self, memory: Memory, states: Table) -> float:
+        """In a metric that fits, each gradient has a mean square of 1. Whatever the metric, those
+        bound the entropy from below (Stam 1959)."""
+        slopes = self.density.replayed(memory, states)[1] * memory.words[self.scale]
+        rank, correction = int(self.words(memory)[Word.RANK]), self._correction(memory)
+        stretches, directions = correction[0, :rank], correction[1 : rank + 1]
+        slopes += (slopes @ directions.T * stretches) @ directions
+        excess = np.log((slopes * slopes).mean(axis=0)).sum() / 2 if len(slopes) else 0.0
+        return max(float(excess), 0.0)
