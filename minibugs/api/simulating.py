@@ -107,12 +107,11 @@ class Simulator:
         )
         self.observables = list(monitor) or self._observables(raw_names)
         self.observables = [raw_names.get(name, name) for name in self.observables]
-        self._raw = set(raw_names.values())
         for name in set(self.observables) - graph.names.cells.keys():
             raise UsageError(
                 f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
             )
-        self.given = self._given(values)
+        self.given, self._constants = self._given(values), self._not_drawn({*raw_names.values()})
         self.store = store = graph.store.copy()
         self.wanted = join(graph.names.cells[name] for name in (*self.observables, *self.random))
         is_given = store.mask(self.given.cells)
@@ -165,8 +164,9 @@ class Simulator:
             if name in data and name not in self.observables
         }
         notes: list[str] = []
-        sources = [*([kept] if kept else []), *as_list(values)]
-        parts = self.problem.prior.initial_values(sources, notes) if sources else [NOTHING_GIVEN]
+        prior, sources = self.problem.prior, as_list(values)
+        parts = prior.initial_values(kept, []) if kept else [NOTHING_GIVEN]
+        parts += prior.initial_values(sources, notes) if sources else []
         if notes:
             raise DataError(notes[0], hint=f"its random nodes are {', '.join(self.random)}")
         given = Given(join(p.cells for p in parts), np.concatenate([p.values for p in parts]))
@@ -180,6 +180,18 @@ class Simulator:
             name = graph.names.element(int(given.cells[k]))
             raise DataError(f"{name} cannot be {given.values[k]:g}: it is a whole number")
         return given
+
+    def _not_drawn(self, raw: set[str]) -> dict[str, Floats]:
+        """The data that every data set repeats, with any fixed elements of a random array."""
+        found = {}
+        for name, x in self.problem.inputs.evidence.values.items():
+            if name in self.random:
+                fixed = self.graph.data_at(self.graph.names.cells[name]).reshape(x.shape)
+                if not np.isnan(fixed + x).all():
+                    found[name] = np.where(np.isnan(fixed), np.nan, x)
+            elif name not in raw:
+                found[name] = x
+        return found
 
     def draw(self, rng: np.random.Generator) -> Simulation:
         graph, memory = self.graph, self.graph.memory(self.store)
@@ -195,9 +207,7 @@ class Simulator:
                 "a vague prior gives extreme values; give the parameters with --set or --values",
             )
         arrays = {name: np.asarray(memory[0, cells]) for name, cells in graph.names.cells.items()}
-        data = self.problem.inputs.evidence.values
-        drawn_names = {*self.random, *self._raw}
-        result = Simulation({name: x for name, x in data.items() if name not in drawn_names})
+        result = Simulation(self._constants)
         for name in self.observables:
             defined = join(
                 cells

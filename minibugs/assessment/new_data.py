@@ -19,6 +19,7 @@ from minibugs.graph.naming import arrays_of
 from minibugs.graph.observations import observations
 from minibugs.graph.roles import Roles
 from minibugs.graph.transformed import inverted, transformations
+from minibugs.limits import MAX_ROUNDS, require_room
 from minibugs.syntax import tree
 from minibugs.syntax.dependence import names_above
 from minibugs.syntax.tree import Program, Relation, names_in
@@ -194,7 +195,9 @@ class NewData:
         for name, values in self.columns.items():
             domain = self.axes.find(name)
             if name in self._row_axis and (extents := self.axes.extents(domain)):
-                beyond = int(np.nanmax(values, initial=0)) - max(extents)
+                highest = np.nanmax(values, initial=0)
+                require_room(MAX_ROUNDS, highest, f"the new {name} asks for {{}} groups")
+                beyond = int(highest) - max(extents)
                 if beyond > 0:
                     found[domain] = max(found.get(domain, 0), beyond)
                     count = len(np.unique(values[values > max(extents)]))
@@ -233,6 +236,9 @@ class NewData:
                         count != old and name not in taken and self._has_observations(domain)
                     )
                     if is_asked and old in self.axes.extents(domain) and count >= 1:
+                        require_room(MAX_ROUNDS, count, f"the new {name} asks for {{}} rows")
+                        if count % 1:
+                            raise DataError(f"the new {name} counts rows, and cannot be {count:g}")
                         added[domain] = int(count)
         self.rows |= added
 

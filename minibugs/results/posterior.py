@@ -160,7 +160,8 @@ class Posterior(Tabular):
     def probabilities(self) -> dict[str, Record]:
         found = {}
         for text, cell in self.closed.query.statements.items():
-            if (value := self.closed.probabilities.get(text)) is not None:
+            of_data = finite(self.graph.data_at(np.array([cell]))[0])
+            if (value := self.closed.probabilities.get(text, of_data)) is not None:
                 found[text] = Record(value=value, method=EXACT, sampler=None, mcse=None)
             elif row := self._sampled_rows.get(cell):
                 found[text] = Record(

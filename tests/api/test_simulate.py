@@ -92,3 +92,10 @@ def test_data_that_are_copied_into_many_nodes_cannot_be_worked_out_from_those():
         p ~ dbeta(1, 1) }"""
     with pytest.raises(ModelError, match="r gets its values here"):
         minibugs.simulate(text, {"pattern": [0, 1]})
+
+
+def test_a_corner_constraint_in_the_data_stays_in_the_data():
+    text = "model { for (i in 1:2) { y[i] ~ dnorm(b[i], 1.0E12) }  b[2] ~ dnorm(0, 1) }"
+    drawn = minibugs.simulate(text, {"b": [7, np.nan]}, values={"b": [np.nan, 3]})
+    np.testing.assert_allclose(drawn["y"], [7, 3], atol=1e-3)
+    np.testing.assert_array_equal(drawn["b"], [7, np.nan])

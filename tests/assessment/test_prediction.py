@@ -231,3 +231,12 @@ def test_the_command(command, examples):
         "none of the model's variables"
         in command("predict", "fit.npz", "--data", "clinics.csv").err
     )
+
+
+@pytest.mark.parametrize("new", [{"T": 2.5}, {"T": 1e12}, {"T": np.inf}, {"g": [np.inf]}])
+def test_sizes_that_no_data_could_have_are_refused(new):
+    text = "model { for (t in 1:T) { y[t] ~ dnorm(%s, 1) }  for (j in 1:2) { a[j] ~ dnorm(0, 1) } }"
+    data = {"T": 3, "y": [1, 2, 3]} | ({"g": [1, 2, 1]} if "g" in new else {})
+    result = minibugs.run(text % ("a[g[t]]" if "g" in new else "a[1]"), data, draws=20)
+    with pytest.raises(minibugs.MinibugsError, match=r"the new [Tg] (asks for|counts rows)"):
+        result.predict(new)

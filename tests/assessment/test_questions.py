@@ -235,3 +235,8 @@ def test_a_name_is_not_taken_for_the_formula_that_it_had_before(fresh):
 def test_a_label_may_hold_braces():
     result = minibugs.run(MODEL, DATA | {"county": ["{x}", "b"] * 6}, draws=20, seed=1)
     assert list(result.summarise("2 * a[{x}]").summary) == ["2 * a[{x}]"]
+
+
+def test_a_statement_about_the_data_is_answered_by_every_method():
+    result = minibugs.run(MODEL, DATA, method="gibbs", prob=["y[1] > 0", "y[1] > 9"], draws=20)
+    assert [row.value for row in result.probabilities.values()] == [1, 0]
