@@ -15,6 +15,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.schedule import values_at
 from minibugs.algebra.store import Kind, set_values
+from minibugs.api.fit_state import NO_DRAWS
 from minibugs.api.many import run_all
 from minibugs.api.model import Model, opened, take_reading
 from minibugs.api.options import RunOptions, checked
@@ -31,6 +32,8 @@ from minibugs.results.text import Report, figure, table, wrapped
 
 _BINS = 10
 """Of the histogram of ranks: few, so that a hundred fits still put about ten in each."""
+_LEAST_FITTED = 0.9
+"""The share of the data sets. Without more of them, the rest would no longer follow the prior."""
 _BARS = " .:-=+*#%@"
 
 
@@ -57,9 +60,8 @@ class Calibration(Report):
     def __str__(self) -> str:
         rows = []
         for name, row in self.nodes.items():
-            bars = "".join(
-                _BARS[min(9, round(5 * _BINS * n / sum(row.histogram)))] for n in row.histogram
-            )
+            heights = np.array(row.histogram) / np.mean(row.histogram)  # 1 if they are uniform
+            bars = "".join(_BARS[min(round(x * len(_BARS) / 2), len(_BARS) - 1)] for x in heights)
             rows.append(
                 [
                     name,
@@ -89,6 +91,8 @@ class Calibration(Report):
 
 def _ranks(result: Result, truth: dict[str, Floats]) -> tuple[dict[str, float], bool]:
     """Each true value's place among the draws, from 0 to 1, with ties broken at random."""
+    if not result.has_draws:  # its ranks would be pure chance, and so uniform
+        raise ModelError(NO_DRAWS)
     graph, cells = result.graph, result.cells
     memory = graph.memory(graph.store)
     for name, values in truth.items():
@@ -153,7 +157,7 @@ def calibrate(
         getattr(each, "message", repr(each)) for each in outcomes if isinstance(each, Exception)
     )
     done = [each for each in outcomes if not isinstance(each, Exception)]
-    if len(done) < 0.9 * count:
+    if len(done) < _LEAST_FITTED * count:
         raise ModelError(
             f"{count - len(done)} of {count} data sets could not be drawn or fitted, "
             f"most often because {failures.most_common(1)[0][0]}",

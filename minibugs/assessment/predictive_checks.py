@@ -18,6 +18,7 @@ from minibugs.errors import UsageError
 from minibugs.graph.expressions import as_usage_error, lowered
 from minibugs.graph.labels import Codings, Labels
 from minibugs.graph.model import Graph
+from minibugs.graph.observations import DEVIANCE
 from minibugs.results.checks import PredictiveCheck
 from minibugs.results.replicated import Replicated
 from minibugs.results.summary import Record, Records, finite_record
@@ -99,7 +100,8 @@ def _both_ways(graph: Graph, text: str, copies: Mapping[str, Ints], labels: Labe
     arrays = graph.names.cells
     expression = parse_expression(labels.numbered(text, arrays), "statistic", text)
     read, results = names_in([expression]), []
-    if formulas := sorted(read & _formulas_of(graph, set(copies))):
+    monitors = {DEVIANCE, *graph.named_monitors} - graph.defined_arrays().keys() - graph.given
+    if formulas := sorted(read & (_formulas_of(graph, set(copies)) | monitors)):
         raise UsageError(
             f"the statistic {text} reads {formulas[0]}, which is computed from the real data",
             hint=f"write the formula of {formulas[0]} into the statistic",

@@ -131,8 +131,9 @@ def require_beside_fit(options: argparse.Namespace) -> None:
     """For a command that reads a saved fit, which only --save-fit may replace."""
     from minibugs.results.files import require_writable
 
-    others = [path for path in paths(options, chains=1) if path != options.save_fit]
-    require_writable([*others, *shared.given(options, "plot").values()], [options.fit])
+    outputs = [*paths(options, chains=1), *shared.given(options, "plot").values()]
+    require_writable(outputs)
+    require_writable([path for path in outputs if path != options.save_fit], [options.fit])
 
 
 def finish(result: Result, options: argparse.Namespace, is_fixed: bool) -> int:

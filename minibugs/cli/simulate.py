@@ -80,9 +80,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.count is not None:
         if not options.output:
             raise UsageError("--count needs --output, to name the files")
-        outputs = [
-            options.output.with_stem(f"{options.output.stem}{k + 1}") for k in range(options.count)
-        ]
+        folder, stem, ending = options.output.parent, options.output.stem, options.output.suffix
+        outputs = [folder / f"{stem}{k + 1}{ending}" for k in range(options.count)]
     texts = (
         _of_network(options, outputs) if is_network(options.model) else _of_model(options, outputs)
     )

@@ -82,7 +82,8 @@ def _targets(paths: Sequence[PathLike]) -> list[Path]:
     """The files that the paths lead to, through any symbolic links, if all can be written."""
     targets: dict[Path, None] = {}
     for path in paths:
-        if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        place = os.path.abspath(path)  # an empty name stands for the current folder
+        if os.path.exists(place) and not (os.path.isfile(place) and os.access(place, os.W_OK)):
             raise UsageError(f"cannot write {path}: it is not an ordinary file that may be changed")
         try:
             target = Path(os.path.realpath(path))

@@ -102,3 +102,9 @@ def test_both_are_in_the_report(result, tmp_path):
     result.write_report(tmp_path / "report.html")
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "max(y)" in text and "Nothing leans on the priors" in text
+
+
+@pytest.mark.parametrize("statistic", ["d + 0 * y[1]", "deviance + y[1]"])
+def test_a_statistic_cannot_read_a_monitor_of_the_real_data(result, statistic):
+    with pytest.raises(UsageError, match="computed from the real data"):
+        result.summarise("d = y[1] - m").predictive_check(statistic)

@@ -156,3 +156,20 @@ def test_data_are_refused_where_only_saved_fits_are_given(command, name):
 def test_a_model_with_no_nodes_has_no_report(command, examples):
     (examples / "m.bug").write_text("model { }")
     assert "nothing to plot" in command("run", "m.bug", "--report", "m.html").err
+
+
+def test_a_report_cannot_take_the_place_of_the_fit_that_is_saved(command):
+    command("run", "pin.bug", "--save-fit", "pin.npz")
+    outcome = command("summary", "pin.npz", "--report", "pin.npz", "--save-fit", "pin.npz")
+    assert outcome.status == 2 and minibugs.load("pin.npz").names == ["theta"]
+
+
+def test_an_empty_name_is_refused_before_anything_is_written(command):
+    outcome = command("run", "pin.bug", "--save-fit", "")
+    assert outcome.status == 2 and "not an ordinary file" in outcome.err
+
+
+def test_fits_with_no_draws_do_not_pass_for_calibrated(command, monkeypatch):
+    monkeypatch.setattr(minibugs.Result, "has_draws", False)
+    outcome = command("calibrate", "pin.bug", "--count", 50, "--draws", 1, "--burnin", 0)
+    assert outcome.status == 1 and "before any draw" in outcome.err
