@@ -26,6 +26,7 @@ from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.starts.modes import Mode
 from minibugs.mcmc.trace import Trace
 from minibugs.mcmc.updates.tempering import RUNGS
+from minibugs.structure.coordinates import is_bounded_coefficient
 
 _TEMPERING = Alternative(
     Strategy.TEMPERED, crosses_modes=True, relative_cost=2 * RUNGS, may_be_faster=False
@@ -143,7 +144,8 @@ def alternatives_to(attempt: Attempt) -> list[Alternative]:
         found.append(Alternative(rival, chains.sweep_cost, mends_divergences=True))
     if plan.densities:
         found.append(Alternative(Strategy.CAREFUL, mends_divergences=True, relative_cost=3))
-        if any(density.chart.centrings for density in plan.densities):
+        has_effects = any(density.chart.centrings for density in plan.densities)
+        if has_effects or any(map(is_bounded_coefficient, plan.full.priors)):
             found.append(Alternative(Strategy.CENTRED, mends_divergences=True))
         found.append(Alternative(Strategy.CONJUGATE, mends_divergences=True))
         if len(plan.stages) == 1 and has_proper_priors(plan):

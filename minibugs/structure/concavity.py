@@ -103,13 +103,24 @@ def _not_scales(value: Expr) -> Ints:
 
 
 def _not_factors(value: Expr) -> Ints:
-    """The cells that are mixed up with columns of data, or pass through an uneven function."""
+    """The cells that are mixed up with columns of data, pass through an uneven function, or form a
+    mixture."""
     if value.op in ("mul", "times", "div", "neg"):
         return join(map(_not_factors, value.args))
     parts = postorder([value])
     has_data = any(part.is_constant and part.varies for part in parts) and value.op != "pick"
     is_uneven = any(part.op in _UNEVEN or (part.op in OPS and OPS[part.op].jumps) for part in parts)
-    return cells_read([value] if has_data or is_uneven else [])
+    return cells_read([value] if has_data or is_uneven or any(map(_is_mixture, parts)) else [])
+
+
+def _is_mixture(value: Expr) -> bool:
+    """Whether it is a sum of weights times components, which can trade places."""
+
+    def has_product(term: Expr) -> bool:
+        products = (part.args for part in postorder([term]) if part.op in ("mul", "times"))
+        return any(a is not b and not (a.is_constant or b.is_constant) for a, b in products)
+
+    return value.op == "add" and all(map(has_product, value.args))
 
 
 def _is_concave(target: Target, cells: Ints) -> bool:

@@ -20,6 +20,7 @@ from minibugs.algebra.ops import (
     log1p,
     log_sum_exp,
     maximum,
+    minimum,
     require,
     select,
     softplus,
@@ -28,7 +29,7 @@ from minibugs.algebra.routines import CHOLESKY
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind, planes_of
 from minibugs.algebra.views import Value, View, as_view, concatenate, elementwise, scan
-from minibugs.catalog.continuous import GAMMA
+from minibugs.catalog.continuous import GAMMA, UNIFORM
 from minibugs.catalog.distribution import Space, normal
 from minibugs.catalog.matrices import diagonal, square, square_product
 from minibugs.catalog.multivariate import WISHART
@@ -104,16 +105,23 @@ class Chart:
 
 
 def unconstrain(
-    target: Target, priors: Sequence[Plate], relative: bool, jacobian: bool = True
+    target: Target,
+    priors: Sequence[Plate],
+    relative: bool,
+    jacobian: bool = True,
+    keeps_ridges_straight: bool = False,
 ) -> Chart:
     """Coordinates for the plates' unknowns.
 
     If they may be `relative`, effects are partly non-centred, and bounds that are themselves among
     the unknowns go into the transforms. That suits updates which move all the unknowns together.
+    If it `keeps_ridges_straight`, bounded coefficients are their own coordinates.
     """
     store, cells = target.store, np.sort(target.unknowns(priors))
-    builder = _Transforms(target, cells, relative)
-    transforms = [each for plate in priors for each in builder.of(plate)]
+    builder, transforms = _Transforms(target, cells, relative), list[Transform]()
+    for plate in priors:
+        is_plain = keeps_ridges_straight and is_bounded_coefficient(plate)
+        transforms += [builder.identity(plate.cells[:, 0])] if is_plain else builder.of(plate)
     jacobians = [term for each in transforms for term in each.jacobian] if jacobian else []
     whole = Target(store, target.plates, [*target.terms, *jacobians])
     read = [whole.cells_read(), *(cells_read(each.forward.exprs) for each in transforms)]
@@ -123,6 +131,15 @@ def unconstrain(
         assert isinstance(node, Map)
         redefine(store, node)
     return Chart(transforms, renaming.target(whole), renaming)
+
+
+def is_bounded_coefficient(plate: Plate) -> bool:
+    """Whether its prior is uniform around 0. Beside a covariate that is not centred, the posterior
+    is then a narrow ridge from one bound to the other, which a logit would bend."""
+    if plate.distribution is not UNIFORM:
+        return False
+    low, high = plate.law.bounds()
+    return low.is_constant and high.is_constant and low.facts.high < 0 < high.facts.low
 
 
 def _kept_finite(coordinate: Expr) -> Expr:
@@ -173,6 +190,14 @@ class _Transforms:
         if space is Space.SIMPLEX:
             return [self._stick_breaking(cells) for cells in lines]
         return [self._cholesky(plate) if space is Space.MATRIX else self._zero_sum(plate, lines[0])]
+
+    def identity(self, cells: Ints) -> Transform:
+        """The bounds are left as edges of the support."""
+        store, coordinates = self.store, self._take(len(cells))
+        u, low, high = store.read(coordinates), const(store.low[cells]), const(store.high[cells])
+        inside = Term(len(cells), require((u >= low) & (u <= high)))
+        forward = Map(cells, (minimum(maximum(u, low), high),))
+        return Transform(cells, coordinates, forward, [inside], cells)
 
     def _follows(self, plate: Plate, links: Sequence[Link]) -> bool:
         """Whether what the links read moves too, so that coordinates should be relative to it."""

@@ -148,3 +148,10 @@ def test_communities_that_each_chain_names_differently(weights):
     result = minibugs.run(text, {"y": 1 * (groups[:, None] == groups)}, monitor="p", chains=8)
     assert not result.problems
     assert_posterior(result, "p", *moments(lambda p: 2 * 12 * 18 * np.log1p(-p / 5), 0, 1))
+
+
+def test_a_coefficient_whose_ridge_runs_from_bound_to_bound():
+    text = "model { a ~ dunif(-20, 20)  b ~ dunif(-9, 9)  for (i in 1:2) { y[i] ~ dnorm(a + b * year[i], 4) } }"  # fmt: skip
+    result = minibugs.run(text, {"y": [3, 3], "year": [2000, 2001]})
+    assert not result.problems
+    assert_posterior(result, "a", 0, 40 / 12**0.5)

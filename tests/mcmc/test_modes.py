@@ -10,6 +10,7 @@ import minibugs
 from minibugs.codegen.unit import Table
 from minibugs.jit import maths
 from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.starts.labels import find_relabellings
 from minibugs.mcmc.updates import mode_jumps, nuts, tempering
 from minibugs.structure.concavity import Concavity
 
@@ -149,6 +150,11 @@ def test_swapped_labels_are_summarised_in_one_order():
         ("e[i] ~ dnorm(0, 1)  y[i] ~ dpois(exp(a + t * e[i] + b))", Concavity.GIVEN_SCALES),
         ("y[i] ~ dnorm(a * exp(-t * x[i]) + b, 1)", Concavity.UNKNOWN),
         ("y[i] ~ dnorm(a * b, 1)", Concavity.UNKNOWN),
+        (
+            "for (k in 1:3) { p[i, k] ~ dbeta(1, 1) }"
+            "y[i] ~ dbern(p[i, 1] * p[i, 2] + (1 - p[i, 1]) * p[i, 3])",
+            Concavity.UNKNOWN,
+        ),
         ("y[i] ~ dt(a + b * x[i], 1, 3)", Concavity.UNKNOWN),
         ("z[i] ~ dbern(0.5)  y[i] ~ dnorm(a + b * z[i], 1)", Concavity.UNKNOWN),
     ],
@@ -246,3 +252,12 @@ def test_a_metric_that_is_too_wide_adds_no_proven_mass():
         memory.words[update.scale] *= 10
         proven.append(update.log_volume(memory) - update.unproven_volume(memory, states))
     assert proven[0] == pytest.approx(proven[1])
+
+
+@pytest.mark.parametrize("trials", [5000, 1_000_000])
+def test_the_ends_of_a_curved_ridge_are_not_swapped_labels(trials):
+    text = "model { phi ~ dunif(0, 1)  p ~ dunif(0, 1)  y ~ dbin(phi * p, n) }"
+    compiler = minibugs.Model(text).problem({"y": 0.3 * trials, "n": trials}).compiler
+    sampler, phi = compiler.sampler(Strategy.GRADIENT), np.linspace(0.85, 0.95, 12)
+    states = sampler.slots.with_logs(np.column_stack([phi, 0.3 / phi]))
+    assert not find_relabellings(sampler, sampler.new_chain(np.random.SeedSequence(0)), states, 50)

@@ -40,6 +40,8 @@ MEASURED = """s ~ dunif(0.1, 1)  a ~ dnorm(1, 9)  x[1] ~ dnorm(0, 1)
 BIOMASS = """s ~ dunif(0.1, 1)  q ~ dlnorm(0, 4)  x[1] ~ dlnorm(0, 4)
     for (i in 2:3) { x[i] ~ dlnorm(log(1 + x[i - 1]) / 2, 4) T(0.2, 5) }
     for (i in 1:3) { y[i] ~ dlnorm(log(q * x[i]), pow(s, -2)) }"""
+COEFFICIENTS = """a ~ dunif(-2, 2)  b ~ dunif(-1, 3)
+    for (i in 1:3) { y[i] ~ dbin(ilogit(a + b * i), 4) }"""
 STEP = """a ~ dunif(0, 4)  m ~ dnorm(1, 1)  for (i in 1:3) { y[i] ~ dnorm(m * step(i - a), 2) }"""
 HINGE = STEP.replace("m * step(i - a)", "(m + a) * step(i - a)")
 CASES = [
@@ -58,6 +60,7 @@ CASES = [
     (SERIES, "gradient", "NUTS"),
     (MEASURED, "gradient", "NUTS"),
     (BIOMASS, "gradient", "NUTS"),
+    (COEFFICIENTS, "centred", "NUTS"),
     (VECTORS, "careful", "NUTS"),
     (STEP, "guarded", "summed out"),
     (HINGE, "guarded", "slice sampling"),

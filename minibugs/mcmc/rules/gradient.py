@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from minibugs.algebra.indexing import join
@@ -17,6 +19,7 @@ from minibugs.mcmc.updates.conditional import conditional_of
 from minibugs.mcmc.updates.nuts import Nuts
 from minibugs.mcmc.updates.surrogate import SurrogateTransition
 from minibugs.mcmc.updates.unconstrained import Unconstrained
+from minibugs.structure.coordinates import unconstrain
 from minibugs.structure.jumps import under_jumps
 from minibugs.structure.relaxation import Relaxation
 from minibugs.structure.smoothness import (
@@ -85,7 +88,9 @@ def move_along_gradient(draft: Draft) -> None:
     if draft.density or not (priors := suited_to_gradient(draft)):
         return
     target, strategy = draft.target, draft.strategy
-    density = draft.density = LogDensity(target, priors, relative=strategy is not Strategy.CENTRED)
+    is_centred = strategy is Strategy.CENTRED
+    charting = partial(unconstrain, keeps_ridges_straight=is_centred)
+    density = draft.density = LogDensity(target, priors, relative=not is_centred, charting=charting)
     parts: list[Update] = []
     if len(density.coordinates):
         is_careful = strategy is Strategy.CAREFUL

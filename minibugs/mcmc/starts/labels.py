@@ -26,6 +26,8 @@ _MOST_PARTS = 14
 """Arrays and pairs of scalars, among whose subsets a symmetry is looked for."""
 _MOST_CHECKED = 12
 """States at which a swap must leave the density as it is."""
+_VALLEY_STATES, _TIES, _REFINEMENTS = 5, 9, 5
+"""From so many states a ridge is looked for, on a grid that is refined to a part in 2,000."""
 _ROUNDING = 1e-9
 """Log densities that agree so closely are equal, so the swap is a symmetry."""
 
@@ -221,14 +223,27 @@ def _are_rivals(sampler: Sampler, symmetry: Relabelling) -> bool:
 
 def _has_valley(sampler: Sampler, scratch: Memory, symmetry: Relabelling, states: Floats) -> bool:
     """Without one, the posterior is a single symmetric mode, as that of two equal groups is."""
-    slots, ordered = symmetry.slots, symmetry.ordered(states[-8:])
-    here, there = (
-        x[:, : len(slots.cells)]
-        for x in (ordered, symmetry.swapped(ordered, 0, symmetry.count - 1))
-    )
-    every_other = np.where(np.arange(len(slots.cells)) % 2, here, there)
-    halfway = np.where(sampler.plan.store.is_whole(slots.cells), every_other, (here + there) / 2)
-    drops = sampler.log_densities(scratch, ordered) - sampler.log_densities(
-        scratch, slots.with_logs(halfway)
-    )
-    return bool(np.median(drops) > tuning.VALLEY)
+    ordered = symmetry.ordered(states[-_VALLEY_STATES:])
+    swapped, size = symmetry.swapped(ordered, 0, symmetry.count - 1), len(symmetry.slots.cells)
+    ties = [
+        _highest_tie(sampler, scratch, here[:size], there[:size])
+        for here, there in zip(ordered, swapped, strict=True)
+    ]
+    return bool(np.median(sampler.log_densities(scratch, ordered) - ties) > tuning.VALLEY)
+
+
+def _highest_tie(sampler: Sampler, scratch: Memory, here: Floats, there: Floats) -> float:
+    """The log density where two labels have the same values, at the best place between theirs.
+
+    That need not be halfway: the ridge of a product of two chances passes their geometric mean.
+    """
+    slots, low, high = sampler.slots, np.minimum(here, there), np.maximum(here, there)
+    is_whole = sampler.plan.store.is_whole(slots.cells)
+    every_other = np.where(np.arange(len(here)) % 2, here, there)
+    best, reach, offsets = 0.5, 0.5, np.linspace(-1, 1, _TIES)
+    for _ in range(_REFINEMENTS):
+        shares = np.clip(best + reach * offsets, 0, 1)
+        ties = np.where(is_whole, every_other, low + shares[:, None] * (high - low))
+        heights = sampler.log_densities(scratch, slots.with_logs(ties))
+        best, reach = shares[heights.argmax()], 2 * reach / (_TIES - 1)
+    return float(heights.max())

@@ -256,7 +256,7 @@ class Search:
             landscape.modes = []
             return
         modes = [mode_of(landscape.scouts, k, own, own) for k, own in enumerate(states)]
-        if self.compiler.concavity is Concavity.UNKNOWN:
+        if self.compiler.concavity is Concavity.UNKNOWN or len(merged(modes)) > 1:
             best = max(modes, key=lambda mode: mode.log_mass)
             self._find_labels(best.states)
         if landscape.relabellings:
