@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from minibugs.api.chains import Chains
     from minibugs.api.checking import check
     from minibugs.api.comparing import compare
-    from minibugs.api.drawing import diagram
+    from minibugs.api.diagrams import diagram
     from minibugs.api.estimation import mle
     from minibugs.api.evidence import evidence
     from minibugs.api.examples import copy_examples
@@ -68,7 +68,7 @@ _HOMES = {
     "compare": "api.comparing",
     "compare_models": "api.ranking",
     "copy_examples": "api.examples",
-    "diagram": "api.drawing",
+    "diagram": "api.diagrams",
     "evidence": "api.evidence",
     "explain": "api.explaining",
     "fit_many": "api.many",

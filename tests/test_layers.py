@@ -9,7 +9,7 @@ from minibugs.algebra.flow import strong_components
 
 PACKAGE = Path(__file__).parents[1] / "minibugs"
 LAYERS = [
-    "errors", "limits", "text", "bundled_files", "extras", "disk_cache", "special", "blas",
+    "errors", "limits", "batching", "text", "bundled_files", "extras", "disk_cache", "special", "blas",
     "syntax", "data", "algebra", "catalog",
     "graph", "structure", "exact", "jit", "codegen", "density", "diagnostics", "mcmc", "estimate",
     "results", "assessment", "networks", "scripts", "api", "r", "cli",

@@ -24,7 +24,7 @@ from minibugs.api.result import Result
 from minibugs.api.simulating import simulator
 from minibugs.errors import MinibugsError, ModelError, UsageError
 from minibugs.graph.inputs import as_list
-from minibugs.graph.monitors import HUGE
+from minibugs.graph.monitors import MOST_BY_DEFAULT
 from minibugs.graph.observations import DEVIANCE
 from minibugs.results.agreement import FALSE_ALARMS
 from minibugs.results.summary import Record, Records
@@ -136,7 +136,7 @@ def calibrate(
     small = [
         name
         for name in source.random
-        if name not in source.observables and source.graph.names.cells[name].size <= HUGE
+        if name not in source.observables and source.graph.names.cells[name].size <= MOST_BY_DEFAULT
     ]
     options = {
         "method": "gibbs",
@@ -169,7 +169,7 @@ def calibrate(
         places = np.array([ranks[name] for ranks, _ in done if name in ranks])
         counts = np.histogram(places, _BINS, (0, 1))[0]
         p_value = float(chdtrc(_BINS - 1, ((counts - counts.mean()) ** 2).sum() / counts.mean()))
-        coverage = float((np.abs(places - 0.5) <= 0.475).mean())
+        coverage = float((np.abs(places - 0.5) <= 0.95 / 2).mean())
         nodes[name] = Record(
             histogram=counts.tolist(),
             p_value=p_value,

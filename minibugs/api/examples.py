@@ -17,6 +17,8 @@ from minibugs.results.text import Report, wrapped
 
 @dataclass(repr=False)
 class Examples(Report):
+    """What copying the examples into a folder did."""
+
     folder: Path
     copied: list[str]
     changed: list[str]

@@ -11,6 +11,7 @@ from minibugs.assessment.monte_carlo import efficiency_of, error_of_mean
 from minibugs.assessment.psis import highest_reliable_shape, smoothed_weights
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import Units
+from minibugs.batching import slices
 from minibugs.limits import MAX_STORED_VALUES
 
 _FEWEST_DRAWS, _MOST_DENSITIES = 1000, 5e6
@@ -22,13 +23,11 @@ _PILOT_DRAWS = 40
 _STEADY = 0.1
 """The sd of a log likelihood below which three moments give both criteria, to about 1% of its
 penalty at worst. Its weights then need no smoothing. That serves large data sets."""
-_VALUES_AT_ONCE = 100_000
-"""A batch whose temporary arrays stay small."""
 
 
 @dataclass(eq=False)
 class Accuracy:
-    """For each column of the units, on the scale of a log density."""
+    """How well a fit predicts each column of its units, on the scale of a log density."""
 
     fit: Floats
     """The log of the mean likelihood."""
@@ -71,9 +70,9 @@ def accuracy_of(units: Units, sample: Sample) -> Accuracy:
     is_open = np.ones(width, bool)
     if width > _MANY_UNITS and units.pointwise.cost == units.pointwise.width:
         is_open = ~_add_steady(found, units, sample)
-    columns, room = np.flatnonzero(is_open), 1 + 2 * MAX_STORED_VALUES // sample.size
-    for part in np.split(columns, range(room, len(columns), room)) if len(columns) else ():
-        _add_smoothed(found, units, sample, part)
+    columns = np.flatnonzero(is_open)
+    for part in slices(len(columns), sample.size, 2 * MAX_STORED_VALUES):  # in single precision
+        _add_smoothed(found, units, sample, columns[part])
     return found
 
 
@@ -84,7 +83,7 @@ def _add_steady(found: Accuracy, units: Units, sample: Sample) -> Mask:
     is_steady: Mask = pilot.std(axis=0) < _STEADY
     if not is_steady.any():
         return is_steady
-    sums, series, copies = np.zeros((3, len(centre))), [], units.copies * is_steady.astype(float)
+    sums, series, copies = np.zeros((3, len(centre))), [], np.where(is_steady, units.copies, 0.0)
     for rows in units.batches(sample):
         rows -= centre
         squares = rows * rows
@@ -111,10 +110,8 @@ def _add_smoothed(found: Accuracy, units: Units, sample: Sample, columns: Ints) 
         table[first : first + len(rows)], first = rows - origin, first + len(rows)
     assert origin is not None
     efficiency = efficiency_of(table.sum(axis=1, dtype=float).reshape(sample.shape))
-    size = 1 + _VALUES_AT_ONCE // sample.size
-    for start in range(0, len(columns), size):
-        part = slice(start, start + size)
-        logs = np.ascontiguousarray(table[:, start : start + size].T, float)
+    for part in slices(len(columns), sample.size):
+        logs = np.ascontiguousarray(table[:, part].T, float)
         own, top = columns[part], logs.max(axis=1)
         likelihoods, squares = np.exp(logs - top[:, None]), (logs - logs.mean(axis=1)[:, None]) ** 2
         weights, found.pareto_k[own] = smoothed_weights(-logs, efficiency)
@@ -124,5 +121,5 @@ def _add_smoothed(found: Accuracy, units: Units, sample: Sample, columns: Ints) 
         found.penalty[own] = squares.sum(axis=1) / max(sample.size - 1, 1)
         copies, is_bad = units.copies[own].astype(float), found.pareto_k[own] > found.highest_k
         found.influences[0] += (copies / mean) @ likelihoods - copies @ squares
-        shares = np.array([copies * ~is_bad, copies * is_bad]) * sample.size
+        shares = np.where([~is_bad, is_bad], copies, 0) * sample.size
         found.influences[1:] += (shares / left_out) @ weighted - shares @ weights

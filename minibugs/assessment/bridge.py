@@ -18,6 +18,8 @@ The cap matters only where the proposal and the posterior barely overlap."""
 
 
 class Estimate(NamedTuple):
+    """Of the log of a normalising constant."""
+
     log: float
     error: float
     """Its Monte Carlo standard error."""

@@ -11,6 +11,7 @@ from minibugs.algebra.indexing import NO_CELLS, Floats, Ints, join
 from minibugs.algebra.nodes import Term
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind
+from minibugs.batching import CALL_BATCH, slices
 from minibugs.codegen.gradient import summing
 from minibugs.codegen.kernels import cost_of_program, running
 from minibugs.codegen.loops import write_program
@@ -18,9 +19,6 @@ from minibugs.codegen.slots import Slots
 from minibugs.codegen.unit import Frame, Memory, Table, compile_function
 from minibugs.graph.model import Graph
 from minibugs.mcmc.sampler import require_no_fault
-
-_VALUES_AT_ONCE = 400_000
-"""Outputs of one batch: enough to repay a call of machine code, in a few megabytes."""
 
 
 class CellFunction:
@@ -68,9 +66,8 @@ class CellFunction:
 
     def batches(self, inputs: Iterable[Floats]) -> Iterator[Floats]:
         """The results in batches of bounded size. A subscript out of range is an error here."""
-        size = 1 + _VALUES_AT_ONCE // (1 + len(self._outputs))
         for values in inputs:
-            for first in range(0, len(values), size):
-                rows = self(values[first : first + size])
+            for part in slices(len(values), 1 + len(self._outputs), CALL_BATCH):
+                rows = self(values[part])
                 require_no_fault(self._graph, self._memory)
                 yield rows

@@ -26,6 +26,7 @@ from minibugs.assessment.marginal import (
 )
 from minibugs.assessment.quadrature import Quadrature
 from minibugs.assessment.sample import Sample
+from minibugs.batching import CALL_BATCH, slices
 from minibugs.catalog.distribution import Space
 from minibugs.codegen.slots import places_of
 
@@ -36,8 +37,6 @@ _WIDENINGS, _PILOT_DRAWS, _SETTLED = (3, 9, 27, 81), 40, 1e-3
 changes by less than the last number at so many draws."""
 _MOST_COLOURS = 8
 """A chain in which each state reads the last few needs one more than that many."""
-_VALUES_AT_ONCE = 400_000
-"""Outputs of one batch: enough to repay a call of machine code, in a few megabytes."""
 
 
 class Marginal:
@@ -152,6 +151,8 @@ def _colours(structure: Structure, grouping: Grouping) -> Ints:
 
 
 class _Part(NamedTuple):
+    """A function whose values are added to some columns of the log likelihoods, or taken away."""
+
     function: CellFunction | Quadrature | GivenTheRest
     sign: int
     columns: Ints
@@ -249,7 +250,6 @@ class Pointwise:
         return result
 
     def batches(self, sample: Sample) -> Iterator[Floats]:
-        size = 1 + _VALUES_AT_ONCE // (1 + self.width)
         for values in sample.batches(self.inputs):
-            for first in range(0, len(values), size):
-                yield self(values[first : first + size])
+            for part in slices(len(values), 1 + self.width, CALL_BATCH):
+                yield self(values[part])

@@ -60,6 +60,8 @@ class _Normal:
 
 
 class Mixture:
+    """A mixture of normal distributions, with one component for each weighting of some points."""
+
     def __init__(self, points: Floats, memberships: Floats) -> None:
         """`memberships` has a row of weights for each component."""
         self._parts = [_Normal(points, weights) for weights in memberships]

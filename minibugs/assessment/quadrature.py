@@ -6,7 +6,7 @@ With one point it is Laplace's formula, which is exact for a normal integrand.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from minibugs.assessment.function import CellFunction
 from minibugs.assessment.links import UNLINKED
 from minibugs.assessment.marginal import GroupedTerm, NotIntegrable, totals_of
 from minibugs.assessment.sample import Sample
+from minibugs.batching import slices
 from minibugs.graph.model import Graph, Plate
 from minibugs.structure.coordinates import unconstrain
 from minibugs.structure.target import Target
@@ -35,8 +36,6 @@ _HOPELESS = 100
 """Times the tolerance. If the last two rules differ by more, the effects stay as they are."""
 _PILOT_DRAWS, _PILOT_VALUES = 100, 2_000_000
 """The draws on which rules are compared, and the most evaluations that this may take."""
-_VALUES_AT_ONCE = 100_000
-"""A batch whose temporary arrays stay small."""
 _UNDAMPED_STEPS, _MOST_STEPS = 8, 20
 """Of Newton's method, for each group's mode. One that is slow to settle is damped."""
 _SLACK = 1e-3
@@ -130,8 +129,8 @@ class Quadrature:
         return error < _HOPELESS * tolerance
 
     def __call__(self, values: Floats) -> Floats:
-        size = 1 + _VALUES_AT_ONCE // (self._shape[1] * len(_stencil(self._shape[0])))
-        parts = np.split(values, range(size, len(values), size))
+        width = self._shape[1] * len(_stencil(self._shape[0]))
+        parts = (values[rows] for rows in slices(len(values), width))
         return np.concatenate([self._integrals(x, self._adapted(x), self._rule) for x in parts])
 
     def _own_coordinates(self, values: Floats) -> Floats:
@@ -186,17 +185,13 @@ class Quadrature:
     @np.errstate(all="ignore")
     def _integrals(self, values: Floats, frame: _Frame, rule: _Rule) -> Floats:
         total = np.full(frame.centre.shape[1:], -np.inf)
-        for part in _parts(len(rule.points), 1 + _VALUES_AT_ONCE // frame.centre.size):
+        for part in slices(len(rule.points), frame.centre.size):
             logs = (
                 self._heights(values, frame, rule.points[part]) + rule.log_weights[part, None, None]
             )
             top = np.maximum(np.maximum(logs.max(axis=0), total), -1e300)
             total = top + np.log(np.exp(total - top) + np.exp(logs - top).sum(axis=0))
         return np.asarray(total + np.log(np.diagonal(frame.axes)).sum(axis=-1))
-
-
-def _parts(count: int, size: int) -> Iterator[slice]:
-    return (slice(first, first + size) for first in range(0, count, size))
 
 
 def _stencil(dimensions: int) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints
 from minibugs.algebra.store import Kind
+from minibugs.batching import slices
 from minibugs.codegen.slots import places_of
 from minibugs.graph.model import Graph
 from minibugs.limits import MAX_STORED_VALUES
@@ -82,9 +83,7 @@ class Sample:
     def batches(self, cells: Ints, most_values: int = tuning.VALUES_AT_ONCE) -> Iterator[Floats]:
         """Arrays of shape (draw, cell), chain after chain."""
         if np.isin(cells, self.draws.cells).all():
-            return self._recorded(
-                places_of(cells, self.draws.cells), most_values // (1 + len(cells))
-            )
+            return self._recorded(places_of(cells, self.draws.cells), len(cells), most_values)
         return (rows[:, : len(cells)] for rows in self._generated(cells, 0, most_values)[1])
 
     def values(self, cells: Ints) -> Floats:
@@ -108,10 +107,11 @@ class Sample:
         cells, batches = self._generated(cells, max(room, 0), tuning.VALUES_AT_ONCE)
         return cells, self.stacked(batches, len(cells))
 
-    def _recorded(self, columns: Ints, size: int) -> Iterator[Floats]:
+    def _recorded(self, columns: Ints, width: int, most_values: int) -> Iterator[Floats]:
+        """In batches that stay small if each draw leads to `width` values."""
         for chain in self.draws.values:
-            for first in range(0, len(chain), size + 1):
-                yield chain[first : first + size + 1, columns]
+            for rows in slices(len(chain), 1 + width, most_values):
+                yield chain[rows, columns]
 
     def _generated(
         self, cells: Ints, most_extra: int, most_values: int
@@ -119,7 +119,7 @@ class Sample:
         columns = np.flatnonzero(self.graph.store.kind[self.draws.cells] == Kind.UNKNOWN)
         known = self.draws.cells[columns]
         quantities = self.compiler.quantities(self.graph, self.plan, known, cells, most_extra)
-        states = self._recorded(columns, most_values // (1 + quantities.width))
+        states = self._recorded(columns, quantities.width, most_values)
         entropy = [self.seed, len(self.draws), zlib.crc32(cells.astype(np.int64).tobytes())]
         memories, slots = quantities.memories(np.random.SeedSequence(entropy)), quantities.known
         return quantities.cells, (quantities(memories, slots.with_logs(rows)) for rows in states)

@@ -17,6 +17,7 @@ from minibugs.assessment.function import CellFunction
 from minibugs.assessment.grouping import Structure
 from minibugs.assessment.psis import smoothed_weights
 from minibugs.assessment.sample import Sample
+from minibugs.batching import slices
 from minibugs.codegen.slots import places_of
 from minibugs.graph.labels import Labels
 from minibugs.graph.model import CUT, Graph
@@ -30,8 +31,6 @@ _SENSITIVE = 0.05
 """The paper's threshold: about a shift of 0.3 sd if the power were doubled."""
 _MOST_DRAWS = 4000
 """The measure is only compared with a rough threshold, so more would add nothing."""
-_VALUES_AT_ONCE = 100_000
-"""A batch whose temporary arrays stay small."""
 
 
 def _top_priors(graph: Graph) -> dict[str, list[Term]]:
@@ -64,7 +63,7 @@ def sensitivity_of(sample: Sample, deviance: Deviance, cells: Ints, labels: Labe
             )
         )
     draws, (likelihood, *each) = np.split(np.concatenate(parts).T, [len(cells)])
-    prior = np.sum(each, axis=0) if each else 0 * likelihood
+    prior = np.sum(each, axis=0) if each else np.zeros_like(likelihood)
     of_prior, of_likelihood = (sensitivities(draws, logs) for logs in (prior, likelihood))
     cause, leaning = np.full(len(cells), None), np.flatnonzero(of_prior > _SENSITIVE)
     if len(leaning):
@@ -90,9 +89,9 @@ def sensitivities(draws: Floats, logs: Floats) -> Floats:
     if not is_usable.any() or not np.ptp(logs[is_usable]):
         return np.zeros(len(draws))
     weights, _ = smoothed_weights(np.outer(np.subtract(_POWERS, 1), logs[is_usable]))
-    found, size = np.zeros(len(draws)), 1 + _VALUES_AT_ONCE // len(logs)
-    for first in range(0, len(draws), size):
-        part = draws[first : first + size, is_usable]
+    found = np.zeros(len(draws))
+    for rows in slices(len(draws), len(logs)):
+        part = draws[rows, is_usable]
         order = np.argsort(part, axis=1)
         gaps = np.diff(np.take_along_axis(part, order, axis=1), axis=1)
         for power, own in zip(_POWERS, weights, strict=True):
@@ -101,7 +100,7 @@ def sensitivities(draws: Floats, logs: Floats) -> Floats:
             distance = np.fmax(
                 _distance(gaps, plain, scaled), _distance(gaps, 1 - plain, 1 - scaled)
             )
-            found[first : first + size] += distance / abs(math.log2(power)) / len(_POWERS)
+            found[rows] += distance / abs(math.log2(power)) / len(_POWERS)
     return np.nan_to_num(found)
 
 

@@ -25,6 +25,8 @@ from minibugs.catalog.spatial import FIELDS
 
 
 class Pair(NamedTuple):
+    """A distribution that keeps a family conjugate when one of its arguments is the parameter."""
+
     child: Distribution
     position: int
     """Which of the child's arguments holds the parameter."""
@@ -40,6 +42,8 @@ class OneAt(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Family:
+    """A conjugate family: its priors, its children, and what those add to its hyperparameters."""
+
     title: str
     distribution: Distribution
     priors: dict[Distribution, Callable[..., tuple[Operand | View, ...] | None]]

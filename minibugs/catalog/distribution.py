@@ -56,6 +56,8 @@ class Rule(NamedTuple):
 
 
 class Parameter(NamedTuple):
+    """One argument of a distribution, with its condition and its number of subscripts."""
+
     name: str
     rule: Rule
     rank: int = 0

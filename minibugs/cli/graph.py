@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from minibugs.api.drawing import diagram
+    from minibugs.api.diagrams import diagram
 
     model = shared.model_of(options)
     shared.require_outputs(options, model, [options.output])

@@ -42,7 +42,7 @@ def raw(span: Span) -> str:
 def end_of_data(text: str) -> int:
     """Where the last line ends, or where the END that closes a BUGS table starts."""
     end = re.compile(r"\n[ \t]*END[\s,;]*+(?:#.*+\s*+)*+\Z").search(text, max(0, len(text) - 2000))
-    return end.start() if end else len(text) - text.endswith("\n")
+    return end.start() if end else len(text) - 1 if text.endswith("\n") else len(text)
 
 
 def without_comments(source: Source, pattern: str) -> Source:

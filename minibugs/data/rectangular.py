@@ -43,7 +43,7 @@ def _assemble(
 ) -> DataVariable:
     subscripts = [column.name[len(name) + 1 : -1].split(",") for column in columns]
     by_row = all(slots[0] == "" for slots in subscripts)
-    subscripts = [slots[by_row:] for slots in subscripts]
+    subscripts = [slots[1:] if by_row else slots for slots in subscripts]
     places = [tuple(int(slot[:20] or 0) - 1 for slot in slots) for slots in subscripts]
     ranks = {len(place) for place in places}
     if len(ranks) > 1 or len(set(places)) < len(places) or -1 in chain(*places):

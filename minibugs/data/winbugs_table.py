@@ -52,7 +52,7 @@ def _wrapped_table(
     source = header.source
     body = source.text[header.end :].replace("# ", "  ").replace("#\n", " \n").rstrip("# \t\n")
     has_end = bool(re.search(r"\sEND\Z", body[-4:]))
-    body = body[: len(body) - 3 * has_end]
+    body = body.removesuffix("END") if has_end else body
     cells, width = body.split(), len(headings)
     counts = [count for line in body.split("\n") if (count := len(line.split()))]
     if '"' in body or not cells or len(cells) % width or not _wraps(counts, width, has_end):

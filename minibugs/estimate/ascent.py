@@ -33,6 +33,8 @@ _BARRIER_WEIGHTS = 10.0 ** np.arange(-1, -12, -2)
 
 
 class Summit(NamedTuple):
+    """A point that an ascent has reached, with the objective's value there."""
+
     point: Floats
     height: float
 
@@ -53,9 +55,9 @@ def ascend(objective: Objective, start: Floats, free: Mask | None = None) -> Sum
         if (jumping := free & objective.is_stepped).any():  # a jump stops a line search
             point = _rescaling_ascent(objective, point, free & ~jumping)
     objective.set_barrier(0.0)
-    ends = [Summit(each, objective.at(each)[0]) for each in (point, start)]
+    end, origin = (Summit(each, objective.at(each)[0]) for each in (point, start))
     # A barrier may lead away from a start that was the better maximum.
-    return ends[ends[1].height > ends[0].height + negligible(ends[0].height)]
+    return origin if origin.height > end.height + negligible(end.height) else end
 
 
 def _rescaling_ascent(objective: Objective, start: Floats, free: Mask) -> Floats:

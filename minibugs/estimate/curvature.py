@@ -31,6 +31,8 @@ _MOST_INFLATION = 1e12
 
 
 class Curvature(NamedTuple):
+    """A factor of the inverse of the observed information, and the directions that it lacks."""
+
     basis: Floats
     """Its columns are the directions, so that the covariance is basis @ basis.T."""
     tangents: dict[int, Floats]

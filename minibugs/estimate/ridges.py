@@ -25,6 +25,8 @@ ridge they multiply it by more."""
 
 
 class Course(Enum):
+    """What the profile likelihood does along a ridge."""
+
     LEVEL = auto()
     """Other values fit as well, so the parameters that move are not identified."""
     RISING = auto()
@@ -34,6 +36,8 @@ class Course(Enum):
 
 
 class Ridge(NamedTuple):
+    """A direction in which the likelihood has no curvature."""
+
     course: Course
     end: Summit
     """A point some way along it."""

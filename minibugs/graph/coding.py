@@ -22,6 +22,8 @@ Shapes = Callable[[dict[str, Floats]], object]
 
 
 class Coded(NamedTuple):
+    """Data as numbers, with the code of each label and any notes on the coding."""
+
     values: dict[str, Floats]
     codings: dict[str, dict[str, int]]
     notes: list[str]

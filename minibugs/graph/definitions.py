@@ -205,7 +205,9 @@ class _Parts:
 
     def entries(self) -> list[Distribution]:
         is_discrete, is_vector = self._flag("discrete", False), bool(self.x.subscripts)
-        spaces = (Space.VECTOR, Space.COUNTS) if is_vector else (Space.REAL, Space.WHOLE)
+        continuous, discrete = (
+            (Space.VECTOR, Space.COUNTS) if is_vector else (Space.REAL, Space.WHOLE)
+        )
         parameters = tuple(real(p.name, rank=len(p.subscripts or ())) for p in self.parameters)
         rule = None
         if "valid" in self.given:
@@ -217,7 +219,7 @@ class _Parts:
             (LIKE_VALUE, *parameters) if self._templates is None else parameters,
             "",
             partial(self.scalar, "log.density"),
-            spaces[is_discrete],
+            discrete if is_discrete else continuous,
             support=self._support,  # type: ignore[arg-type]
             draw=self._draw if "draw" in self.given else None,
             tails=self._tails if self.given & {"cdf", "survival"} else None,

@@ -106,7 +106,7 @@ class Domains(Partition):
             counters = (loop.counter for loop in relation.loops if not expression.subscripts)
             yield (relation, expression.name) if expression.name in counters else expression.name
         elif isinstance(expression, Call) and expression.name in (*_SELECTIONS, "ifelse"):
-            for argument in expression.arguments[expression.name == "ifelse" :]:
+            for argument in expression.arguments[1 if expression.name == "ifelse" else 0 :]:
                 yield from self._sources(argument, relation)
 
     def _join_slices(self, labelled: set[Hashable]) -> None:

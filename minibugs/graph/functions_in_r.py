@@ -22,6 +22,8 @@ _POINTS = {"p": "q", "q": "p"}
 
 
 class CallReading(NamedTuple):
+    """One way to read a call of a d, p or q function."""
+
     x: Expression
     distribution: Call
     """As it would stand after ~, with all its arguments named."""

@@ -27,12 +27,14 @@ from minibugs.syntax.tree import Call, Expression, Variable
 NO_LABELS = Labels()
 _NAMED = re.compile(r"([^\W\d][\w.]*) ?(?:<-|=(?!=)) ?(.+)")
 _SORTING = ("sort", "ranked")
-HUGE = 100
+MOST_BY_DEFAULT = 100
 """With no monitors given, a latent array with more unknowns than this is left out."""
 
 
 @dataclass
 class Monitors:
+    """The cells to summarise, and the arrays that the default left out as too large."""
+
     cells: Ints
     """Elements of the model's arrays, in the order in which they are shown."""
     left_out: list[str] = field(default_factory=list)
@@ -53,7 +55,7 @@ def default_monitors(graph: Graph) -> Monitors:
     shown |= {name: cells[varying[cells]] for name, cells in arrays.items() if name in sinks}
     if not shown:
         shown = {name: cells[store.kind[cells] != Kind.UNDEFINED] for name, cells in arrays.items()}
-    huge = [name for name, cells in shown.items() if len(cells) > HUGE]
+    huge = [name for name, cells in shown.items() if len(cells) > MOST_BY_DEFAULT]
     if len(huge) == len(shown) and huge:
         huge.remove(min(huge, key=lambda name: len(shown[name])))
     return Monitors(join(cells for name, cells in shown.items() if name not in huge), huge)
@@ -96,7 +98,7 @@ def _listed(text: str) -> list[str]:
     """Splits at the commas that are not within brackets."""
     parts, depth = [""], 0
     for token in re.findall(r'"[^"]*"|(?s:.)', text):
-        depth += (token in "([") - (token in ")]")
+        depth += {"(": 1, "[": 1, ")": -1, "]": -1}.get(token, 0)
         if token == "," and not depth:
             parts.append("")
         else:

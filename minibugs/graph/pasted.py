@@ -20,6 +20,8 @@ _CAPTION = re.compile(r"(?P<inits>\binit|\bstarting|inits?\s*(<-|=))|\bdata\b", 
 
 
 class Pasted(NamedTuple):
+    """A list or a table that stands below the model."""
+
     span: Span
     is_data: bool | None
     """What the words above it say, if anything."""

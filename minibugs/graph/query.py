@@ -17,6 +17,8 @@ from minibugs.graph.monitors import NO_LABELS, Monitors, resolve_monitors, with_
 
 @dataclass(frozen=True, eq=False)
 class Query:
+    """The monitors and statements that a run is to answer, as cells."""
+
     graph: Graph
     """A copy of the model's, with any cells that the query needs."""
     monitors: Monitors

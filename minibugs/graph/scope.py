@@ -21,6 +21,8 @@ CALLER = ""
 
 @dataclass(frozen=True)
 class Scope:
+    """The rounds of the loops around a statement: a row for each, with its counters' values."""
+
     rows: int = 1
     counters: dict[str, Floats] = field(default_factory=dict)
 

@@ -22,6 +22,8 @@ _MILD_SKEW = 0.03
 
 
 class Agreement(NamedTuple):
+    """How far some draws are from a distribution, or from other draws."""
+
     difference: float
     """Of the means, in Monte Carlo standard errors."""
     distance: float
@@ -38,7 +40,7 @@ def critical_score(tests: int) -> float:
 
 class _Sample:
     def __init__(self, draws: Floats, points: Floats) -> None:
-        series = np.stack([draws, *((draws <= point) * 1.0 for point in points)])
+        series = np.stack([draws, *((draws <= point).astype(float) for point in points)])
         with np.errstate(all="ignore"):
             self.means = series.mean(axis=(1, 2))
             self.sizes = np.minimum(effective_size(series), draws.size)

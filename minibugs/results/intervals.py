@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from minibugs.algebra.indexing import Floats
+from minibugs.batching import slices
 from minibugs.diagnostics import Diagnostics, diagnose
 from minibugs.errors import UsageError
 from minibugs.exact.marginals import Marginals
 from minibugs.results.summary import QUANTILES
 
-_MOST_DIAGNOSED, _VALUES_AT_ONCE = 1_000_000, 100_000
-"""Values whose diagnostics are quick to compute, and a batch whose temporary arrays stay small."""
+_MOST_DIAGNOSED = 1_000_000
+"""Values whose diagnostics are quick to compute."""
 _GRID, _REFINEMENTS = 11, 6
 """The search for the narrowest exact interval. Each round shrinks its range to a fifth."""
 
@@ -94,11 +95,11 @@ def describe(draws: Floats) -> Diagnostics:
     """As `diagnose` does, but without R-hat and the ESS if the draws are very many."""
     if draws.size <= _MOST_DIAGNOSED:
         return diagnose(draws)
-    flat, size = draws.reshape(-1, draws.shape[2]), 1 + _VALUES_AT_ONCE // draws[:, :, 0].size
+    flat = draws.reshape(-1, draws.shape[2])
     found = np.full((len(Diagnostics._fields), draws.shape[2]), np.nan)
-    for first in range(0, flat.shape[1], size):
-        part = flat[:, first : first + size]
+    for columns in slices(flat.shape[1], len(flat)):
+        part = flat[:, columns]
         with np.errstate(all="ignore"):
             moments = part.mean(axis=0), part.std(axis=0, ddof=1)
-        found[:5, first : first + size] = *moments, *Intervals(QUANTILES).of_draws(part).T
+        found[:5, columns] = *moments, *Intervals(QUANTILES).of_draws(part).T
     return Diagnostics(*found)

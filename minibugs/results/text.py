@@ -41,19 +41,14 @@ def wrapped(text: str, indent: str = "", hanging: str = "  ") -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> str:
     """The first `left` columns are set left. The last cell of a short row runs on."""
     lines = [header, *rows]
-    widths = [
-        max(len(line[k]) for line in lines if k < len(line) - (len(line) < len(header)))
-        for k in range(len(header))
-    ]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width)
-            if k < left or k == len(line) - 1 < len(header) - 1
-            else cell.rjust(width)
-            for k, (cell, width) in enumerate(zip(line, widths, strict=False))
-        ).rstrip()
-        for line in lines
-    )
+    aligned = [line if len(line) == len(header) else line[:-1] for line in lines]
+    widths = [max(len(own[k]) for own in aligned if k < len(own)) for k in range(len(header))]
+
+    def laid_out(line: Sequence[str], own: Sequence[str]) -> str:
+        cells = [x.ljust(widths[k]) if k < left else x.rjust(widths[k]) for k, x in enumerate(own)]
+        return "  ".join([*cells, *line[len(own) :]]).rstrip()
+
+    return "\n".join(map(laid_out, lines, aligned))
 
 
 def as_text_cell(text: str) -> str:
