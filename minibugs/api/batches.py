@@ -24,6 +24,7 @@ from minibugs.api.result import Result
 from minibugs.errors import MinibugsError
 from minibugs.exact.solve import solve
 from minibugs.graph.inputs import Inputs
+from minibugs.graph.observations import DEVIANCE, without_likelihood
 from minibugs.syntax.dependence import names_above, values_read
 from minibugs.syntax.tree import Expression, Program, Range, Variable, children, walk
 
@@ -163,12 +164,17 @@ def _varying(
 
 
 def loses_nothing(own: Problem, inputs: frozenset[str], request: Request) -> bool:
-    """Closed forms, and some ways of summing out, need to know the data's values."""
+    """Closed forms, some ways of summing out, and the likelihood of what dinterval censors all
+    need to know the data's values."""
     from minibugs.mcmc.planner import make_plan
 
     if request.allows_exact and len(solve(own.graph.copy(), NO_CELLS).solved):
         return False
     graphs = own.graph, own.with_evidence(inputs=inputs).graph
+    if request.dic or any(DEVIANCE in text for text in (*request.monitor, *request.prob)):
+        before, after = (len(without_likelihood(graph)) for graph in graphs)
+        if after > before:
+            return False
     plans = [make_plan(graph, request.settings.strategy) for graph in graphs]
     return plans[0].strategy is plans[1].strategy and len(plans[0].state) >= len(plans[1].state)
 

@@ -152,3 +152,11 @@ def test_fits_on_a_shared_graph_report_their_own_data():
     for fit, data in zip(fits, datasets, strict=True):
         assert fit.summary["y[2]"].mean == data["y"][1]
         np.testing.assert_array_equal(fit["y"][0, 0, :5], data["y"][:5])
+
+
+def test_censored_values_count_in_the_criteria_though_their_limits_vary():
+    model = """model { for (i in 1:3) { y[i] ~ dt(m, 1, 4)  d[i] ~ dinterval(y[i], c[i]) }
+        m ~ dnorm(0, 1) }"""
+    datasets = [{"y": [0, 1, None], "c": [9, 9, k], "d": [0, 0, 1]} for k in range(3)]
+    fits = minibugs.fit_many(model, datasets, dic=True, **SHORT)
+    assert [fit.criteria.units for fit in fits] == [3, 3, 3]
