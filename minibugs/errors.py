@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _EXCERPT_WIDTH = 72
@@ -92,6 +92,11 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     close = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
     close = close or [each for each in by_lower_case if sorted(each) == sorted(word.lower())]
     return by_lower_case[close[0]] if close else None
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.api.model import Model, opened
 from minibugs.api.problem import DataSource, ModelSource, Reading, require_count
-from minibugs.errors import UsageError, did_you_mean
+from minibugs.errors import UsageError
 from minibugs.estimate.maximum import maximum_of
 from minibugs.estimate.point_estimates import Irregularity
 from minibugs.graph.inputs import as_list
@@ -97,11 +97,7 @@ def mle(
     problem = opened(model, dict(reading)).problem(data, seed)
     graph, notes = problem.graph.copy(), list(problem.inputs.notes)
     for name in as_list(parameter):
-        if name not in graph.names.cells:
-            raise UsageError(
-                f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
-            )
-        if graph.store.is_whole(graph.unknown_among(graph.names.cells[name].ravel())).all():
+        if graph.store.is_whole(graph.unknown_among(graph.names.require(name).ravel())).all():
             raise UsageError(f"{name} is no continuous unknown, so it cannot be a parameter")
     found = maximum_of(graph, map, as_list(parameter), problem.initial_values(inits, notes), seed)
     rows = {}

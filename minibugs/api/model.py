@@ -20,6 +20,7 @@ from minibugs.api.problem import (
     require_known,
 )
 from minibugs.api.result import Result
+from minibugs.syntax.tree import Program
 
 
 class Model:
@@ -80,11 +81,11 @@ class Model:
         return f"Model({self.program.source.name!r})"
 
 
-def _restored(program: object, data: DataSource, reading: Reading) -> Model:
+def _restored(program: Program, data: DataSource, reading: Reading) -> Model:
+    """A model that is parsed already. Pickles name this function."""
     model = Model.__new__(Model)
-    model.__dict__.update(
-        program=program, data=data, reading=reading, _own=None, _unbilled_seconds=0.0
-    )
+    model.program, model.data, model.reading = program, data, reading
+    model._own, model._unbilled_seconds = None, 0.0
     return model
 
 

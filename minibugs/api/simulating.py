@@ -21,7 +21,7 @@ from minibugs.api.problem import (
 from minibugs.catalog.distributions import common_entry
 from minibugs.codegen.runner import Runner
 from minibugs.data import write_data
-from minibugs.errors import DataError, ModelError, UsageError, did_you_mean
+from minibugs.errors import DataError, ModelError
 from minibugs.estimate.point_estimates import bounds_of
 from minibugs.graph.checks import fault_at
 from minibugs.graph.forward import draw_forward
@@ -107,13 +107,10 @@ class Simulator:
         )
         self.observables = list(monitor) or self._observables(raw_names)
         self.observables = [raw_names.get(name, name) for name in self.observables]
-        for name in set(self.observables) - graph.names.cells.keys():
-            raise UsageError(
-                f"the model has no node {name}", hint=did_you_mean(name, graph.names.cells)
-            )
+        observed = [graph.names.require(name) for name in self.observables]
         self.given, self._constants = self._given(values), self._not_drawn({*raw_names.values()})
         self.store = store = graph.store.copy()
-        self.wanted = join(graph.names.cells[name] for name in (*self.observables, *self.random))
+        self.wanted = join([*observed, *(graph.names.cells[name] for name in self.random)])
         is_given = store.mask(self.given.cells)
         for plate in (
             part

@@ -10,6 +10,7 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.catalog.continuous import NORMAL, UNIFORM
 from minibugs.catalog.distributions import common_entry
+from minibugs.errors import first_few
 from minibugs.graph.model import Graph, Plate
 from minibugs.results.posterior import Posterior
 from minibugs.structure.target import has_parents, informed
@@ -192,8 +193,7 @@ def _far_by_probing(
 
 
 def _tight_note(posterior: Posterior, priors: list[_Prior]) -> str:
-    names = [_name(posterior, prior.cell) for prior in priors]
-    listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+    listed = first_few([_name(posterior, prior.cell) for prior in priors], 4)
     _, mean, precision = priors[0]
     cure = (
         f"; for an sd of {precision:g}, write dnorm({mean:g}, {precision**-2:.3g})"

@@ -23,6 +23,7 @@ from minibugs.algebra.routines import (
 )
 from minibugs.algebra.views import (
     View,
+    concatenate,
     elementwise,
     matrix_product,
     nonzero_positions,
@@ -74,6 +75,17 @@ def _log_determinant_of_inverted(matrix: View, inverted: View) -> Expr:
 def diagonal(matrix: View) -> View:
     side = square(matrix)[0]
     return matrix.select(np.arange(side) * (side + 1))
+
+
+def with_zeros(view: View, positions: np.ndarray) -> View:
+    """The elements at these positions, and 0 where a position is negative."""
+    flat = view.select(np.arange(view.size))
+    padded = concatenate([flat, View.of(view.store, np.array([ZERO]), view.rows)])
+    return padded.select(np.where(positions < 0, view.size, positions))
+
+
+def diagonal_matrix(entries: View) -> View:
+    return with_zeros(entries, np.diag(np.arange(1, entries.size + 1)) - 1)
 
 
 def is_diagonal(matrix: View) -> bool:

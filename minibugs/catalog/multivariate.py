@@ -59,7 +59,7 @@ from minibugs.catalog.gammas import (
     t_log_kernel,
     t_scale_variate,
 )
-from minibugs.catalog.matrices import Spread, inverse, square, square_product
+from minibugs.catalog.matrices import Spread, diagonal_matrix, inverse, square, square_product
 from minibugs.catalog.matrices import diagonal as diagonal
 from minibugs.catalog.tails import LOG_2
 
@@ -254,9 +254,7 @@ def _scaled_wishart_log_density(x: View, scales: View, k: Expr) -> Expr:
 
 def _draw_scaled_wishart(scales: View, k: Expr) -> View:
     entries = elementwise(lambda s, df: df * (s * normal()) ** 2, scales, k, each_row=True)
-    zero = as_view(scales.store, as_expr(0), scales.rows)
-    layout = np.where(np.eye(scales.size), np.arange(scales.size), scales.size)
-    return _draw_wishart(concatenate([entries, zero]).select(layout), k + (scales.size - 1))
+    return _draw_wishart(diagonal_matrix(entries), k + (scales.size - 1))
 
 
 SCALED_WISHART = Distribution(

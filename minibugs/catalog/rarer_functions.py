@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from minibugs.algebra import ops
-from minibugs.algebra.expr import ZERO, Expr, apply, as_expr
+from minibugs.algebra.expr import Expr, apply, as_expr
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.ops import exp, lgamma, log, log_complement, maximum, minimum, select, sqrt
 from minibugs.algebra.routines import CHOLESKY, EIGENVALUES, SYMMETRY_TOLERANCE
@@ -29,7 +29,7 @@ from minibugs.catalog.derived import constants_like
 from minibugs.catalog.distribution import Mismatch, describe_shape, log_determinant, squeezed
 from minibugs.catalog.function import Function, define
 from minibugs.catalog.gammas import log_factorial
-from minibugs.catalog.matrices import diagonal, inverse, square
+from minibugs.catalog.matrices import diagonal, diagonal_matrix, inverse, square, with_zeros
 from minibugs.catalog.multivariate import as_column
 from minibugs.catalog.spatial import gamma_bound
 from minibugs.limits import MAX_ROUNDS, require_room
@@ -174,16 +174,9 @@ def _as_matrix(view: View) -> View:
     return view if len(view.shape) == 2 else as_column(view)
 
 
-def _with_zeros(view: View, positions: Floats) -> View:
-    """The elements at these positions, and 0 where a position is negative."""
-    flat = view.select(np.arange(view.size))
-    padded = concatenate([flat, View.of(view.store, np.array([ZERO]), view.rows)])
-    return padded.select(np.where(positions < 0, view.size, positions))
-
-
 def triangle(matrix: View, part: Callable[[Floats], Floats] = np.triu) -> View:
     """The matrix with zeros in place of the other triangle."""
-    return _with_zeros(matrix, part(np.arange(1.0, matrix.size + 1).reshape(square(matrix))) - 1)
+    return with_zeros(matrix, part(np.arange(1.0, matrix.size + 1).reshape(square(matrix))) - 1)
 
 
 def gram(matrix: View) -> View:
@@ -203,7 +196,7 @@ def _diagonal(view: View) -> View:
     if len(squeezed(view.shape)) > 1:
         return diagonal(view)
     require_room(MAX_ROUNDS, len(view.cell_sets) * view.size**2, "this has {} terms")
-    return _with_zeros(view, np.diag(np.arange(1.0, view.size + 1)) - 1)
+    return diagonal_matrix(view)
 
 
 def _solved(a: View, b: View) -> Value:

@@ -27,7 +27,7 @@ from minibugs.graph.context import Context, located
 from minibugs.graph.layout import LeftSide, in_parts
 from minibugs.graph.lowering import Lowering
 from minibugs.graph.model import Graph
-from minibugs.graph.scope import CALLER, Scope, VectorSubscript
+from minibugs.graph.scope import CALLER, Scope, VectorSubscript, numbers_of
 from minibugs.graph.slicing import selection_in, sliced
 from minibugs.graph.statements import bounded, require_same_shape
 from minibugs.limits import MAX_ROUNDS, require_room
@@ -162,11 +162,7 @@ class DefinitionBody:
                     "here each subscript on the left must be written out, and fixed by the data",
                     relation.target.span,
                 )
-            extents.append(
-                (slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot).max(
-                    initial=1
-                )
-            )
+            extents.append(numbers_of(slot).max(initial=1))
         return tuple(extents)
 
     def _target(self, view: View, relation: Relation, scope: Scope) -> LeftSide:

@@ -17,6 +17,7 @@ from minibugs.algebra.views import Value
 from minibugs.errors import ModelError
 from minibugs.graph.context import located
 from minibugs.graph.model import CUT, Graph, Plate, Site, show
+from minibugs.syntax.dependence import names_above
 from minibugs.syntax.tree import Call, Expression, Relation
 
 Evaluator = Callable[[Expr, int], Floats]
@@ -116,17 +117,14 @@ class PlateCheck:
         return ModelError(words, span, self._cause(row) or self._infinite_datum(row))
 
     def _infinite_datum(self, row: int) -> str:
-        """The first that the statement reads, itself or through formulas."""
-        graph, names = self.graph, sorted(self._relation(row).names_read())
+        """One that the statement reads, itself or through formulas."""
+        graph, store = self.graph, self.graph.store
         formulas = [r for r, _ in graph.definitions if not r.stochastic]
-        for name in names:
-            own = [r for r in formulas if r.target.name == name]
-            names += sorted({read for r in own for read in r.names_read()}.difference(names))
-            if not own and (cells := graph.names.cells.get(name)) is not None:
-                values = graph.store.low[cells]
-                for cell in cells[(graph.store.kind[cells] == Kind.FIXED) & np.isinf(values)][:1]:
-                    value = show(graph.store.low[cell])
-                    return f"{graph.names.element(int(cell))} is {value} in the data"
+        read = names_above(self._relation(row).names_read(), formulas)
+        for name in sorted(read & graph.given & graph.names.cells.keys()):
+            cells = graph.names.cells[name]
+            for cell in cells[np.isinf(graph.data_at(cells))][:1]:
+                return f"{graph.names.element(int(cell))} is {show(store.low[cell])} in the data"
         return ""
 
     def _cause(self, row: int) -> str:

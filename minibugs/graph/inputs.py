@@ -15,7 +15,7 @@ from minibugs.algebra.indexing import Floats
 from minibugs.data import Dataset, DataVariable, merge, read_data
 from minibugs.data.dataset import Dialect
 from minibugs.data.labels import pairs_with
-from minibugs.errors import DataError, ModelError, closest, did_you_mean
+from minibugs.errors import DataError, ModelError, closest, did_you_mean, first_few
 from minibugs.graph.build import Evidence, build_graph, declared_shape
 from minibugs.graph.coding import coded
 from minibugs.graph.pasted import pasted_blocks
@@ -232,7 +232,7 @@ def _unmatched(roles: Roles, dataset: Dataset) -> list[str]:
             )
         if same_letters or name in roles.childless or not observed:
             notes.append(f"{name} is unobserved; if {twin} in the data is meant for it, rename one")
-    listed = ", ".join(unused[:6]) + (f" and {len(unused) - 6} more" if len(unused) > 6 else "")
+    listed = first_few(unused, 6)
     if unused and len(unused) == len(variables):
         hint = did_you_mean(unused[0], sorted(roles.known))
         raise DataError(

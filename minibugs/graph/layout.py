@@ -21,7 +21,7 @@ from minibugs.errors import ModelError
 from minibugs.graph.context import Context, located
 from minibugs.graph.lookup import NotLaidOut
 from minibugs.graph.lowering import Lowering
-from minibugs.graph.scope import Scope, VectorSubscript
+from minibugs.graph.scope import Scope, VectorSubscript, numbers_of
 from minibugs.limits import MAX_ELEMENTS, MAX_ROUNDS, require_room
 from minibugs.syntax.builder import is_free_variable
 from minibugs.syntax.tree import Call, Expression, Loop, Relation, Variable, walk
@@ -160,8 +160,7 @@ class Layout:
                 extents.append(None)
             else:
                 lowering.require_in_range(slot, target, subscript, math.inf)
-                numbers = slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot
-                extents.append(numbers.max(initial=1))
+                extents.append(numbers_of(slot).max(initial=1))
         if None not in extents:
             return tuple(extent or 0 for extent in extents)
         sizes = list(squeezed(self._shape_of_value(relation, lowering)))

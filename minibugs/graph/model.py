@@ -21,7 +21,7 @@ from minibugs.algebra.views import Value, View
 from minibugs.catalog.continuous import NORMAL
 from minibugs.catalog.distribution import Distribution, Space, real
 from minibugs.catalog.law import Law
-from minibugs.errors import Span
+from minibugs.errors import Span, UsageError, did_you_mean, first_few
 from minibugs.syntax.tree import Definition, Relation
 
 CUT = Distribution(
@@ -153,6 +153,13 @@ class Names:
             self._names.append(name)
         return self.cells[name]
 
+    def require(self, name: str) -> Ints:
+        """The cells of an array that the user has named."""
+        if name not in self.cells:
+            hint = did_you_mean(name, self.cells) or f"it has {first_few([*self.cells], 12)}"
+            raise UsageError(f"the model has no node {name}", hint=hint)
+        return self.cells[name]
+
     def array_of(self, cell: int) -> str | None:
         place = bisect_right(self._starts, cell) - 1
         if place < 0 or cell - self._starts[place] >= self.cells[self._names[place]].size:
@@ -204,7 +211,7 @@ class Names:
             name = self.array_of(int(group[0])) if len(group) else None
             if name is not None:
                 parts += self._part(name, np.unique(group))
-        return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" if parts[most:] else "")
+        return first_few(parts, most)
 
     def _part(self, name: str, cells: Ints) -> list[str]:
         array = self.cells[name]

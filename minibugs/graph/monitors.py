@@ -13,7 +13,7 @@ from minibugs.algebra.expr import ZERO
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.store import Kind
 from minibugs.algebra.views import View
-from minibugs.errors import UsageError, did_you_mean
+from minibugs.errors import UsageError
 from minibugs.graph.domains import elementwise_operands
 from minibugs.graph.expressions import as_usage_error, lowered, lowering_for
 from minibugs.graph.labels import Labels
@@ -159,12 +159,7 @@ def _monitored(graph: Graph, variable: Variable) -> Ints | None:
     """None if a subscript is random."""
     if variable.name == DEVIANCE:
         add_deviance(graph)
-    if variable.name not in graph.names.cells:
-        hint = (
-            did_you_mean(variable.name, graph.names.cells)
-            or f"it has {', '.join(list(graph.names.cells)[:12])}"
-        )
-        raise UsageError(f"the model has no node {variable.name}", hint=hint)
+    graph.names.require(variable.name)
     with as_usage_error(f"cannot monitor {variable.span.text}: "):
         selection = lowering_for(graph).selection(variable)
     cells = selection.cell_sets[selection.cell_sets != ZERO]

@@ -53,6 +53,11 @@ class VectorSubscript(NamedTuple):
         return np.asarray(np.arange(self.values.shape[1]) < self.lengths[:, None])
 
 
+def numbers_of(slot: Floats | VectorSubscript) -> Floats:
+    """All that a fixed subscript takes, in any row."""
+    return slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot
+
+
 class Random(NamedTuple):
     """A subscript that depends on unknowns."""
 

@@ -14,7 +14,14 @@ from minibugs.catalog.arrays import lifted
 from minibugs.catalog.distribution import describe_shape, squeezed
 from minibugs.errors import ModelError
 from minibugs.graph.model import show
-from minibugs.graph.scope import Random, SelectedCells, Slot, VectorSubscript, select_cells
+from minibugs.graph.scope import (
+    Random,
+    SelectedCells,
+    Slot,
+    VectorSubscript,
+    numbers_of,
+    select_cells,
+)
 from minibugs.graph.subscripts import Subscripts
 from minibugs.syntax.builder import WHOLE_EXTENT
 from minibugs.syntax.tree import Call, Variable, names_in
@@ -65,7 +72,7 @@ def selection_in(
             slots.append(Random(minimum(maximum(nearest, 1), extent), extent))
             valid &= is_inside
             continue
-        numbers = slot.values[slot.used] if isinstance(slot, VectorSubscript) else slot
+        numbers = numbers_of(slot)
         for number in numbers[(numbers < 1) | (numbers > extent)][:1]:
             raise ModelError(
                 f"this subscript of {variable.name} must run from 1 to {extent}, "
