@@ -61,6 +61,7 @@ def _diagnose(batch: Floats) -> Diagnostics:
         order = np.argsort(halves.reshape(count, halves.shape[1] * halves.shape[2]), axis=1)
         ranked = np.take_along_axis(halves.reshape(order.shape), order, axis=1)
         everything = np.sort(flat, axis=1) if length % 2 else ranked
+        everything = np.where(np.isnan(everything[:, -1:]), np.nan, everything)
         lower, low, median, high, upper = (
             _quantile(everything, q) for q in (0.025, 0.05, 0.5, 0.95, 0.975)
         )

@@ -43,3 +43,10 @@ def test_chains_stuck_apart_do_not_look_converged():
     found = diagnose(np.arange(4.0)[:, None, None] + np.zeros((4, 100, 1)))
     assert found.rhat[0] > 100
     assert found.ess_bulk[0] < 10
+
+
+def test_a_quantity_with_undefined_draws_has_no_summary():
+    x = np.random.default_rng(0).normal(size=(2, 100, 1))
+    x[0, 5] = np.nan
+    found = diagnose(x)
+    assert np.isnan([found.mean, found.sd, found.lower, found.median, found.upper]).all()
