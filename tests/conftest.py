@@ -1,4 +1,6 @@
 import os
+import random
+import secrets
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +11,17 @@ from minibugs.cli import main
 
 MODELS = Path(__file__).parents[1] / "models"
 os.environ["MINIBUGS_CACHE"] = ""  # the tests leave nothing in the user's folders
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fresh-seeds", action="store_true", help="draw new seeds for every test")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Whatever is given no seed gets one from the test's name, so that a failure can be repeated."""
+    if not item.config.getoption("--fresh-seeds"):
+        secrets.randbelow = random.Random(item.nodeid).randrange
 
 
 class Outcome(NamedTuple):

@@ -3,6 +3,8 @@
 Many short chains start from forward draws, so their ends are independent and no ESS is estimated.
 """
 
+import secrets
+
 import numpy as np
 from machine import Bench
 
@@ -19,7 +21,7 @@ class Geweke:
     def __init__(self, model, strategy, plan_for_each_y=False):
         """The observed array is y. Some updates need its values at planning time."""
         self.model, self.strategy, self.plan_for_each_y = model, strategy, plan_for_each_y
-        self.rng, self._benches = np.random.default_rng(), {}
+        self.rng, self._benches = np.random.default_rng(secrets.randbelow(2**31)), {}
         self.forward = simulator(model, None, None, "y", 0)
         self.parameters = self.forward.draw(self.rng).truth
         self.given_parameters = simulator(model, None, self.parameters, "y", 0)
