@@ -59,8 +59,14 @@ from minibugs.catalog.gammas import (
     t_log_kernel,
     t_scale_variate,
 )
-from minibugs.catalog.matrices import Spread, diagonal_matrix, inverse, square, square_product
-from minibugs.catalog.matrices import diagonal as diagonal
+from minibugs.catalog.matrices import (
+    Spread,
+    diagonal,
+    diagonal_matrix,
+    inverse,
+    square,
+    square_product,
+)
 from minibugs.catalog.tails import LOG_2
 
 SIMPLEX_TOLERANCE = 1e-4

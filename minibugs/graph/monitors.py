@@ -19,8 +19,6 @@ from minibugs.graph.expressions import as_usage_error, lowered, lowering_for
 from minibugs.graph.labels import Labels
 from minibugs.graph.model import Graph, Names
 from minibugs.graph.observations import DEVIANCE, add_deviance
-from minibugs.graph.observations import log_likelihood_of as log_likelihood_of
-from minibugs.graph.observations import observations as observations
 from minibugs.syntax import parse_expression
 from minibugs.syntax.tree import Call, Expression, Variable
 

@@ -21,7 +21,7 @@ from minibugs.algebra.store import Kind
 from minibugs.codegen.slots import places_of
 from minibugs.errors import UsageError
 from minibugs.graph.model import Graph, Plate
-from minibugs.graph.monitors import log_likelihood_of, observations
+from minibugs.graph.observations import log_likelihood_of, observations
 from minibugs.mcmc.generated import GeneratedQuantities
 from minibugs.scripts.monitors import Monitor
 

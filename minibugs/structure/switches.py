@@ -21,7 +21,8 @@ from minibugs.algebra.schedule import memory_with, schedule, values_at
 from minibugs.algebra.store import Kind, Store
 from minibugs.catalog.continuous import FLAT, UNIFORM
 from minibugs.catalog.distribution import Space
-from minibugs.catalog.multivariate import MULTINORMAL, diagonal
+from minibugs.catalog.matrices import diagonal
+from minibugs.catalog.multivariate import MULTINORMAL
 from minibugs.graph.model import Plate
 from minibugs.structure.centring import effects_of
 from minibugs.structure.smoothness import ancestors, formulas_of, markov_blanket
