@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,15 @@ class Total:
         total[0] = frame.real(self._constant)
         write_program(frame, self._program)
         return total[0]
+
+
+class Evaluations(NamedTuple):
+    """Rows of coordinates, with the gradient, the log density and what the centrings observe."""
+
+    points: Floats
+    slopes: Floats
+    values: Floats
+    observed: Floats
 
 
 class LogDensity:
@@ -123,20 +133,20 @@ class LogDensity:
         constants = memory.map(self.constants, table, np.array([Header.RESULT]))[:, 0]
         return np.asarray(self.value_and_gradient(memory, table)[0] + constants)
 
-    def replayed(self, memory: Memory, states: Table) -> tuple[Floats, Floats, Floats]:
-        """The coordinates, the gradient, and what the centrings observe, at the usable states."""
+    def replayed(self, memory: Memory, states: Table) -> Evaluations:
+        """At those of the states where it is finite."""
         outputs = join([self.coordinates, self.transforms.observed])
         rows = memory.map(self.transforms.unconstrain, states, outputs)
         points, observed = np.hsplit(rows, [len(self.coordinates)])
         values, slopes = self.value_and_gradient(memory, self._beside(states, points))
         usable = np.isfinite(values) & np.isfinite(points).all(axis=1)
-        return points[usable], slopes[usable], observed[usable]
+        return Evaluations(points[usable], slopes[usable], values[usable], observed[usable])
 
     def refit_centrings(self, memory: Memory, states: Table, fewest: int = 10) -> None:
         """Centres each effect as far as these draws warrant, if so many of them are usable."""
         if not (centrings := self.chart.centrings):
             return
-        _, slopes, observed = self.replayed(memory, states)
+        _, slopes, _, observed = self.replayed(memory, states)
         if len(slopes) < fewest:
             return
         ends = np.cumsum([len(each.observed) for each in centrings])

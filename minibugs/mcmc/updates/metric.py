@@ -47,6 +47,22 @@ def low_rank_correction(draws: Floats, slopes: Floats, most: int) -> Correction:
     return Correction(np.zeros((0, size)), np.zeros(0))
 
 
+def normal_approximation(draws: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """Its mean m, and a matrix R for which m + zR is a draw. It is exact for a normal posterior."""
+    scale = diagonal_scale(draws, slopes, np.ones(draws.shape[1]))
+    x, g = ((a - a.mean(axis=0)) / np.sqrt(len(a)) for a in (draws / scale, slopes * scale))
+    root = _root_of_covariance(x, g, 0.0).T * scale
+    return draws.mean(axis=0) + root.T @ (root @ slopes.mean(axis=0)), root
+
+
+def _root_of_covariance(x: Floats, g: Floats, ridge: float) -> Floats:
+    """R, where RR' is the geometric mean of x'x and the inverse of g'g."""
+    added = ridge * np.eye(x.shape[1])
+    factor = np.linalg.cholesky(g.T @ g + added)
+    values, vectors = np.linalg.eigh(factor.T @ (x.T @ x + added) @ factor)
+    return np.asarray(np.linalg.solve(factor.T, vectors * np.maximum(values, 1e-300) ** 0.25))
+
+
 def _correction(draws: Floats, slopes: Floats, most: int) -> Correction:
     count, size = draws.shape
     x, g = ((a - a.mean(axis=0)) / np.sqrt(count) for a in (draws, slopes))
@@ -58,10 +74,7 @@ def _correction(draws: Floats, slopes: Floats, most: int) -> Correction:
         basis = (mixes[:, kept] / np.sqrt(lengths[kept])).T @ both
         x, g = x @ basis.T, g @ basis.T
     amount = _LEAST_RIDGE if count > 4 * size else min(_MOST_RIDGE, _RIDGE_SLOPE * size / count)
-    ridge = amount * np.eye(x.shape[1])
-    factor = np.linalg.cholesky(g.T @ g + ridge)
-    values, vectors = np.linalg.eigh(factor.T @ (x.T @ x + ridge) @ factor)
-    root = np.linalg.solve(factor.T, vectors * np.maximum(values, 1e-300) ** 0.25)
+    root = _root_of_covariance(x, g, amount)
     variances, directions = np.linalg.eigh(root @ root.T)
     distance = np.abs(np.log(np.maximum(variances, 1e-300)))
     noise = np.log(_NOISE_FLOOR + _NOISE_SLOPE * min(1, size / count))

@@ -14,6 +14,7 @@ from minibugs.jit.maths import exp, log, sqrt
 from minibugs.mcmc import tuning
 from minibugs.mcmc.updates import metric
 from minibugs.mcmc.updates.base import Update, Window
+from minibugs.mcmc.updates.independence import MOST_COORDINATES, IndependenceSampler
 from minibugs.mcmc.updates.trajectory import MOST_DOUBLINGS, Vector, Word, Workspace, transition
 
 
@@ -34,6 +35,7 @@ class Nuts(Update):
         self.step_cost = density.cost + tuning.leapfrog_overhead(self.width)
         self.cost = tuning.TYPICAL_LEAPFROGS * self.step_cost
         self.most_rank = tuning.most_rank(self.size, self.step_cost)
+        self.independence = IndependenceSampler(density) if self.size <= MOST_COORDINATES else None
 
     def declare(self, unit: Unit) -> None:
         self._words = unit.reserve(len(Word))
@@ -44,6 +46,9 @@ class Nuts(Update):
         correction = self._address(Vector.STRETCHES) + np.arange((self.most_rank + 1) * self.width)
         self.tuning = join([self._words + np.arange(len(Word)), self.scale, correction])
         self.carried = self._address(Vector.SLOPE) + places
+        if self.independence:
+            self.independence.declare(unit)
+            self.tuning = join([self.tuning, self.independence.tuning])
 
     def _address(self, vector: int) -> int:
         return self._vectors + vector * self.width
@@ -60,11 +65,22 @@ class Nuts(Update):
         with when(memory[Header.IS_CURRENT].equals(0.0)):
             frame.call(self.density.prepare)
         words[Word.LEAPFROGS] = 0.0
-        acceptance = transition(*workspace)
-        memory[Header.WORK] += (words[Word.LEAPFROGS] - tuning.TYPICAL_LEAPFROGS) * frame.real(
-            self.step_cost
-        )
-        memory[Header.DIVERGED] += words[Word.HAS_DIVERGED]
+        if self.independence:
+            is_chosen = self.independence.write_is_chosen(frame) & words[Word.IS_ADAPTING].equals(
+                0.0
+            )
+            with when(is_chosen):
+                self.independence.write(frame, workspace)
+            with when(~is_chosen):
+                self._write_trajectory(workspace)
+        else:
+            self._write_trajectory(workspace)
+        extra_steps = words[Word.LEAPFROGS] - tuning.TYPICAL_LEAPFROGS
+        memory[Header.WORK] += extra_steps * frame.real(self.step_cost)
+
+    def _write_trajectory(self, workspace: Workspace) -> None:
+        acceptance, words = transition(*workspace), workspace.words
+        workspace.memory[Header.DIVERGED] += words[Word.HAS_DIVERGED]
         with when(words[Word.IS_ADAPTING] > 0.0):
             # Robbins-Monro steps on the log of the step size, whose later values count for more.
             iteration = words[Word.ITERATION] + 1
@@ -89,6 +105,8 @@ class Nuts(Update):
         words[[Word.STEP, Word.NEEDS_STEP, Word.IS_GUARDED]] = tuning.FIRST_STEP, 1, 1
         words[Word.ACCEPTANCE_GOAL] = self.acceptance
         words[Word.HAS_BOUNDARIES] = self.density.has_boundaries
+        if self.independence:
+            self.independence.forget(memory)
         slopes = self.density.value_and_gradient(memory, memory.words[None, self.coordinates])[1]
         memory.words[self.scale] = 1 / np.sqrt(np.maximum(np.abs(slopes[0]), 1))
 
@@ -117,7 +135,10 @@ class Nuts(Update):
                 work = len(memories) * window.sweeps * self.cost
                 is_diagonal = window.is_rough and self.size > len(states.rows)
                 rank = 0 if is_diagonal else self.most_rank
-                self._fit_metric(first, *self.density.replayed(first, states)[:2], rank, work)
+                points, slopes, values, _ = self.density.replayed(first, states)
+                self._fit_metric(first, points, slopes, rank, work)
+                if self.independence and window.later == 1 and not window.is_rough:
+                    self.independence.fit(first, points, slopes, values)
         transforms = self.density.transforms
         shared = join([self.tuning, transforms.weights, transforms.pulls])
         for memory in memories[1:]:
@@ -150,7 +171,7 @@ class Nuts(Update):
     def unproven_volume(self, memory: Memory, states: Table) -> float:
         """In a metric that fits, each gradient has a mean square of 1. Whatever the metric, those
         bound the entropy from below (Stam 1959)."""
-        slopes = self.density.replayed(memory, states)[1] * memory.words[self.scale]
+        slopes = self.density.replayed(memory, states).slopes * memory.words[self.scale]
         rank, correction = int(self.words(memory)[Word.RANK]), self._correction(memory)
         stretches, directions = correction[0, :rank], correction[1 : rank + 1]
         slopes += (slopes @ directions.T * stretches) @ directions

@@ -153,6 +153,18 @@ def _whiten_gradient(s: Workspace, slope: Array) -> None:
     _apply_correction(s, slope)
 
 
+def adopt_gradient(s: Workspace, log_density: Value) -> None:
+    """Takes the point that was last evaluated as the present one."""
+    s.words[Word.LOG_DENSITY] = log_density
+    _whiten_gradient(s, s.vector(Vector.SLOPE))
+
+
+def make_current(s: Workspace) -> None:
+    """Evaluates the present point, unless the last sweep left that done."""
+    with when(s.memory[Header.IS_CURRENT].equals(0.0)):
+        adopt_gradient(s, s.evaluate())
+
+
 @function
 def _leapfrog(*arguments: Array | Value) -> Value:
     """Moves an end one step. Gives minus its energy, and leaves its log density in the words."""
@@ -335,9 +347,7 @@ def transition(*arguments: Array | Value) -> Value:
     size, words, ends = s.whole(Word.PADDED), s.words, s.vector(Vector.ENDS)
     copy(s.vector(Vector.ORIGIN), s.coordinates, size)
     copy(s.vector(Vector.POINT), s.coordinates, size)
-    with when(s.memory[Header.IS_CURRENT].equals(0.0)):
-        words[Word.LOG_DENSITY] = s.evaluate()
-        _whiten_gradient(s, s.vector(Vector.SLOPE))
+    make_current(s)
     log_density = Var(words[Word.LOG_DENSITY])
     with when(words[Word.NEEDS_STEP] > 0.0):
         _find_step(s, log_density.now)
