@@ -53,9 +53,13 @@ def normal_quantile(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def normal_quantile_of_log(values: ArrayLike) -> NDArray[np.float64]:
     x = np.asarray(values, float)
-    if x.size > _FEW or not ((x > _LEAST_LOG) & (x < -0.5)).all():
+    if x.size > _FEW or ((x < _LEAST_LOG) & (x > -np.inf)).any():
         return np.asarray(special("ndtri_exp")(x))
-    return normal_quantile(np.asarray(np.exp(x)))
+    is_upper, is_inside = x > -math.log(2), (x > -np.inf) & (x < 0)
+    inside = np.where(is_inside, x, -1.0)
+    found = normal_quantile(np.where(is_upper, -np.expm1(inside), np.exp(inside)))
+    ends = np.where(x <= 0, -np.inf, np.nan)
+    return np.where(is_upper, -1, 1) * np.where(is_inside, found, ends)
 
 
 def normal_cdf(values: ArrayLike) -> NDArray[np.float64]:

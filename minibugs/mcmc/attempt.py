@@ -133,7 +133,7 @@ def alternatives_to(attempt: Attempt) -> list[Alternative]:
     if attempt.has_jumps:
         cures = (Strategy.CENTRED, Strategy.CAREFUL) if attempt.modes else ()
         return [Alternative(each, mends_divergences=True, may_be_faster=False) for each in cures]
-    if not plan.sweep:
+    if plan.draws_independently:
         return []
     found = []
     if not plan.densities:

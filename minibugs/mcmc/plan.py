@@ -153,6 +153,11 @@ class Plan:
         return telling_parameters(self.full, self.sweep, self.state)
 
     @property
+    def draws_independently(self) -> bool:
+        """Whether each sweep is an exact draw, so that no start and no other plan can matter."""
+        return len(self.sweep) <= 1 and all(update.needs_no_start for update in self.sweep)
+
+    @property
     def needs_start(self) -> bool:
         """Finding one also shows whether the data are possible."""
         targets = (stage.target for stage in self.stages)

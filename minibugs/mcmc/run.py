@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from minibugs.algebra.indexing import Floats, Ints
+from minibugs.algebra.indexing import Floats, Ints, join
 from minibugs.blas import serial_algebra
 from minibugs.graph.initial_values import Given
 from minibugs.graph.model import Graph
@@ -115,6 +115,20 @@ class Run:
                 start = self.compiler.starter.find(given, rng, partial(sampler.start, memory))
                 self.note(start.notes)
         return ChainGroup(sampler, memories, self.workers)
+
+    def chains_from(self, sampler: Sampler, source: Sampler, states: Floats) -> ChainGroup:
+        """Untuned chains at the states of another sampler.
+
+        What only the source had integrated out is drawn back. A guess could lead to another mode.
+        """
+        plan, known = sampler.plan, source.plan.state
+        redrawn = join(update.cells for update in plan.sweep if update.needs_no_start)
+        cells, values = known, states[:, : len(known)]
+        if len(missing := np.setdiff1d(plan.state, join([known, redrawn]))):
+            cells = join([known, missing])
+            quantities = self.compiler.quantities(plan.graph, source.plan, known, cells)
+            values = quantities(quantities.memories(self.spawn()), states)
+        return self.chains_at(sampler, [Given(cells, own) for own in values])
 
     def _quantities(self, graph: Graph, cells: Ints, most_extra: int = 0) -> GeneratedQuantities:
         plan = self.chains.sampler.plan

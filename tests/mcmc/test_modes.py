@@ -11,6 +11,7 @@ from minibugs.codegen.unit import Table
 from minibugs.jit import maths
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.starts.labels import find_relabellings
+from minibugs.mcmc.starts.modes import Mode
 from minibugs.mcmc.updates import mode_jumps, nuts, tempering
 from minibugs.structure.concavity import Concavity
 
@@ -261,3 +262,11 @@ def test_the_ends_of_a_curved_ridge_are_not_swapped_labels(trials):
     sampler, phi = compiler.sampler(Strategy.GRADIENT), np.linspace(0.85, 0.95, 12)
     states = sampler.slots.with_logs(np.column_stack([phi, 0.3 / phi]))
     assert not find_relabellings(sampler, sampler.new_chain(np.random.SeedSequence(0)), states, 50)
+
+
+def test_a_narrow_peak_at_the_edge_of_a_plateau_is_a_mode_of_its_own():
+    def mode(location, spread):
+        return Mode(np.zeros((1, 1)), np.array([location]), np.array([spread]), 0, 1, True, [0])
+
+    assert mode(4, 0.04).is_apart_from(mode(-700, 900))
+    assert not mode(4, 600).is_apart_from(mode(-700, 900))

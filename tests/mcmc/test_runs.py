@@ -218,3 +218,15 @@ def test_a_prior_whose_location_is_a_vector_gets_a_start():
     text = "model { x ~ dnormmix(c(0, 3), c(1, 1), c(0.5, 0.5))  y ~ dnorm(x, 1) }"
     result = minibugs.run(text, {"y": 1.5}, draws=20_000)
     assert result.summary["x"].mean == pytest.approx(1.5, abs=5 * result.summary["x"].mcse)
+
+
+def test_another_plan_starts_from_draws_of_what_was_integrated_out():
+    text = """model { a ~ dnorm(0, 0.01)  c ~ dnorm(0, 1)  k ~ dunif(0, 1)
+        for (i in 1:9) { y[i] ~ dnorm(c + a * exp(-k * i), 100) } }"""
+    model = minibugs.Model(text, {"y": 50 * np.exp(-0.2 * np.arange(1, 10))})
+    run = model.start(plan="gradient")._fitting.run
+    source, careful = run.chains.sampler, run.compiler.sampler(Strategy.CAREFUL)
+    assert (len(source.plan.state), len(careful.plan.state)) == (1, 3)
+    chains = run.chains_from(careful, source, source.slots.with_logs(np.full((4, 1), 0.2)))
+    for _, values, _ in chains.states():
+        assert values.max() == pytest.approx(50, rel=0.02)

@@ -102,6 +102,11 @@ def test_counts_agree_with_enumeration(case):
         assert_posterior(result, f"x[{k}]", *moments)
 
 
+def test_counts_whose_scouts_seem_to_be_apart_need_no_jumps(monkeypatch):
+    monkeypatch.setattr("minibugs.mcmc.starts.search.Landscape.is_multimodal", True)
+    test_counts_agree_with_enumeration("slopes with no 1 among them")
+
+
 def test_a_multinomial_may_have_an_unknown_total():
     text = """model { n ~ dpois(60)  x[1:3] ~ dmulti(c(5, 3, 2), n)
         for (k in 1:3) { y[k] ~ dbin(0.4, x[k]) } }"""

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from minibugs.algebra.indexing import Floats
 from minibugs.graph.initial_values import NOTHING_GIVEN, Given
 from minibugs.graph.model import Names
 from minibugs.mcmc import tuning
 from minibugs.mcmc.attempt import Attempt
 from minibugs.mcmc.multimodal import heaviest_in_turn, tune_jumps
 from minibugs.mcmc.options import Strategy
+from minibugs.mcmc.plan import Plan
 from minibugs.mcmc.run import Run
 from minibugs.mcmc.sampler import Sampler
 from minibugs.mcmc.starts.labels import Relabelling
@@ -26,7 +28,9 @@ def start(run: Run, sampler: Sampler, inits: Sequence[Given], are_users: bool = 
     run.has_given_starts = are_users and any(len(each.cells) for each in inits)
     givens = [inits[k % len(inits)] if inits else NOTHING_GIVEN for k in range(run.settings.chains)]
     run.add(Attempt(run.chains_at(sampler, givens)))
-    run.is_searched = not sampler.plan.sweep or run.compiler.concavity is Concavity.EVERYWHERE
+    run.is_searched = (
+        sampler.plan.draws_independently or run.compiler.concavity is Concavity.EVERYWHERE
+    )
 
 
 def search(run: Run, planned_sweeps: int | None) -> Iterator[None]:
@@ -54,8 +58,8 @@ def settle(run: Run, found: Search) -> Iterator[None]:
     landscape, count, plan = found.landscape, run.settings.chains, run.chains.sampler.plan
     may_jump = len(plan.stages) == 1 and not landscape.may_have_more
     if landscape.is_multimodal and not plan.densities and run.settings.strategy is None:
-        starts = starts_in(landscape.modes, run.chains.sampler)
-        found = found.continued_on(run.chains_at(run.compiler.sampler(Strategy.GRADIENT), starts))
+        sampler, states = run.compiler.sampler(Strategy.GRADIENT), states_in(landscape.modes)
+        found = found.continued_on(run.chains_from(sampler, run.chains.sampler, states))
         yield from found.confirm(tuning.SCOUT_SWEEPS + tuning.CONFIRMING_SWEEPS)
         found.let_starts_choose()
         landscape, plan = found.landscape, found.sampler.plan
@@ -63,8 +67,7 @@ def settle(run: Run, found: Search) -> Iterator[None]:
     run.note([*landscape.notes, *(_labelling(names, each) for each in landscape.relabellings)])
     run.attempt.relabellings = landscape.relabellings
     crosses = plan.strategy is Strategy.TEMPERED
-    has_coordinates = any(len(density.coordinates) for density in plan.densities)
-    if landscape.is_multimodal and may_jump and has_coordinates and not crosses:
+    if landscape.is_multimodal and may_jump and not crosses and _can_jump(run, plan):
         yield from jump_between(
             run, landscape.scouts.sampler, landscape.candidate_modes[: tuning.MOST_MODES]
         )
@@ -73,9 +76,13 @@ def settle(run: Run, found: Search) -> Iterator[None]:
         run.attempt.has_unreached_modes = landscape.is_multimodal and not crosses
 
 
-def starts_in(modes: Sequence[Mode], sampler: Sampler) -> list[Given]:
-    cells = sampler.slots.cells
-    return [Given(cells, mode.states[-1, : len(cells)]) for mode in modes]
+def _can_jump(run: Run, plan: Plan) -> bool:
+    """Jumps need NUTS, on unknowns that are not counts."""
+    return bool(plan.densities and run.compiler.plan(plan.strategy, with_jumps=True).stages[0].nuts)
+
+
+def states_in(modes: Sequence[Mode]) -> Floats:
+    return np.array([mode.states[-1] for mode in modes])
 
 
 def _labelling(names: Names, relabelling: Relabelling) -> str:
@@ -92,7 +99,7 @@ def jump_between(run: Run, sampler: Sampler, modes: Sequence[Mode]) -> Iterator[
     """Gives the present attempt chains that do so. The modes' states are the sampler's."""
     sweeps = tuning.SWEEPS_IN_EACH_MODE
     jumping = run.compiler.sampler(sampler.plan.strategy, with_jumps=True)
-    held = run.chains_at(jumping, starts_in(modes, sampler))
+    held = run.chains_from(jumping, sampler, states_in(modes))
     run.workers.begin("tuning jumps", held.memories, sweeps)
     yield from tune_jumps(held, modes, sweeps)
     if not run.workers.must_stop:

@@ -13,7 +13,7 @@ from minibugs.mcmc.attempt import Attempt, alternatives_to
 from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.estimands import plain_estimands
 from minibugs.mcmc.options import Strategy
-from minibugs.mcmc.phases.starting import jump_between, settle, starts_in
+from minibugs.mcmc.phases.starting import jump_between, settle, states_in
 from minibugs.mcmc.run import Run
 from minibugs.mcmc.starts.search import Search
 
@@ -122,8 +122,9 @@ def switch(run: Run, action: policy.Switch) -> Iterator[None]:
         return
     with run.event("switch", f"from the {source.strategy} plan"):
         old = source.chains.sampler
-        starts = starts_in(source.modes, old) or source.chains.states()
-        chains = run.chains_at(run.compiler.sampler(action.strategy), starts)
+        present = np.array([old.state(memory) for memory in source.chains.memories])
+        states = states_in(source.modes) if source.modes else present
+        chains = run.chains_from(run.compiler.sampler(action.strategy), old, states)
         misses_modes = source.has_unreached_modes and action.strategy is not Strategy.TEMPERED
         run.add(Attempt(chains, (), tuning.COMPILE_WORK, misses_modes))
         if source.modes and np.array_equal(old.plan.state, chains.sampler.plan.state):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, islice
+from itertools import combinations, compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -177,10 +177,10 @@ def find_relabellings(
             tried = (each.sorted_lines(checked, way) for each in (first, trial) for way in (1, -1))
             if all(are_same(x, heights).all() for x in tried) and _are_rivals(sampler, trial):
                 found.append(trial)
-        subsets = islice(_subsets(parts, is_whole), most_evaluations)
-        for trial in (Relabelling(sampler.slots, own, count, store.low[cells]) for own in subsets):
-            if not are_same(trial.swapped(checked[:1], 0, 1), heights[:1])[0]:
-                continue
+        subsets, least = islice(_subsets(parts, is_whole), most_evaluations), store.low[cells]
+        trials = [Relabelling(sampler.slots, own, count, least) for own in subsets]
+        swaps = np.vstack([checked[:0], *(each.swapped(checked[:1], 0, 1) for each in trials)])
+        for trial in compress(trials, are_same(swaps, heights[:1])):
             if any(np.isin(trial.cells, each.cells).any() for each in found):
                 continue
             if all(are_same(trial.swapped(checked, 0, b), heights).all() for b in range(1, count)):

@@ -17,6 +17,8 @@ from minibugs.mcmc.sampler import Sampler
 
 _SETTLED = 0.75
 """A correlation between successive draws. Above it, a chain may be on its way somewhere."""
+_UNLIKE = 300
+"""A ratio of sds. So narrow a peak is a mode of its own, even within reach of a plateau."""
 
 
 @dataclass(eq=False)
@@ -40,11 +42,10 @@ class Mode:
 
     def is_apart_from(self, other: Mode) -> bool:
         gaps = np.abs(self.location - other.location)
-        return bool(
-            (
-                gaps > tuning.APART * (self.spread + other.spread) + 1e-9 * np.abs(self.location)
-            ).any()
-        )
+        narrow, wide = np.sort([self.spread, other.spread], axis=0)
+        is_far = gaps > tuning.APART * (narrow + wide) + 1e-9 * np.abs(self.location)
+        is_unlike = (narrow > 0) & (wide > _UNLIKE * narrow) & (gaps > _UNLIKE * narrow)
+        return bool(is_far.any() or (self.is_settled and other.is_settled and is_unlike.any()))
 
 
 def features_of(sampler: Sampler, states: Floats) -> Floats:
