@@ -154,7 +154,7 @@ class _MaximumSearch:
             searches.append(PeakSearch(density, objective.memory, objective.model, self._rng, tied))
         for each in (each for each in searches if len(each.places)):
             affordable = max(tuning.SEARCH_WORK / (density.cost + 1), tuning.LEAST_CLIMBING)
-            maxima, _ = each.peaks(min(affordable, tuning.MOST_CLIMBING), lambda: False)
+            maxima, _ = each.peaks(min(affordable, tuning.MOST_CLIMBING))
             rank = np.where(
                 maxima.has_converged,
                 maxima.has_converged.cumsum(),

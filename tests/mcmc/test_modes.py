@@ -12,6 +12,7 @@ from minibugs.jit import maths
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.starts.labels import find_relabellings
 from minibugs.mcmc.starts.modes import Mode
+from minibugs.mcmc.starts.peaks import PeakSearch
 from minibugs.mcmc.updates import mode_jumps, nuts, tempering
 from minibugs.structure.concavity import Concavity
 
@@ -270,3 +271,16 @@ def test_a_narrow_peak_at_the_edge_of_a_plateau_is_a_mode_of_its_own():
 
     assert mode(4, 0.04).is_apart_from(mode(-700, 900))
     assert not mode(4, 600).is_apart_from(mode(-700, 900))
+
+
+def test_the_climbs_end_as_soon_as_the_run_must_stop(monkeypatch):
+    compiler = minibugs.Model(DECAY).problem(DECAYED).compiler
+    bench, calls = machine.Bench(compiler.graph, Strategy.GRADIENT, burnin=5), []
+    (density,), rng = bench.plan.densities, np.random.default_rng(0)
+    search = PeakSearch(
+        density, bench.memory, bench.plan.full, rng, must_stop=lambda: len(calls) == 3
+    )
+    evaluate = density.value_and_gradient
+    monkeypatch.setattr(density, "value_and_gradient", lambda *a: calls.append(a) or evaluate(*a))
+    search.peaks(30_000)
+    assert len(calls) == 3

@@ -14,6 +14,7 @@ from minibugs.algebra.indexing import Floats, Ints, Mask, join
 from minibugs.codegen.slots import places_of
 from minibugs.codegen.unit import Header, Memory
 from minibugs.density.log_density import LogDensity
+from minibugs.mcmc import tuning
 from minibugs.mcmc.plan import leading_parameters
 from minibugs.mcmc.starts.climbing import Maxima, climb, distinct, evaluations_for
 from minibugs.mcmc.starts.dispersal import Dispersal
@@ -63,9 +64,10 @@ class PeakSearch:
         target: Target,
         rng: np.random.Generator,
         tied: Sequence[Ints] = (),
+        must_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         """`target` has the model's priors. The cells of each `tied` set move as one."""
-        self.density, self.memory, self._rng = density, memory, rng
+        self.density, self.memory, self._rng, self._must_stop = density, memory, rng, must_stop
         transforms, first = density.chart.transforms, density.coordinates[0]
         self._state = memory.words[density.slots.addresses(memory.code.stride)]
         density.transforms.reset(memory, weight=0.0)
@@ -113,11 +115,17 @@ class PeakSearch:
         return full
 
     def objective(self, points: Floats) -> tuple[Floats, Floats]:
-        parts = np.array_split(points, 1 + len(points) * len(self._base) // 1_000_000)
+        """Once it must stop, every point is impossible, which ends each climb and scan."""
+        load = max(
+            len(self._base) / tuning.VALUES_AT_ONCE, self.density.cost / tuning.WORTH_WATCHING
+        )
+        parts = np.array_split(points, 1 + int(len(points) * min(load, 1)))
         values, slopes = zip(*map(self._evaluated, parts), strict=True)
         return np.concatenate(values), np.concatenate(slopes)
 
     def _evaluated(self, points: Floats) -> tuple[Floats, Floats]:
+        if self._must_stop():
+            return np.full(len(points), -np.inf), np.zeros(points.shape)
         values, all_slopes = self.density.value_and_gradient(self.memory, self.in_full(points))
         slopes = all_slopes[:, self.places]
         for k, places in self._ties:
@@ -142,7 +150,7 @@ class PeakSearch:
             points[np.ix_(rows, self._dispersed)] = found[:, self.places[self._dispersed]]
         return np.asarray(points)
 
-    def peaks(self, evaluations: float, must_stop: Callable[[], bool]) -> tuple[Maxima, Floats]:
+    def peaks(self, evaluations: float) -> tuple[Maxima, Floats]:
         """Distinct maxima, highest first, and how many of the climbs ended at each."""
         size = len(self.places)
         count = int(np.clip(evaluations / 2 / evaluations_for(size), _FEWEST_STARTS, _MOST_STARTS))
@@ -160,7 +168,7 @@ class PeakSearch:
         for _ in range(_SCANS):
             best = distinct(found)[0].take(np.s_[:_SCANNED_PEAKS])
             fresh = [point for point in best.points if point.tobytes() not in scanned]
-            if not fresh or must_stop():
+            if not fresh:
                 break
             scanned += [point.tobytes() for point in fresh]
             starts = np.concatenate([self._scans(point, grid, evaluations) for point in fresh])
@@ -171,18 +179,16 @@ class PeakSearch:
                 )
             if found.heights.max() < best.heights[0] + 1:
                 break
-        return distinct(self._with_idle_shapes_renewed(found, count, grid, must_stop))
+        return distinct(self._with_idle_shapes_renewed(found, count, grid))
 
-    def _with_idle_shapes_renewed(
-        self, found: Maxima, count: int, grid: Floats, must_stop: Callable[[], bool]
-    ) -> Maxima:
+    def _with_idle_shapes_renewed(self, found: Maxima, count: int, grid: Floats) -> Maxima:
         """Of a sum of curves, one may lie where it explains nothing, and no single axis leads
         away. So the coordinates that the highest peak leaves open start again together."""
         widest = np.where(np.isinf(self._longest), _IDLE_SHARE * grid.std(axis=0), _IDLE_SD)
         for _ in range(_RENEWALS):
             best = distinct(found)[0].take(np.s_[:1])
             is_idle = np.asarray((best.sds > widest).any(axis=0))
-            if not (is_idle & self._is_shape).any() or is_idle.all() or must_stop():
+            if not (is_idle & self._is_shape).any() or is_idle.all():
                 break
             found = found.joined(self._climbed(self._profiled(count, best.points[0], is_idle)))
             if found.heights.max() < best.heights[0] + 1:

@@ -180,19 +180,21 @@ class Search:
             self._find_peaks(sampler, each, most_work)
 
     def _find_peaks(self, sampler: Sampler, tied: list[Ints], most_work: float) -> None:
-        plan = self.sampler.plan
+        plan, workers = self.sampler.plan, self.chains.workers
         (density,), memory = sampler.plan.densities, sampler.new_chain(self._seed.spawn(1)[0])
         values = self.compiler.starter.guess(self.chains.states()[0], 1.0, self._rng)
         if not len(density.coordinates) or sampler.start(memory, values) == -np.inf:
             return
-        search = PeakSearch(density, memory, sampler.plan.full, self._rng, tied)
+        search = PeakSearch(
+            density, memory, sampler.plan.full, self._rng, tied, lambda: workers.must_stop
+        )
         usual = np.clip(
             tuning.SEARCH_WORK / density.cost, tuning.LEAST_CLIMBING, tuning.MOST_CLIMBING
         )
         evaluations = min(usual, most_work / max(density.cost, 1))
         if not len(search.places) or evaluations < tuning.LEAST_CLIMBING / 10:
             return
-        maxima, _ = search.peaks(evaluations, lambda: self.chains.workers.must_stop)
+        maxima, _ = search.peaks(evaluations)
         is_whole = search.is_complete and np.array_equal(np.sort(density.cells), plan.state)
         self.landscape.is_complete = is_whole and bool(maxima.has_converged[:1].any())
         masses = np.where(maxima.has_converged & is_whole, maxima.log_masses, -np.inf)
