@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +33,11 @@ _TOKEN = re.compile(
 )
 _OPENING = re.compile(r"\s*\(")
 _FLAT_ARGUMENTS = re.compile(r"""((?:[^()#"']++|#.*+)*+)\)""")
+_ESCAPE = re.compile(
+    r"""\\[uU]\{([0-9a-fA-F]{1,8})\} | \\u([0-9a-fA-F]{1,4}) | \\U([0-9a-fA-F]{1,8})
+    | ((?:\\x[0-9a-fA-F]{2} | \\[0-3][0-7]{2})+) | \\(.)""",
+    re.VERBOSE,
+)
 _PLAIN_TEXTS = re.compile(r"""((?:\s*+(?:"[^"\\]*+"|NA)\s*+,?)++)\)""")
 _CONSTANTS = {
     **dict.fromkeys(["NA_real_", "NA_integer_", "NA_character_", "NaN", "NA"], math.nan),
@@ -219,4 +225,16 @@ class Parser:
 
 
 def _unquote(token: str) -> str:
-    return re.sub(r"\\(.)", lambda m: " " if m[1] in "nt" else m[1], token[1:-1])
+    return _ESCAPE.sub(_unescaped, token[1:-1])
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """R writes a character by its number where its locale has no other way."""
+    if code := escape[1] or escape[2] or escape[3]:
+        number = int(code, 16)
+        is_character = number <= sys.maxunicode and not 0xD800 <= number <= 0xDFFF
+        return chr(number) if is_character else escape[0]
+    if escape[4]:
+        octets = escape[4].encode().decode("unicode_escape").encode("latin-1")
+        return octets.decode(errors="backslashreplace")
+    return " " if escape[5] in "nt" else escape[5]

@@ -142,3 +142,8 @@ def test_a_long_vector_over_many_blocks(read, plain):
 )
 def test_refusals(refusal, text, message):
     assert message in refusal(text)
+
+
+@pytest.mark.parametrize("escape", [r"\u00e9", r"\u{e9}", r"\U000000E9", r"\xc3\xa9", r"\303\251"])
+def test_characters_written_by_their_numbers(read, plain, escape):
+    assert plain(read(f'g <- c("caf{escape}s", "a\\\\u00e9")')) == {"g": ["cafés", r"a\u00e9"]}
