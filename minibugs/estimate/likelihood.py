@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.nodes import Term, touching
 from minibugs.algebra.ops import require
 from minibugs.algebra.reach import Reach
 from minibugs.algebra.schedule import cells_read
+from minibugs.algebra.store import Kind
 from minibugs.catalog.continuous import FLAT, NORMAL
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.observations import observations
 from minibugs.structure.censoring import integrate_censored
 from minibugs.structure.collapse import collapse_layers
 from minibugs.structure.concavity import Concavity, concavity_of, scales_of
@@ -25,6 +28,8 @@ from minibugs.structure.target import Target, has_parents, informed, target_of
 
 _MANY_EFFECTS = 5
 """Fewer standard normals are taken for coefficients with that prior."""
+_FEW_EFFECTS = 0.1
+"""An observation reads at most this share of an array of effects, such as one person's factors."""
 
 
 @dataclass
@@ -53,6 +58,14 @@ class Likelihood:
             if has_parents(plate) and not plate.shape
         ]
         return replace(target, terms=[*target.terms, *ranges])
+
+    def tied(self, with_priors: bool) -> Ints:
+        """The parameters that another's range depends on or, if that counts, its prior."""
+        if with_priors:
+            read = join(link.cells() for plate in self.priors for link in plate.links)
+        else:
+            read = cells_read([x for p in self.priors if not p.shape for x in p.law.bounds()])
+        return ancestors(self.model, read)
 
     def has_one_maximum(self, priors: Sequence[Plate], with_priors: bool) -> bool:
         """Whether the structure proves that every local maximum is the highest."""
@@ -131,13 +144,28 @@ def _looks_like_parameter(
     is_gap = plate.relation.target.name in graph.given and (
         plate.law.censoring is not None or _has_observed_sibling(graph, plate)
     )
-    if is_gap or _is_standardised_effect(target, plate):
+    if is_gap or _is_standardised_effect(graph, target, plate):
         return np.zeros(plate.rows, bool)
+    if _is_only_ordered(plate):
+        return np.ones(plate.rows, bool)
     bounded_by_siblings = np.isin(plate.cells[:, 0], graph.mutual) & (
         plate.distribution is not NORMAL
     )
     return np.asarray(
         bounded_by_siblings | ~touching(plate.links, plate.rows, moving[: graph.store.size])
+    )
+
+
+def _is_only_ordered(plate: Plate) -> bool:
+    """Whether its prior is fixed, but for bounds that are a neighbour each, as in T(mu[k-1],)."""
+    law = plate.law
+    if plate.shape or not law.is_bounded or replace(law, truncation=None, censoring=None).links:
+        return False
+    bounds = (x for x in law.values if isinstance(x, Expr) and not x.is_constant)
+    is_unknown = law.store.of_kind(Kind.UNKNOWN)
+    return all(
+        x.op == "ref" and len(np.unique(x.data)) == plate.rows and is_unknown[x.data].all()
+        for x in bounds
     )
 
 
@@ -147,13 +175,16 @@ def _has_observed_sibling(graph: Graph, plate: Plate) -> bool:
     )
 
 
-def _is_standardised_effect(target: Target, plate: Plate) -> bool:
-    """Many standard normals, of which each observation reads one, beside other unknowns."""
-    if not plate.is_standard_normal or plate.rows < _MANY_EFFECTS or plate.law.is_bounded:
+def _is_standardised_effect(graph: Graph, target: Target, plate: Plate) -> bool:
+    """Many unknowns beside others: standard normals of which each observation reads few, or any
+    of which there is one for each observation, so that they could not all be estimated."""
+    if plate.shape or plate.rows < _MANY_EFFECTS:
+        return False
+    is_one_each = plate.rows == sum(p.cells.size for p in observations(graph))
+    if not (is_one_each or (plate.is_standard_normal and not plate.law.is_bounded)):
         return False
     cells, reach = plate.cells[:, 0], Reach(target.flow, target.store.size, plate.cells[:, 0])
-    rows = [reach.of(child.links)[0] for child in target.plates]
+    most = max(np.bincount(reach.of(child.links)[0]).max(initial=0) for child in target.plates)
     labels, others = target.components(), np.setdiff1d(target.unknowns(), cells)
-    return all(np.all(np.diff(each) > 0) for each in rows) and bool(
-        np.isin(labels[others], labels[cells]).any()
-    )
+    is_sparse = most <= max(1, _FEW_EFFECTS * plate.rows)
+    return bool(is_sparse and np.isin(labels[others], labels[cells]).any())

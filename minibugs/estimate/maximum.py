@@ -69,7 +69,7 @@ def maximum_of(
         )
     result, terms = Maximum(likelihood.latent), likelihood.target.all_terms()
     store = likelihood.target.store
-    for found in _conjugates(graph, likelihood):
+    for found in _conjugates(graph, likelihood, with_priors):
         _add_closed_form(result, graph, found, with_priors)
     solved = store.mask(result.cells)
     searched = [part for p in likelihood.priors for part in p.where(~solved[p.cells].any(axis=1))]
@@ -93,7 +93,7 @@ def maximum_of(
     return result
 
 
-def _conjugates(graph: Graph, likelihood: Likelihood) -> list[Conjugate]:
+def _conjugates(graph: Graph, likelihood: Likelihood, with_priors: bool) -> list[Conjugate]:
     """The parameters whose likelihood has fixed sufficient statistics, if only of no data."""
     store, unseen = likelihood.target.store, graph.store.mask(likelihood.unseen)
     idle = [
@@ -102,7 +102,7 @@ def _conjugates(graph: Graph, likelihood: Likelihood) -> list[Conjugate]:
         for part in p.where(unseen[p.cells].any(axis=1))
     ]
     target = replace(likelihood.target, plates=[*likelihood.target.plates, *idle])
-    indirect = np.flatnonzero(target.read_indirectly())
+    indirect = join([np.flatnonzero(target.read_indirectly()), likelihood.tied(with_priors)])
     found = (
         find_conjugate(target, p, store.mask(indirect))[0] for p in (*likelihood.priors, *idle)
     )

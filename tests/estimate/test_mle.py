@@ -112,3 +112,26 @@ def test_censored_times():
 def test_a_joint_mode_is_not_passed_off_as_an_mle(examples):
     with pytest.raises(ModelError, match="joint mode"):
         minibugs.mle("clinics.bug", "clinics.csv")
+
+
+def test_a_parameter_that_is_only_ordered_is_not_latent():
+    text = "for (k in 1:2) { y[k] ~ dnorm(m[k], 1) }  m[1] ~ dflat()  m[2] ~ dnorm(0, 1) T(m[1],)"
+    assert mle(text, {"y": [1, 4]})["m[2]"].estimate == pytest.approx(4, abs=1e-4)
+
+
+def test_a_closed_form_does_not_pass_over_the_prior_of_another_parameter():
+    text = "x ~ dnorm(a, 1)  y ~ dnorm(b, 1)  a ~ dnorm(0, 1)  b ~ dnorm(a, 1)"
+    found = mle(text, {"x": 1, "y": 8}, map=True, parameter="b")
+    assert (found["a"].estimate, found["b"].estimate) == pytest.approx((2, 5), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "z[i] ~ dnorm(0, 1) T(0,)  y[i] ~ dpois(exp(a + b * z[i]))",
+        "for (k in 1:2) { z[i, k] ~ dnorm(0, 1) }  y[i] ~ dpois(exp(a * z[i, 1] + b * z[i, 2]))",
+    ],
+)
+def test_effects_with_fixed_priors_are_latent(rows):
+    with pytest.raises(ModelError, match="z must be integrated out"):
+        mle(f"for (i in 1:12) {{ {rows} }}  a ~ dflat()  b ~ dflat()", {"y": np.arange(12)})
