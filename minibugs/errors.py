@@ -76,6 +76,10 @@ class ModelError(MinibugsError):
     """The model is faulty, by itself or together with its data."""
 
 
+class NoLikelihood(ModelError):
+    """Some observations have no likelihood of their own, so that no criterion would be right."""
+
+
 class DataError(MinibugsError):
     """Data, initial values, a network or a script cannot be read."""
 

@@ -19,13 +19,14 @@ from minibugs.api.problem import Problem, require_choice, require_count
 from minibugs.assessment.criteria import criteria_of, without_observations
 from minibugs.assessment.deviance import Deviance
 from minibugs.assessment.judging import lasting_problems
+from minibugs.assessment.observables import Likelihoods, observables
 from minibugs.assessment.prediction import from_prior, replicated
 from minibugs.assessment.predictive_checks import Statistic, predictive_check
 from minibugs.assessment.replicates import add_replicates, replicable
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.sensitivity import sensitivity_of
 from minibugs.assessment.units import Units
-from minibugs.errors import ModelError, UsageError
+from minibugs.errors import ModelError, NoLikelihood, UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
 from minibugs.graph.observations import observations
@@ -70,6 +71,15 @@ class Assessor:
         return self._sampled(self.problem).on(self.posterior.graph)
 
     @cached_property
+    def _likelihoods(self) -> Likelihoods:
+        return Likelihoods(self.posterior.graph)
+
+    @cached_property
+    def _scored(self) -> Sample:
+        """The sample, on a graph in which every observation has a likelihood."""
+        return self.sample.on(self._likelihoods.graph)
+
+    @cached_property
     def problems(self) -> list[str]:
         """Reasons not to trust anything that is found from the draws."""
         return lasting_problems(self.recorded.draws, self.posterior.closed)
@@ -104,16 +114,18 @@ class Assessor:
         require_choice("the unit", unit, (None, *UNITS))
         unit = unit or self.fitting.request.unit
         if (key := (unit, b"" if given is None else given.tobytes())) not in self._units:
-            self._units[key] = Units(self.sample, unit, self._ungiven, given)
+            units = Units(self._scored, unit, self._ungiven, given)
+            self._likelihoods.require_summed_out(units.grouping.latent)
+            self._units[key] = units
         return self._units[key]
 
     @cached_property
     def deviance(self) -> Deviance:
-        return Deviance(self.sample)
+        return Deviance(self._scored)
 
     @property
     def has_observations(self) -> bool:
-        return bool(observations(self.posterior.graph))
+        return bool(observations(self.posterior.graph) or observables(self.posterior.graph))
 
     def criteria(
         self, unit: Unit | None, refits: int | None, given: Ints | None = None
@@ -124,7 +136,7 @@ class Assessor:
         key = self.units(unit, given), self.fitting.request.refits if refits is None else refits
         if key not in self._criteria:
             self._criteria[key] = criteria_of(
-                self.sample, key[0], self.deviance, self._refit, key[1]
+                self._scored, key[0], self.deviance, self._refit, key[1]
             )
         return self._criteria[key]
 
@@ -133,7 +145,10 @@ class Assessor:
         run, draws = self.fitting.run, self.recorded.draws
         if run is None or self.problems or draws.interrupted or not self.has_observations:
             return 0
-        found, trace = self.deviance.totals, run.reported.trace
+        try:
+            found, trace = self.deviance.totals, run.reported.trace
+        except NoLikelihood:
+            return 0
         assert trace is not None
         goal = max(_DIC_ERROR, _DIC_ERROR_OF_PENALTY * (found.pD or 0))
         if (excess := (found.DIC_mcse or 0) / goal) <= 1:
@@ -161,7 +176,12 @@ class Assessor:
                     "not all the unknowns were kept", hint="run with log_likelihood=True"
                 )
             return None
-        units = self.units()
+        try:
+            units = self.units()
+        except NoLikelihood:
+            if wanted:
+                raise
+            return None
         if (thin := math.ceil(self.sample.size * units.count / MAX_STORED_VALUES)) > 1:
             if not wanted:
                 return None
@@ -218,7 +238,7 @@ class Assessor:
         if not self.has_observations:
             raise UsageError("the model has no observations, so its posterior is its prior")
         return sensitivity_of(
-            self.sample, self.deviance, self.posterior.cells, self.posterior.labels
+            self._scored, self.deviance, self.posterior.cells, self.posterior.labels
         )
 
     def with_checks(self, shown: Posterior) -> Posterior:
@@ -227,4 +247,6 @@ class Assessor:
             return shown
         with suppress(ModelError):
             shown = replace(shown, checks=shown.checks or self.predictive_check(None, None))
-        return replace(shown, sensitivity=self.sensitivity)
+        with suppress(NoLikelihood):
+            shown = replace(shown, sensitivity=self.sensitivity)
+        return shown

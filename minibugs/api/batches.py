@@ -24,7 +24,7 @@ from minibugs.api.result import Result
 from minibugs.errors import MinibugsError
 from minibugs.exact.solve import solve
 from minibugs.graph.inputs import Inputs
-from minibugs.graph.observations import DEVIANCE, without_likelihood
+from minibugs.graph.observations import DEVIANCE
 from minibugs.syntax.dependence import names_above, values_read
 from minibugs.syntax.tree import Expression, Program, Range, Variable, children, walk
 
@@ -171,10 +171,9 @@ def loses_nothing(own: Problem, inputs: frozenset[str], request: Request) -> boo
     if request.allows_exact and len(solve(own.graph.copy(), NO_CELLS).solved):
         return False
     graphs = own.graph, own.with_evidence(inputs=inputs).graph
-    if request.dic or any(DEVIANCE in text for text in (*request.monitor, *request.prob)):
-        before, after = (len(without_likelihood(graph)) for graph in graphs)
-        if after > before:
-            return False
+    is_scored = request.dic or any(DEVIANCE in text for text in (*request.monitor, *request.prob))
+    if is_scored and any(plate.distribution.function for plate in graphs[1].plates):
+        return False
     plans = [make_plan(graph, request.settings.strategy) for graph in graphs]
     return plans[0].strategy is plans[1].strategy and len(plans[0].state) >= len(plans[1].state)
 

@@ -64,7 +64,7 @@ class Estimates(Tabular):
 
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
-        return self._posterior.notes
+        return self.data.notes
 
     @property
     def graph(self) -> Graph:

@@ -26,11 +26,10 @@ from minibugs.api.problem import (
     require_known,
 )
 from minibugs.assessment.prior_notes import prior_notes
-from minibugs.errors import UsageError
+from minibugs.errors import NoLikelihood, UsageError
 from minibugs.graph.inputs import as_list
 from minibugs.graph.model import Graph
 from minibugs.graph.monitors import in_shape, resolve_monitors
-from minibugs.graph.observations import observations
 from minibugs.mcmc.options import Event
 from minibugs.results.files import PathLike, replacing, write_pieces, write_text
 from minibugs.results.fit import Fit
@@ -74,9 +73,13 @@ class Result(Estimates):
     def data(self) -> Posterior:
         """All that is known so far, as plain data."""
         is_due = self._fitting.request.dic and self._posterior.criteria is None and self.has_draws
-        if is_due and observations(self.graph):
-            criteria = self.criteria
-            self._posterior.criteria = criteria
+        if is_due and self.assessor.has_observations:
+            try:
+                criteria = self.criteria
+                self._posterior.criteria = criteria
+            except NoLikelihood as error:
+                if (note := f"no LOO, WAIC or DIC: {error.message}") not in self._posterior.notes:
+                    self._posterior.notes = [*self._posterior.notes, note]
         return self._posterior
 
     def with_draws(self) -> Posterior:

@@ -10,7 +10,9 @@ import numpy as np
 from minibugs.algebra.indexing import Floats, Ints, Mask, join
 from minibugs.algebra.store import Kind
 from minibugs.api.problem import Problem
+from minibugs.catalog.discrete import INTERVAL, ROUNDED, SUM
 from minibugs.errors import ModelError
+from minibugs.graph.model import Plate
 from minibugs.graph.transformed import data_behind
 
 
@@ -39,7 +41,7 @@ def _observations(problem: Problem) -> dict[str, _Observed]:
     for plate in graph.plates:
         if plate.is_evidence:
             is_observed[plate.cells] = plate.censored | (store.kind[plate.cells] == Kind.FIXED)
-            is_discrete[plate.cells] = plate.law.space.discrete
+            is_discrete[plate.cells] = _is_discrete(plate)
     found = {}
     for node, array in graph.defined_arrays().items():
         if len(places := np.flatnonzero(is_observed[array.ravel("F")])):
@@ -51,6 +53,12 @@ def _observations(problem: Problem) -> dict[str, _Observed]:
                 node, cells, elements, is_discrete[cells]
             )
     return found
+
+
+def _is_discrete(plate: Plate) -> bool:
+    if plate.distribution is SUM:
+        return all(plate.law.store.facts(link.cell_sets).whole for link in plate.links)
+    return plate.law.space.discrete or plate.distribution in (INTERVAL, ROUNDED)
 
 
 def _require_same_data(

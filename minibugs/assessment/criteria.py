@@ -15,7 +15,7 @@ from minibugs.assessment.monte_carlo import log_mean_exp
 from minibugs.assessment.sample import Sample
 from minibugs.assessment.units import Units, array_sets
 from minibugs.graph.model import Graph, Plate
-from minibugs.graph.observations import observations, without_likelihood
+from minibugs.graph.observations import observations
 from minibugs.results.criteria import Criteria
 from minibugs.results.summary import Record, finite
 
@@ -33,7 +33,7 @@ def without_observations(graph: Graph, nodes: Ints) -> Graph:
     is_left_out, observed = graph.store.mask(nodes), observations(graph)
     plates: list[Plate] = []
     for plate in graph.plates:
-        gone = is_left_out[plate.cells[:, 0]] & (plate in observed)
+        gone = is_left_out[plate.cells[:, 0]] & (plate.observed or plate in observed)
         plates += plate.where(~gone)
         for part in plate.where(gone) if plate.censored else ():
             plates.append(replace(part, law=replace(part.law, censoring=None), censored=False))
@@ -122,11 +122,5 @@ def _warnings(found: Accuracy, units: Units, may_refit: bool) -> list[str]:
         warnings.append(
             f"{barred} could not be summed or integrated out, so WAIC and LOO are conditional on "
             "it, and may miss a difference between models"
-        )
-    if left_out := units.graph.names.listing(without_likelihood(units.graph)):
-        warnings.append(
-            f"LOO, WAIC and DIC leave out the observations in {left_out}: dinterval, dround and "
-            "dsum have no likelihood of their own, and censoring counts only if it is of a node "
-            "itself, at limits that the data fix"
         )
     return warnings

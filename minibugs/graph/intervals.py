@@ -13,21 +13,27 @@ from minibugs.graph.model import CUT, Graph, Plate
 from minibugs.graph.statements import can_be_censored, narrowed
 
 
+def rounded_from(plate: Plate) -> tuple[Floats, Floats] | None:
+    """The range that rounds to each value of an observed dround, if its digits are known."""
+    if not plate.law.scalar(1).is_constant:
+        return None
+    y = plate.law.store.low[plate.cells[:, 0]]
+    unit = 10.0 ** -np.floor(plate.law.scalar(1).column(plate.rows) + 0.5)
+    steps, low, high = np.round(y / unit), y - unit / 2, y + unit / 2
+    takes_ties = steps % 2 == 0
+    above = np.where(takes_ties, np.nextafter(low, -np.inf), low)
+    at_most = np.where(takes_ties, high, np.nextafter(high, -np.inf))
+    return (above, at_most) if np.allclose(y / unit, steps, rtol=1e-9, atol=1e-6) else None
+
+
 def _interval_of(plate: Plate) -> tuple[Floats, Floats] | None:
     """The range that each row of an observed dinterval or dround leaves to its first argument."""
     law, value = plate.law, plate.value()
     if not (isinstance(value, Expr) and value.is_constant and law.scalar(0).op == "ref"):
         return None
-    y = value.column(plate.rows)
     if plate.distribution is ROUNDED:
-        if not law.scalar(1).is_constant:
-            return None
-        unit = 10.0 ** -np.floor(law.scalar(1).column(plate.rows) + 0.5)
-        steps, low, high = np.round(y / unit), y - unit / 2, y + unit / 2
-        takes_ties = steps % 2 == 0
-        above = np.where(takes_ties, np.nextafter(low, -np.inf), low)
-        at_most = np.where(takes_ties, high, np.nextafter(high, -np.inf))
-        return (above, at_most) if np.allclose(y / unit, steps, rtol=1e-9, atol=1e-6) else None
+        return rounded_from(plate)
+    y = value.column(plate.rows)
     cuts = law.array(1)
     if not (cuts.is_fixed and value.facts.whole and y.min() >= 0 and y.max() <= cuts.size):
         return None

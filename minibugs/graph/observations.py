@@ -7,10 +7,7 @@ import numpy as np
 from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.inline import inline
-from minibugs.algebra.nodes import touching
-from minibugs.algebra.store import Kind
 from minibugs.algebra.views import reduce_groups
-from minibugs.catalog.discrete import INTERVAL, ROUNDED, SUM
 from minibugs.graph.model import CUT, Graph, Plate
 
 DEVIANCE = "deviance"
@@ -25,17 +22,6 @@ def observations(graph: Graph) -> list[Plate]:
         and not plate.distribution.function
         and (plate.observed or plate.is_partly_given or plate.censored)
     ]
-
-
-def without_likelihood(graph: Graph) -> Ints:
-    """The observed dinterval, dround and dsum nodes that bear on unknowns, and that could not be
-    turned into censoring. Given those unknowns they are certain, so no deviance counts them."""
-    is_unknown = graph.store.kind[: graph.store.size] > Kind.INPUT
-    return join(
-        plate.cells[touching(plate.links, plate.rows, is_unknown)]
-        for plate in graph.plates
-        if plate.distribution in (INTERVAL, ROUNDED, SUM)
-    )
 
 
 def log_likelihood_of(plate: Plate) -> Expr:

@@ -160,12 +160,3 @@ def test_the_command_takes_models_and_saved_fits(command):
     assert status == 0 and rows.keys() == {"pin.npz", "fair.bug"}
     assert rows["fair.bug"]["LOO"] == pytest.approx(8 * np.log(2))
     assert "needs another" in command("compare", "pin.npz").err
-
-
-@pytest.mark.parametrize(("censoring", "counted"), [("t[i], 0", 4), ("exp(t[i]), 1", 2)])
-def test_observations_that_the_criteria_leave_out_are_named(censoring, counted):
-    text = "model { for (i in 1:4) { t[i] ~ dnorm(m, 1)  c[i] ~ dinterval(%s) }  m ~ dnorm(0, 1) }"
-    data = {"t": [-1, -0.5, None, None], "c": [0, 0, 1, 1]}
-    found = minibugs.run(text % censoring, data, draws=50, seed=1).criteria
-    is_named = any("leave out the observations in c[3], c[4]" in each for each in found.warnings)
-    assert (found.units, is_named) == (counted, counted < 4)

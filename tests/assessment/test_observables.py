@@ -1,0 +1,98 @@
+"""Likelihoods and replicates of observed dinterval, dround and dsum nodes."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import minibugs
+
+Y = np.array([0, 1, 2, 2, 1, 0, 2, 1])
+CUTS = "m ~ dnorm(0, 1)  s ~ dunif(0.5, 2)  c[1] <- 0.2  c[2] ~ dunif(0.5, 3)"
+
+
+def fitted(rows, rest=CUTS, draws=30, **data):
+    text = f"model {{ for (i in 1:8) {{ {rows} }} {rest} }}"
+    return minibugs.run(text, {"y": Y} | data, draws=draws, burnin=100, chains=2, seed=1)
+
+
+def between(cdf, c):
+    cuts = np.concatenate([np.full_like(c, 0.2), c], axis=2)
+    return np.diff(cdf(cuts), prepend=0, append=1)[:, :, Y]
+
+
+@pytest.mark.parametrize(
+    ("rows", "chances"),
+    [
+        (
+            "z[i] ~ dnorm(m, 1 / s^2)  y[i] ~ dinterval(z[i], c)",
+            lambda m, s, c: between(stats.norm(m, s).cdf, c),
+        ),
+        (
+            "e[i] ~ dlogis(0, 1)  z[i] <- m - s * e[i]  y[i] ~ dinterval(z[i], c)",
+            lambda m, s, c: between(stats.logistic(m, s).cdf, c),
+        ),
+        (
+            "z[i] ~ dnorm(m, 1)  y[i] ~ dinterval(exp(z[i]), c)",
+            lambda m, s, c: between(stats.lognorm(1, scale=np.exp(m)).cdf, c),
+        ),
+        (
+            "z[i] ~ dpois(s)  y[i] ~ dinterval(z[i], c)",
+            lambda m, s, c: between(stats.poisson(s).cdf, c),
+        ),
+        (
+            "z[i] ~ dnorm(0, 1)  y[i] ~ dround(m + z[i], 0)",
+            lambda m, s, c: stats.norm(m).cdf(Y + 0.5) - stats.norm(m).cdf(Y - 0.5),
+        ),
+        (
+            "a[i] ~ dpois(s)  b[i] ~ dpois(exp(m))  y[i] ~ dsum(a[i], b[i])",
+            lambda m, s, c: stats.poisson(s + np.exp(m)).pmf(Y),
+        ),
+        (
+            "a[i] ~ dnorm(m, 1)  b[i] ~ dnorm(0, 1 / s^2)  y[i] ~ dsum(a[i], b[i])",
+            lambda m, s, c: stats.norm(m, np.hypot(1, s)).pdf(Y),
+        ),
+    ],
+)
+def test_the_unknowns_behind_an_observable_are_integrated_out(rows, chances):
+    result = fitted(rows)
+    expected = np.log(chances(*(result[name][:, :, None] for name in ("m", "s", "c[2]"))))
+    np.testing.assert_allclose(result.log_likelihood()["y"], expected, rtol=1e-6)
+    assert result.criteria.units == 8
+    assert result.predict()["y"].std(axis=(0, 1)).min() > 0
+    assert {each.prior_of for each in result.prior_sensitivity().quantities.values()} <= {
+        *"msc",
+        None,
+    }
+
+
+def test_a_censored_expression_counts_as_plain_censoring_does():
+    rows, data = "t[i] ~ dnorm(m, 1)  y[i] ~ dinterval(exp(t[i]), 1)", {"y": np.sign(Y)}
+    t = np.where(Y > 0, np.nan, -0.5)
+    result = fitted(rows, "m ~ dnorm(0, 1)", t=t, **data)
+    logs, m = result.log_likelihood(), result["m"][:, :, None]
+    np.testing.assert_allclose(logs["y"], np.tile(stats.norm(m).logsf(0), 6))
+    assert logs["t"].shape[2] == 2
+    assert result.predictive_check().statistics["max(t)"].observed > 0
+
+
+def test_there_is_no_criterion_without_a_likelihood():
+    rows = "z[i + 1] ~ dnorm(m * z[i], 1)  y[i] ~ dinterval(z[i + 1], c)"
+    text = f"model {{ for (i in 1:8) {{ {rows} }} z[1] <- 0 {CUTS} }}"
+    result = minibugs.run(text, {"y": Y}, draws=30, burnin=100, seed=1, dic=True)
+    assert result.to_dict()["criteria"] is None and "no LOO, WAIC or DIC" in str(result.notes)
+    with pytest.raises(minibugs.ModelError, match=r"likelihood of y is not known"):
+        result.information_criteria()
+    assert result.predict()["y"].std(axis=(0, 1)).min() > 0
+
+
+def test_a_constraint_on_a_prior_is_no_observation():
+    rest = "m ~ dnorm(0, 1)  s ~ dunif(0.5, 2)  one ~ dinterval(s - m, 0)"
+    result = fitted("y[i] ~ dnorm(m, s)", rest, one=1)
+    assert result.criteria.units == 8 and result.predict().names == ["y"]
+
+
+def test_gaps_that_other_observations_tell_of_are_replicated():
+    t = np.where(Y > 0, np.nan, -3)
+    rows = "t[i] ~ dnorm(0, 0.1)  y[i] ~ dbern(step(t[i]))"
+    check = fitted(rows, "", t=t, y=np.sign(Y)).predictive_check(node="t")
+    assert check.statistics["max(t)"].observed > 0
