@@ -32,11 +32,20 @@ monitored <- function(model, nodes, n.iter, thin, type, ...) {
   }
   self$is_adapting <- FALSE
   for (text in reply$problems) {
-    warning(warningCondition(text, class = "minibugs_warning"))
+    warn_of_draws(text)
   }
   iterations <- c(start = self$iteration - n.iter + thin, end = self$iteration, thin = thin)
   monitors <- lapply(reply$monitors, c, list(iterations = iterations))
   stats::setNames(monitors, vapply(monitors, `[[`, "", "node"))
+}
+
+# rjags never warns of poor draws, so some packages take any warning for a failure, and drop the fit.
+# Within their tryCatch(warning = ), ours is shown as a warning but does not have that class.
+warn_of_draws <- function(text) {
+  catches <- function(k) identical(sys.function(k), tryCatch) && "warning" %in% names(sys.call(k))
+  is_caught <- any(vapply(seq_len(sys.nframe()), catches, NA))
+  classes <- c("minibugs_warning", if (!is_caught) "warning", "condition")
+  warning(structure(list(message = text, call = NULL), class = classes))
 }
 
 as_mcarray <- function(monitor) {

@@ -76,6 +76,11 @@ before <- .Random.seed
 invisible(first_draw(NULL))
 same(.Random.seed, before)
 
+# Poor draws get a warning, but not one that a package would take for a failure
+poor <- function() coda.samples(model(normal, list(y = 1), seeded(1)), "m", 20)
+same(tryCatch(poor(), minibugs_warning = class), c("minibugs_warning", "warning", "condition"))
+same(class(tryCatch(poor(), warning = identity)), "mcmc.list")
+
 # Saving
 copy <- unserialize(serialize(m, NULL))
 same(copy$state(), m$state())
