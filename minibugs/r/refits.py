@@ -21,6 +21,8 @@ from minibugs.mcmc.options import Settings
 
 _FEW_VALUES = 1000
 """With more data, sampling takes longer than planning, and gains by knowing their values."""
+_MOST_STRUCTURES = 64
+"""A simulated trial is refitted after each patient, so it comes round to each size in turn."""
 _SAMPLING = Request(Settings(), seed=0, method="gibbs")
 
 
@@ -33,7 +35,7 @@ class _Earlier:
     shared: Problem | None = None
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=_MOST_STRUCTURES)
 def _earlier(*key: Any) -> _Earlier:
     return _Earlier()
 
