@@ -22,6 +22,7 @@ from minibugs.codegen.slots import places_of
 from minibugs.data import Dataset
 from minibugs.errors import UsageError
 from minibugs.exact.answers import ClosedForms
+from minibugs.graph.model import Graph
 from minibugs.graph.monitors import Monitors, resolve_monitors
 from minibugs.graph.query import Query
 from minibugs.limits import MAX_STORED_VALUES
@@ -47,6 +48,17 @@ _JUDGED_VALUES, _FEWEST_JUDGED, _MOST_JUDGED = 500_000, 4, 100
 """The full diagnostics are made for the elements that mix worst, as many as take a moment."""
 
 
+def _shaped_as_in_jags(problem: Problem) -> Graph:
+    """A copy of its graph. Where only a formula gives an array its shape, as in `mu <- X %*% b`,
+    JAGS drops the extents of 1."""
+    graph, program = problem.graph.copy(), problem.program
+    whole = {r.target.name for r in program.relations if not (r.stochastic or r.target.subscripts)}
+    shaped = graph.given | {each.name for each in program.declarations if each.subscripts}
+    for name in (whole - shaped) & graph.names.cells.keys():
+        graph.names.cells[name] = graph.names.cells[name].squeeze()
+    return graph
+
+
 class Recording:
     """The chains of one compiled model, its monitors, and its count of iterations.
 
@@ -54,7 +66,7 @@ class Recording:
     """
 
     def __init__(self, problem: Problem, chains: int) -> None:
-        self.problem, self.graph, self.chains = problem, problem.graph.copy(), chains
+        self.problem, self.graph, self.chains = problem, _shaped_as_in_jags(problem), chains
         self.monitors: dict[tuple[str, str], Monitor] = {}
         self.iteration = self._longest = 0
         self.problems: list[str] = []
@@ -172,6 +184,7 @@ class Recording:
             if self.interrupted:
                 return
             self._ceiling = Ceiling(self.run)
+            work(self.fitting, self._ceiling.cure_if_stuck())
             if not monitors:  # the warm-up stands for as many iterations
                 self.iteration += min(iterations, self.run.chains.sweeps)
         while self.iteration < end and not self.interrupted:
@@ -208,10 +221,12 @@ class Recording:
             return np.zeros((self.chains, 0, len(cells)))
         if len(trace) >= max(self._longest, _FEWEST_JUDGED_DRAWS):
             self._longest, self.problems = len(trace), self._judged(trace)
-        if (varies := store.kind[cells] != Kind.FIXED).all():
-            return trace.draws
+        varies = store.kind[cells] != Kind.FIXED
+        drawn = trace.draws[:, :, : varies.sum()]  # a run records more, for its own notes
+        if varies.all():
+            return drawn
         draws = np.tile(store.low[cells], (self.chains, len(trace), 1))
-        draws[:, :, varies] = trace.draws
+        draws[:, :, varies] = drawn
         return draws
 
     def _judged(self, trace: Trace) -> list[str]:

@@ -95,6 +95,17 @@ class Ceiling:
         """Sweeps that leave two draws practically independent, once that is measured."""
         self._has_tried_gibbs = self._has_chosen_gibbs = False
 
+    def cure_if_stuck(self) -> Iterator[None]:
+        """Chains that hardly moved in the warm-up's pilot get the help of a run to convergence.
+
+        Short scripts leave no room for that, so it is part of the warm-up, if it costs little.
+        """
+        attempt = self._run.attempt
+        if attempt.trace and attempt.assessment().ess < tuning.MEASURED_ESS:
+            most = min(int(COSTLY_WORK / self._work(1)), MOST_TRIED)
+            if most >= tuning.RETUNING * tuning.USUAL_BURNIN:
+                yield from self._measure(most)
+
     def discard(self, iterations: int) -> Iterator[None]:
         """Stands for so many iterations that nothing records."""
         run = self._run

@@ -64,6 +64,11 @@ _CONJUGACIES = (
     _Conjugacy(("dwish",), {"dmnorm": 1}, _is_itself),
     _Conjugacy(("dpois", "dbin", "dnegbin"), {"dbin": 1}, _is_itself),
 )
+_GLM_CONJUGACIES = (
+    _Conjugacy(("dscaled.gamma",), {"dnorm": 1}, _is_multiple),
+    _Conjugacy(("dscaled.wishart",), {"dmnorm": 1}, _is_itself),
+)
+"""The glm module makes these conjugate, by auxiliary variables."""
 
 
 def jags_adapts(graph: Graph, has_glm_module: bool) -> bool:
@@ -78,7 +83,7 @@ def jags_adapts(graph: Graph, has_glm_module: bool) -> bool:
         elif plate.law.space is Space.WHOLE and not _has_random_support(plate):
             is_listed = store.states(plate.cells) <= _MOST_LISTED_STATES
             tuned[plate.cells] &= ~(is_listed | (plate.distribution.name == "dcat"))
-    for conjugacy in _CONJUGACIES:
+    for conjugacy in _CONJUGACIES + (_GLM_CONJUGACIES if has_glm_module else ()):
         priors = [p for p in target.priors if _name_as_prior(p) in conjugacy.priors]
         if len(cells := target.unknowns(priors)):
             is_glm = has_glm_module and conjugacy is _NORMAL and len(cells) > 1
@@ -95,6 +100,8 @@ def jags_adapts(graph: Graph, has_glm_module: bool) -> bool:
 
 def _name_as_prior(plate: Plate) -> str:
     name, (low, high) = plate.distribution.name, plate.law.support()
+    if name == "dscaled.gamma" and plate.law.truncation is not None:
+        return ""
     return "dbeta" if name == "dunif" and low.equals(0) and high.equals(1) else name
 
 
@@ -106,10 +113,11 @@ def _not_conjugate(child: Plate, conjugacy: _Conjugacy, is_glm: bool) -> Iterato
     """The cells that a plate reads in some other way than the conjugacy allows."""
     law, name = child.law, child.distribution.name
     links = _GLM_LINKS.get(name, ()) if is_glm else ()
+    allowed = 0 if is_glm and name == "dlogis" else conjugacy.children.get(name)
     for position, value in enumerate(law.values):
         if position == 0 and isinstance(value, Expr) and value.op in links:
             yield from _out_of_form(child, value.args[0], conjugacy.form)
-        elif position == conjugacy.children.get(name) and law.truncation is None:
+        elif position == allowed and law.truncation is None:
             yield from _out_of_form(child, value, conjugacy.form)
         elif isinstance(value, Expr):
             yield cells_read([value])

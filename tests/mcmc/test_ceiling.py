@@ -8,7 +8,7 @@ import pytest
 from minibugs import Model
 from minibugs.api.recording import Recording
 from minibugs.data import Dataset
-from minibugs.mcmc import ceiling, tuning
+from minibugs.mcmc import ceiling, policy, tuning
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.policy import Assessment
 
@@ -55,6 +55,19 @@ def test_chains_too_slow_to_measure_make_every_sweep_and_are_warned_of(monkeypat
     recording, _ = recorded(WALK, {"y": 0, "width": 1000}, 5000, 10_000, 10, Strategy.SLICE)
     assert recording.run.chains.sweeps >= 15_000 and recording.run.attempt.trace.thin == 10
     assert "R-hat" in recording.problems[0]
+
+
+def test_stuck_chains_change_plan_however_short_the_script(monkeypatch):
+    monkeypatch.setattr(policy, "after_pilot", lambda *_: policy.Stop(0))
+    ridge = "model { a ~ dlogis(0, 1)  b ~ dlogis(0, 1)  y ~ dnorm(a - b, 1.0E6) }"
+    problem = Model(ridge).problem({"y": 0})
+    sampler = problem.compiler.sampler
+    problem.compiler.sampler = lambda plan, **more: sampler(plan or Strategy.SLICE, **more)
+    recording = Recording(problem, chains=1)
+    recording.start([Dataset()], seed=1, progress=None)
+    recording.monitors["a", "trace"] = monitor = recording.new_monitor("a", "trace", 1, 1)
+    recording.update(2000)
+    assert monitor.trace().std() == pytest.approx((np.pi**2 / 3 - 2) ** 0.5, abs=0.4)
 
 
 def test_draws_that_prove_dependent_are_made_again(monkeypatch):

@@ -218,6 +218,9 @@ def test_standard_input_and_exit_status(monkeypatch, text, status):
         ("p ~ dnorm(0, 1)  y ~ dnorm(p, 1) T(0, )", "", True),
         ("p ~ dnorm(0, 1)  y ~ dpois(exp(p))", "", True),
         ("p ~ dnorm(0, 1)  a ~ dnorm(0, 1)  log(m) <- a + p  y ~ dpois(m)", "load glm", False),
+        ("p ~ dnorm(0, 1)  a ~ dnorm(0, 1)  y ~ dlogis(a + p, 1)", "load glm", False),
+        ("p ~ dscaled.gamma(1, 2)  y ~ dnorm(0, p)", "load glm", False),
+        ("p ~ dscaled.gamma(1, 2) T(0.1, )  y ~ dnorm(0, p)", "load glm", True),
     ],
 )
 def test_adaptation_counts_only_where_jags_has_something_to_tune(statements, module, adapts):
@@ -230,6 +233,23 @@ def test_adaptation_counts_only_where_jags_has_something_to_tune(statements, mod
     if shutil.which("jags"):
         subprocess.run(["jags"], input=script.replace("*", "*, stem(jags)").encode(), check=True)
         assert layout(stem="jags") == layout()
+
+
+def test_a_matrix_product_of_one_column_is_named_as_a_vector():
+    Path("m.bug").write_text("var k[2, 1]; model { p ~ dnorm(0, 1)  mu <- X %*% y  k <- X %*% y }")
+    Path("d.R").write_text("X <- structure(c(1, 2, 3, 4), .Dim = c(2, 2))\ny <- c(1, 10)")
+    Path("i.R").write_text("p <- 0")
+    run_script(f"{START}monitor mu[2]\nmonitor k\nupdate 1\ncoda *\n")
+    values = {name: each[1, 0] for name, each in coda().items()}
+    assert values == {"mu[2]": 42, "k[1,1]": 31, "k[2,1]": 42}
+
+
+def test_data_are_monitored_beside_a_uniform_parameter_that_is_not():
+    Path("m.bug").write_text("model { s ~ dunif(5, 9)  for (i in 1:2) { y[i] ~ dunif(-s, 0) } }")
+    Path("d.R").write_text("y <- c(-3, NA)")
+    Path("i.R").write_text("s <- 6")
+    run_script(f"{START}monitor y\nupdate 5\ncoda *\n")
+    assert (coda()["y[1]"][1] == -3).all() and (coda()["y[2]"][1] < 0).all()
 
 
 def test_set_seed():
