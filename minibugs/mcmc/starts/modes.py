@@ -40,6 +40,10 @@ class Mode:
     unproven: float = 0.0
     """The part of the log mass that may come from a poor metric, as in a chain that is stuck."""
 
+    @property
+    def proven_log_mass(self) -> float:
+        return self.log_mass - self.unproven
+
     def is_apart_from(self, other: Mode) -> bool:
         gaps = np.abs(self.location - other.location)
         narrow, wide = np.sort([self.spread, other.spread], axis=0)
@@ -92,12 +96,16 @@ def merged(modes: Sequence[Mode]) -> list[Mode]:
             home.append(mode)
         else:
             groups.append([mode])
-    surely_found = max(mode.log_mass - mode.unproven for mode in modes)
-    least = surely_found - tuning.NEGLIGIBLE - min(each.error for each in groups[0])
+    margin = tuning.NEGLIGIBLE + min(each.error for each in groups[0])
+    heaviest, most_proven = groups[0][0].log_mass, max(mode.proven_log_mass for mode in modes)
+
+    def is_viable(mode: Mode) -> bool:
+        return mode.log_mass >= heaviest - margin or mode.proven_log_mass >= most_proven - margin
+
     found = []
     for group in groups:
         # A chain that is far below the others in its place has not arrived, or is stuck.
-        if viable := [each for each in group if each.log_mass >= least]:
+        if viable := list(filter(is_viable, group)):
             first, masses = viable[0], [each.log_mass for each in viable]
             members = [k for each in viable for k in each.chains]
             is_settled = any(each.is_settled for each in viable)
