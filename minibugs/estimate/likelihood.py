@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from minibugs.algebra.expr import Expr
 from minibugs.algebra.indexing import Ints, join
 from minibugs.algebra.nodes import Term, touching
 from minibugs.algebra.ops import require
 from minibugs.algebra.reach import Reach
 from minibugs.algebra.schedule import cells_read
-from minibugs.algebra.store import Kind
-from minibugs.catalog.continuous import FLAT, NORMAL
+from minibugs.catalog.continuous import FLAT, NORMAL, UNIFORM
 from minibugs.catalog.law import Law
 from minibugs.errors import ModelError
 from minibugs.graph.model import CUT, Graph, Plate
@@ -146,7 +144,7 @@ def _looks_like_parameter(
     )
     if is_gap or _is_standardised_effect(graph, target, plate):
         return np.zeros(plate.rows, bool)
-    if _is_only_ordered(plate):
+    if _is_only_bounded(target, plate):
         return np.ones(plate.rows, bool)
     bounded_by_siblings = np.isin(plate.cells[:, 0], graph.mutual) & (
         plate.distribution is not NORMAL
@@ -156,17 +154,20 @@ def _looks_like_parameter(
     )
 
 
-def _is_only_ordered(plate: Plate) -> bool:
-    """Whether its prior is fixed, but for bounds that are a neighbour each, as in T(mu[k-1],)."""
+def _is_only_bounded(target: Target, plate: Plate) -> bool:
+    """Whether other parameters only set its range, as in T(mu[k-1],) or dunif(0, 1 - a).
+
+    Rows that share a bound are effects, and so are those whose bounds serve nothing else.
+    """
     law = plate.law
-    if plate.shape or not law.is_bounded or replace(law, truncation=None, censoring=None).links:
+    unbounded = replace(law, truncation=None, censoring=None)
+    is_fixed = law.distribution is UNIFORM or not unbounded.links
+    if plate.shape or not is_fixed or not law.links:
         return False
-    bounds = (x for x in law.values if isinstance(x, Expr) and not x.is_constant)
-    is_unknown = law.store.of_kind(Kind.UNKNOWN)
-    return all(
-        x.op == "ref" and len(np.unique(x.data)) == plate.rows and is_unknown[x.data].all()
-        for x in bounds
-    )
+    bounds = [x for x in law.scalars() if not x.is_constant]
+    unknowns = np.intersect1d(ancestors(target, cells_read(bounds)), target.unknowns())
+    others = join(link.cells() for p in target.plates if p is not plate for link in p.links)
+    return len(unknowns) >= plate.rows and bool(np.isin(unknowns, ancestors(target, others)).all())
 
 
 def _has_observed_sibling(graph: Graph, plate: Plate) -> bool:

@@ -17,6 +17,8 @@ from minibugs.estimate.ridges import Course
 
 _MOVED = 1e-3
 """Of a log or a logit, along a ridge."""
+_INSIDE = 5.0
+"""A log or a logit of less than this size is well away from the ends of its range."""
 
 
 def finish(objective: Objective, start: Floats, rng: np.random.Generator) -> Optimum:
@@ -27,6 +29,7 @@ def finish(objective: Objective, start: Floats, rng: np.random.Generator) -> Opt
     optimum = _without_bounds(objective, start, owners[spans_zero], rng)
     if optimum is None or not optimum.is_maximum:
         optimum = examine(objective, ascend(objective, start), rng)
+    optimum = _off_the_boundary(optimum, rng)
     objective, owners = optimum.objective, optimum.objective.owners
     is_bent = objective.is_log & (owners >= 0) & (optimum.axes.profiles != Profile.ASYMPTOTE)
     if optimum.is_maximum:
@@ -37,6 +40,22 @@ def finish(objective: Objective, start: Floats, rng: np.random.Generator) -> Opt
         return optimum
     has_more_errors = straight.basis.shape[1] > optimum.basis.shape[1]
     return straight if has_more_errors or not optimum.is_maximum else optimum
+
+
+def _off_the_boundary(optimum: Optimum, rng: np.random.Generator) -> Optimum:
+    """An ascent may end where a level ridge meets a bound, and there the ridge cannot be seen."""
+    objective, profiles = optimum.objective, optimum.axes.profiles
+    at_ends = objective.is_log & (profiles == Profile.ASYMPTOTE)
+    if not (optimum.is_maximum and at_ends.any()):
+        return optimum
+    is_free = at_ends | (objective.is_log & (profiles == Profile.LEVEL))
+    top = ascend(objective, np.where(is_free, 0, optimum.point))
+    is_as_high = abs(top.height - optimum.height) <= optimum.axes.level
+    if not (is_as_high and (np.abs(top.point[at_ends]) < _INSIDE).any()):
+        return optimum
+    inside = examine(objective, top, rng)
+    is_level = any(ridge.course is Course.LEVEL for ridge in inside.ridges)
+    return inside if inside.is_maximum and is_level else optimum
 
 
 def _without_bounds(

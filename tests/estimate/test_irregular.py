@@ -194,3 +194,10 @@ def test_a_concave_likelihood_needs_no_search(law, monkeypatch):
 def test_everyday_models(seed, with_priors):
     verdict = check_mle(seed, with_priors)
     assert not verdict.faults and not verdict.problems
+
+
+def test_the_end_of_a_level_ridge_is_no_estimate():
+    text = """model { y ~ dbin(p * se + (1 - p) * (1 - sp), 20000)
+                     p ~ dbeta(1, 1)  se ~ dbeta(8, 2)  sp ~ dbeta(8, 2) }"""
+    found = minibugs.mle(text, {"y": 6000}, inits={"p": 1e-12, "se": 0.8, "sp": 0.7})
+    assert {found[name].status for name in ("p", "se", "sp")} == {"not identified"}

@@ -114,8 +114,9 @@ def test_a_joint_mode_is_not_passed_off_as_an_mle(examples):
         minibugs.mle("clinics.bug", "clinics.csv")
 
 
-def test_a_parameter_that_is_only_ordered_is_not_latent():
-    text = "for (k in 1:2) { y[k] ~ dnorm(m[k], 1) }  m[1] ~ dflat()  m[2] ~ dnorm(0, 1) T(m[1],)"
+@pytest.mark.parametrize("prior", ["dnorm(0, 1) T(m[1],)", "dunif(m[1] + 1, 9)"])
+def test_a_parameter_whose_range_another_sets_is_not_latent(prior):
+    text = f"for (k in 1:2) {{ y[k] ~ dnorm(m[k], 1) }}  m[1] ~ dflat()  m[2] ~ {prior}"
     assert mle(text, {"y": [1, 4]})["m[2]"].estimate == pytest.approx(4, abs=1e-4)
 
 
