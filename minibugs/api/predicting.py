@@ -24,7 +24,7 @@ from minibugs.assessment.prediction import (
 )
 from minibugs.assessment.replicates import add_replicates, replicable
 from minibugs.data import merge, read_data
-from minibugs.errors import DataError, UsageError, did_you_mean
+from minibugs.errors import DataError, ModelError, UsageError, did_you_mean
 from minibugs.exact.answers import ClosedForms
 from minibugs.graph.inputs import as_list, data_dialect
 from minibugs.graph.labels import Codings, Labels
@@ -199,15 +199,19 @@ def _new(problem: Problem, data: DataSource, monitor: Sequence[str]) -> _Questio
     if not names:
         raise DataError(
             "the model defines nothing for the new data",
-            hint="name the nodes to predict with --monitor",
+            hint="name the nodes to predict with --monitor; new sites of a field need spatial.pred",
         )
     new.require_predictable(names)
     values = new.appended(new.ancestors(names))
     origins = dict.fromkeys(values, "the fitted and new data")
     evidence = replace(problem.inputs.evidence, values=values, origins=origins, inputs=())
-    graph = Problem(
-        new.program, replace(problem.inputs, evidence=evidence), problem.reading, problem.seed
-    ).graph
+    inputs = replace(problem.inputs, evidence=evidence)
+    try:
+        graph = Problem(new.program, inputs, problem.reading, problem.seed).graph
+    except ModelError as error:
+        message = f"with the new rows after the fitted ones, {error.message}"
+        hint = "check the new data or, if the model cannot grow so, fit it again with those rows"
+        raise ModelError(message, error.span, f"{hint} and NA for their outcomes") from None
     arrays = {name: new.new_rows_of(graph, name) for name in names}
     arrays = {
         n.removesuffix(PREDICTED): np.where(graph.store.kind[x] > Kind.UNDEFINED, x, -1)

@@ -53,7 +53,8 @@ def _obstacle(graph: Graph, plate: Plate) -> tuple[str, str] | None:
         return f"the priors of {name} read one another", "put them in order with sort()"
     if law.censoring and (plate.shape or has_parents(plate)):
         return f"the bounds on {name} leave its prior with an unknown total", "write T(,)"
-    if law.space is Space.COUNTS and plate.distribution is not MULTINOMIAL:
+    is_partition = plate.distribution.name == "dCRP"
+    if is_partition or (law.space is Space.COUNTS and plate.distribution is not MULTINOMIAL):
         return f"{plate.distribution.name} is not supported", "compare by LOO"
     return None
 

@@ -160,6 +160,8 @@ def _is_only_bounded(target: Target, plate: Plate) -> bool:
     Rows that share a bound are effects, and so are those whose bounds serve nothing else.
     """
     law = plate.law
+    if law.distribution.name == "dlkj_corr_cholesky":
+        return law.scalar(0).is_constant
     unbounded = replace(law, truncation=None, censoring=None)
     is_fixed = law.distribution is UNIFORM or not unbounded.links
     if plate.shape or not is_fixed or not law.links:

@@ -165,6 +165,7 @@ def test_tempering():
         ("m ~ dnorm(0, 1)  x ~ dnorm(m, 1)  y ~ dnorm(cut(m), 1)", "cut"),
         ("m ~ dnorm(0, 1)  zero <- 0  zero ~ dpois(100 + (y - m)^2)", "trick"),
         ("k ~ dnorm(0, 1)  m ~ dnorm(k, 1) I(0, )  y ~ dnorm(m, 1)", "unknown total"),
+        ("z[1:3] ~ dCRP(1, 3)  y ~ dnorm(z[3], 1)", "dCRP is not supported"),
     ],
 )
 def test_models_without_one_are_refused(text, words):

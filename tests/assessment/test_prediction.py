@@ -240,3 +240,9 @@ def test_sizes_that_no_data_could_have_are_refused(new):
     result = minibugs.run(text % ("a[g[t]]" if "g" in new else "a[1]"), data, draws=20)
     with pytest.raises(minibugs.MinibugsError, match=r"the new [Tg] (asks for|counts rows)"):
         result.predict(new)
+
+
+def test_a_model_that_cannot_grow_is_not_blamed():
+    result = fit("z[1:N] ~ dCRP(1, 6)  for (i in 1:N) { y[i] ~ dnorm(z[i], 1) }", {"y": Y, "N": 6})
+    with pytest.raises(minibugs.ModelError, match="with the new rows after the fitted ones"):
+        result.predict({"N": 2})

@@ -136,3 +136,12 @@ def test_a_closed_form_does_not_pass_over_the_prior_of_another_parameter():
 def test_effects_with_fixed_priors_are_latent(rows):
     with pytest.raises(ModelError, match="z must be integrated out"):
         mle(f"for (i in 1:12) {{ {rows} }}  a ~ dflat()  b ~ dflat()", {"y": np.arange(12)})
+
+
+def test_a_correlation_factor_is_a_parameter():
+    y = np.random.default_rng(0).normal(size=(20, 3)).cumsum(axis=1)
+    y /= np.sqrt((y**2).mean(axis=0))
+    rows = "for (i in 1:20) { y[i, 1:3] ~ dmnorm(c(0, 0, 0), cholesky = U, prec_param = 0) }"
+    found = mle(f"{rows}  U[1:3, 1:3] ~ dlkj_corr_cholesky(2, 3)", {"y": y})
+    expected = np.linalg.cholesky(y.T @ y / 20)[2, 1]
+    assert found["U[2,3]"].estimate == pytest.approx(expected, abs=1e-4)
