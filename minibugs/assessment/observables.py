@@ -64,11 +64,21 @@ def unknowns_behind(graph: Graph, plates: Sequence[Plate]) -> Ints:
     return graph.unknown_among(np.flatnonzero(is_read))
 
 
+def _has_one_unknown_cut(plate: Plate) -> bool:
+    """Then it classifies the value less the cut, of which either may be the row's own."""
+    if plate.distribution is not INTERVAL:
+        return False
+    cuts = plate.law.array(1)
+    return cuts.size == 1 and not cuts.is_fixed
+
+
 def own_unknowns(graph: Graph, plate: Plate) -> Iterator[tuple[Plate, list[Expr], list[Expr]]]:
     """The plate in parts, each with the terms that it sums or the one value that it classifies, and
     with the unknowns in those of which each row has its own."""
     law = plate.law
     terms = law.array(0).items() if plate.distribution is SUM else [law.scalar(0)]
+    if _has_one_unknown_cut(plate):
+        terms = [law.scalar(0) - law.array(1).item(0)]
     for rows, inlined in inline(graph.store, terms, plate.rows):
         reads = [x for x in bare_reads(inlined) if x.op == "ref"]
         cells = {x: graph.unknown_among(x.column(len(rows))) for x in reads}
@@ -170,4 +180,6 @@ def _limits(plate: Plate) -> tuple[Expr, Expr] | None:
         ends = rounded_from(plate)
         return ends and (const(ends[0]), const(ends[1]))
     y, cuts = plate.law.store.read(plate.cells[:, 0]), plate.law.array(1)
+    if _has_one_unknown_cut(plate):
+        return select(y < 1, -INF, 0), select(y < 1, 0, INF)
     return select(y < 1, -INF, cuts.at(y - 1)), select(y >= cuts.size, INF, cuts.at(y))

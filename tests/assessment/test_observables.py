@@ -75,6 +75,13 @@ def test_a_censored_expression_counts_as_plain_censoring_does():
     assert result.predictive_check().statistics["max(t)"].observed > 0
 
 
+def test_the_cut_may_be_the_unknown_of_its_row():
+    result = fitted("c[i] ~ dexp(m)  y[i] ~ dinterval(i, c[i])", "m ~ dexp(1)", y=np.sign(Y))
+    below = stats.expon.cdf(result["m"][:, :, None] * np.arange(1, 9))
+    expected = np.log(np.where(Y > 0, below, 1 - below))
+    np.testing.assert_allclose(result.log_likelihood()["y"], expected, rtol=1e-6)
+
+
 def test_there_is_no_criterion_without_a_likelihood():
     rows = "z[i + 1] ~ dnorm(m * z[i], 1)  y[i] ~ dinterval(z[i + 1], c)"
     text = f"model {{ for (i in 1:8) {{ {rows} }} z[1] <- 0 {CUTS} }}"
