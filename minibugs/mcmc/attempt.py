@@ -26,7 +26,7 @@ from minibugs.mcmc.starts.labels import Relabelling
 from minibugs.mcmc.starts.modes import Mode
 from minibugs.mcmc.trace import Trace
 from minibugs.mcmc.updates.tempering import RUNGS
-from minibugs.structure.coordinates import is_bounded_coefficient
+from minibugs.structure.ridges import may_have_ridges
 
 _TEMPERING = Alternative(
     Strategy.TEMPERED, crosses_modes=True, relative_cost=2 * RUNGS, may_be_faster=False
@@ -131,8 +131,12 @@ def alternatives_to(attempt: Attempt) -> list[Alternative]:
     chains = attempt.chains
     sampler, plan = chains.sampler, chains.sampler.plan
     if attempt.has_jumps:
-        cures = (Strategy.CENTRED, Strategy.CAREFUL) if attempt.modes else ()
-        return [Alternative(each, mends_divergences=True, may_be_faster=False) for each in cures]
+        cures = {Strategy.CENTRED: may_have_ridges(plan.full), Strategy.CAREFUL: False}
+        return [
+            Alternative(strategy, mends_divergences=True, may_be_faster=may_be_faster)
+            for strategy, may_be_faster in cures.items()
+            if attempt.modes
+        ]
     if plan.draws_independently:
         return []
     found = []
@@ -145,7 +149,7 @@ def alternatives_to(attempt: Attempt) -> list[Alternative]:
     if plan.densities:
         found.append(Alternative(Strategy.CAREFUL, mends_divergences=True, relative_cost=3))
         has_effects = any(density.chart.centrings for density in plan.densities)
-        if has_effects or any(map(is_bounded_coefficient, plan.full.priors)):
+        if has_effects or may_have_ridges(plan.full):
             found.append(Alternative(Strategy.CENTRED, mends_divergences=True))
         found.append(Alternative(Strategy.CONJUGATE, mends_divergences=True))
         if len(plan.stages) == 1 and has_proper_priors(plan):

@@ -20,7 +20,7 @@ from minibugs.mcmc.chains import ChainGroup
 from minibugs.mcmc.compiler import Compiler
 from minibugs.mcmc.estimands import Estimands
 from minibugs.mcmc.generated import GeneratedQuantities
-from minibugs.mcmc.options import Event, Settings
+from minibugs.mcmc.options import Event, Settings, Strategy
 from minibugs.mcmc.sampler import Sampler
 from minibugs.mcmc.trace import Trace
 from minibugs.mcmc.workers import Workers
@@ -45,6 +45,8 @@ class Run:
         self.notes: list[str] = []
         self.has_given_starts = self.is_searched = self.is_warm = False
         self.regroupings = 0
+        self.unstartable: set[Strategy] = set()
+        """Plans whose density rounding has spoiled wherever a start was sought."""
         self.sweeps_owed = settings.draws or 0
         """Of a fixed length."""
 

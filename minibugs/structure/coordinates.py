@@ -29,7 +29,7 @@ from minibugs.algebra.routines import CHOLESKY
 from minibugs.algebra.schedule import cells_read, schedule
 from minibugs.algebra.store import Kind, planes_of
 from minibugs.algebra.views import Value, View, as_view, concatenate, elementwise, scan
-from minibugs.catalog.continuous import GAMMA, UNIFORM
+from minibugs.catalog.continuous import GAMMA
 from minibugs.catalog.distribution import Space, normal
 from minibugs.catalog.matrices import diagonal, square, square_product
 from minibugs.catalog.multivariate import WISHART
@@ -39,8 +39,11 @@ from minibugs.graph.model import Plate
 from minibugs.structure.block_centring import block_centring
 from minibugs.structure.centring import Centring, Effects, PartialCentring, effects_of
 from minibugs.structure.curves import shape_parameters
+from minibugs.structure.gaussian import GaussianBlock
 from minibugs.structure.measurements import Measurements
+from minibugs.structure.normal_solvers import log_volume, solver_for
 from minibugs.structure.renaming import Renaming
+from minibugs.structure.ridges import is_bounded_coefficient, linear_coefficients
 from minibugs.structure.target import Target
 
 FARTHEST = 700.0
@@ -115,10 +118,14 @@ def unconstrain(
 
     If they may be `relative`, effects are partly non-centred, and bounds that are themselves among
     the unknowns go into the transforms. That suits updates which move all the unknowns together.
-    If it `keeps_ridges_straight`, bounded coefficients are their own coordinates.
+    `keeps_ridges_straight` is for coefficients, as `ridges` describes, and not for use with that.
     """
     store, cells = target.store, np.sort(target.unknowns(priors))
     builder, transforms = _Transforms(target, cells, relative), list[Transform]()
+    if keeps_ridges_straight and (block := linear_coefficients(target, cells)):
+        transforms.append(builder.standardised(block))
+        is_taken = store.mask(block.cells)
+        priors = [part for plate in priors for part in plate.where(~is_taken[plate.cells[:, 0]])]
     for plate in priors:
         is_plain = keeps_ridges_straight and is_bounded_coefficient(plate)
         transforms += [builder.identity(plate.cells[:, 0])] if is_plain else builder.of(plate)
@@ -131,15 +138,6 @@ def unconstrain(
         assert isinstance(node, Map)
         redefine(store, node)
     return Chart(transforms, renaming.target(whole), renaming)
-
-
-def is_bounded_coefficient(plate: Plate) -> bool:
-    """Whether its prior is uniform around 0. Beside a covariate that is not centred, the posterior
-    is then a narrow ridge from one bound to the other, which a logit would bend."""
-    if plate.distribution is not UNIFORM:
-        return False
-    low, high = plate.law.bounds()
-    return low.is_constant and high.is_constant and low.facts.high < 0 < high.facts.low
 
 
 def _kept_finite(coordinate: Expr) -> Expr:
@@ -192,12 +190,26 @@ class _Transforms:
         return [self._cholesky(plate) if space is Space.MATRIX else self._zero_sum(plate, lines[0])]
 
     def identity(self, cells: Ints) -> Transform:
-        """The bounds are left as edges of the support."""
-        store, coordinates = self.store, self._take(len(cells))
-        u, low, high = store.read(coordinates), const(store.low[cells]), const(store.high[cells])
-        inside = Term(len(cells), require((u >= low) & (u <= high)))
-        forward = Map(cells, (minimum(maximum(u, low), high),))
+        coordinates = self._take(len(cells))
+        forward, inside = self._with_edges(cells, coordinates)
         return Transform(cells, coordinates, forward, [inside], cells)
+
+    def standardised(self, block: GaussianBlock) -> Transform:
+        """Coordinates that are standard normal under the block's density."""
+        store, cells, solver = self.store, block.cells, solver_for(self.store, block)
+        assert solver is not None, "so small a block can be solved"
+        coordinates = self._take(len(cells))
+        values, pivots = solver.solve(coordinates)
+        forward, inside = self._with_edges(cells, values)
+        terms = [log_volume(store, pivots), inside]
+        return Transform(cells, coordinates, forward, terms, solver.standardise(cells))
+
+    def _with_edges(self, cells: Ints, values: Ints) -> tuple[Map, Term]:
+        """The cells take these values, and their bounds are left as edges of the support."""
+        store = self.store
+        x, low, high = store.read(values), const(store.low[cells]), const(store.high[cells])
+        planes = planes_of(minimum(maximum(x, low), high), int(store.logs(cells).max()))
+        return Map(cells, planes), Term(len(cells), require((x >= low) & (x <= high)))
 
     def _follows(self, plate: Plate, links: Sequence[Link]) -> bool:
         """Whether what the links read moves too, so that coordinates should be relative to it."""

@@ -155,3 +155,12 @@ def test_a_coefficient_whose_ridge_runs_from_bound_to_bound():
     result = minibugs.run(text, {"y": [3, 3], "year": [2000, 2001]})
     assert not result.problems
     assert_posterior(result, "a", 0, 40 / 12**0.5)
+
+
+def test_a_curve_of_which_the_data_show_only_the_foot():
+    """They fix the slope `top / half` to a part in 10,000, and leave `half` nearly free."""
+    text = """model { top ~ dunif(0, 1000)  half ~ dunif(1, 100)
+        for (i in 1:2) { y[i] ~ dnorm(top * x[i] / (half + x[i]), 1.0E+8) } }"""
+    result = minibugs.run(text, {"x": [1, 1], "y": [1, 1]})
+    assert not result.problems
+    assert_posterior(result, "half", *moments(np.log1p, 1, 100))

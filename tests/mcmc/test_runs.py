@@ -230,3 +230,12 @@ def test_another_plan_starts_from_draws_of_what_was_integrated_out():
     chains = run.chains_from(careful, source, source.slots.with_logs(np.full((4, 1), 0.2)))
     for _, values, _ in chains.states():
         assert values.max() == pytest.approx(50, rel=0.02)
+
+
+def test_a_plan_that_cannot_start_is_passed_over(monkeypatch):
+    model = minibugs.Model("model { a ~ dunif(-1, 1)  y ~ dt(a, 1, 3) }", {"y": 0})
+    run = model.start()._fitting.run
+    monkeypatch.setattr("minibugs.mcmc.sampler.Sampler.start", lambda *_: -np.inf)
+    list(warming.switch(run, policy.Switch(0, Strategy.CENTRED)))
+    assert len(run.attempts) == 1
+    assert Strategy.CENTRED not in [each.strategy for each in warming._alternatives(run)]

@@ -42,6 +42,8 @@ BIOMASS = """s ~ dunif(0.1, 1)  q ~ dlnorm(0, 4)  x[1] ~ dlnorm(0, 4)
     for (i in 1:3) { y[i] ~ dlnorm(log(q * x[i]), pow(s, -2)) }"""
 COEFFICIENTS = """a ~ dunif(-2, 2)  b ~ dunif(-1, 3)
     for (i in 1:3) { y[i] ~ dbin(ilogit(a + b * i), 4) }"""
+CURVE = """a ~ dunif(0, 3)  c ~ dnorm(0, 1) T(-1, )  k ~ dunif(0, 2)  t ~ dgamma(4, 2)
+    for (i in 1:3) { y[i] ~ dt(c + a * exp(-k * i), t, 6) }"""
 STEP = """a ~ dunif(0, 4)  m ~ dnorm(1, 1)  for (i in 1:3) { y[i] ~ dnorm(m * step(i - a), 2) }"""
 HINGE = STEP.replace("m * step(i - a)", "(m + a) * step(i - a)")
 CASES = [
@@ -61,6 +63,7 @@ CASES = [
     (MEASURED, "gradient", "NUTS"),
     (BIOMASS, "gradient", "NUTS"),
     (COEFFICIENTS, "centred", "NUTS"),
+    (CURVE, "centred", "NUTS"),
     (VECTORS, "careful", "NUTS"),
     (STEP, "guarded", "summed out"),
     (HINGE, "guarded", "slice sampling"),

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from minibugs.errors import ModelError
 from minibugs.mcmc import policy, tuning, warmup
 from minibugs.mcmc.attempt import Attempt, alternatives_to
 from minibugs.mcmc.chains import ChainGroup
@@ -95,7 +96,7 @@ def _pilot(run: Run, sweeps: int) -> Iterator[None]:
 def _alternatives(run: Run) -> list[policy.Alternative]:
     if run.settings.strategy is not None:
         return []
-    tried = {each.strategy for each in run.attempts}
+    tried = {each.strategy for each in run.attempts} | run.unstartable
     sources = [each for each in run.attempts if each.has_jumps] or run.attempts
     found = (other for each in sources for other in alternatives_to(each))
     return list({each.strategy: each for each in found if each.strategy not in tried}.values())
@@ -124,7 +125,11 @@ def switch(run: Run, action: policy.Switch) -> Iterator[None]:
         old = source.chains.sampler
         present = np.array([old.state(memory) for memory in source.chains.memories])
         states = states_in(source.modes) if source.modes else present
-        chains = run.chains_from(run.compiler.sampler(action.strategy), old, states)
+        try:
+            chains = run.chains_from(run.compiler.sampler(action.strategy), old, states)
+        except ModelError:
+            run.unstartable.add(action.strategy)
+            return
         misses_modes = source.has_unreached_modes and action.strategy is not Strategy.TEMPERED
         run.add(Attempt(chains, (), tuning.COMPILE_WORK, misses_modes))
         if source.modes and np.array_equal(old.plan.state, chains.sampler.plan.state):
