@@ -33,14 +33,18 @@ class Geweke:
     def _cells(self, graph):
         return np.concatenate([graph.names.cells[name].ravel() for name in self.parameters])
 
-    def _sweep(self, unknowns, drawn):
+    def bench_for(self, drawn):
+        """Unless there is a plan for each y, the first that it is asked for tunes the sampler."""
         key = drawn["y"].tobytes() * self.plan_for_each_y
         if key not in self._benches:
             problem = self.model.problem(dict(drawn))
             inputs = frozenset(() if self.plan_for_each_y else "y")
             graph = problem.with_evidence(inputs=inputs).graph
             self._benches[key] = Bench(graph, self.strategy, burnin=200)
-        bench = self._benches[key]
+        return self._benches[key]
+
+    def _sweep(self, unknowns, drawn):
+        bench = self.bench_for(drawn)
         graph, state = bench.graph, bench.graph.memory(bench.graph.store)
         set_values(state, self._cells(graph), unknowns)
         for memory in () if self.plan_for_each_y else bench.memories:

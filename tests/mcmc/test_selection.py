@@ -23,7 +23,9 @@ MIXED = """model { a ~ dnorm(0, 2)  t ~ dgamma(6, 3)  b[1] ~ dunif(-1, 2)  b[2] 
 @pytest.fixture
 def geweke(monkeypatch):
     monkeypatch.setattr("geweke.CHAINS", 1000)
-    return Geweke(minibugs.Model(MIXED), Strategy.CONJUGATE)
+    geweke = Geweke(minibugs.Model(MIXED), Strategy.CONJUGATE)
+    geweke.bench_for({"y": np.array([3, 3, 3])})  # all successes would show it no curvature
+    return geweke
 
 
 def test_jumps_keep_the_joint_distribution(geweke):
