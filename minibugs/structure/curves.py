@@ -19,9 +19,9 @@ from minibugs.structure.target import Target
 
 _LINEAR = ("add", "neg", "mul", "times")
 _LARGEST_LOG = 50
+"""No covariate has such units, and squares of the values stay finite."""
 _MOST_OF_A_KIND = 30
 """More are only searched for together, and the first then stands for all."""
-"""No covariate has such units, and squares of the values stay finite."""
 
 
 class CurveRole(Enum):
