@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from minibugs.algebra.indexing import Floats, Ints, Mask, join
+from minibugs.algebra.nodes import touching
 from minibugs.algebra.store import Kind
 from minibugs.api.problem import Problem
 from minibugs.catalog.discrete import INTERVAL, ROUNDED, SUM
 from minibugs.errors import ModelError
-from minibugs.graph.model import Plate
+from minibugs.graph.model import Graph, Plate
 from minibugs.graph.transformed import data_behind
 
 
@@ -38,10 +39,9 @@ def _observations(problem: Problem) -> dict[str, _Observed]:
     """By the data that they come from, which have another name if the model transforms them."""
     graph, store = problem.graph, problem.graph.store
     is_observed, is_discrete = store.mask(), store.mask()
-    for plate in graph.plates:
-        if plate.is_evidence:
-            is_observed[plate.cells] = plate.censored | (store.kind[plate.cells] == Kind.FIXED)
-            is_discrete[plate.cells] = _is_discrete(plate)
+    for plate in _informative(graph):
+        is_observed[plate.cells] = plate.censored | (store.kind[plate.cells] == Kind.FIXED)
+        is_discrete[plate.cells] = _is_discrete(plate)
     found = {}
     for node, array in graph.defined_arrays().items():
         if len(places := np.flatnonzero(is_observed[array.ravel("F")])):
@@ -53,6 +53,16 @@ def _observations(problem: Problem) -> dict[str, _Observed]:
                 node, cells, elements, is_discrete[cells]
             )
     return found
+
+
+def _informative(graph: Graph) -> Iterator[Plate]:
+    """The evidence, without the dinterval nodes of values that were seen, which say no more."""
+    is_open = graph.store.of_kind(Kind.UNKNOWN) | graph.store.of_kind(Kind.COMPUTED)
+    for plate in graph.plates:
+        if plate.distribution.function:
+            yield from plate.where(touching(plate.links, plate.rows, is_open))
+        elif plate.is_evidence:
+            yield plate
 
 
 def _is_discrete(plate: Plate) -> bool:

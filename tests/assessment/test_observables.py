@@ -103,3 +103,14 @@ def test_gaps_that_other_observations_tell_of_are_replicated():
     rows = "t[i] ~ dnorm(0, 0.1)  y[i] ~ dbern(step(t[i]))"
     check = fitted(rows, "", t=t, y=np.sign(Y)).predictive_check(node="t")
     assert check.statistics["max(t)"].observed > 0
+
+
+def test_two_spellings_of_censoring_can_be_compared():
+    data = {"t": [1, 2, None], "y": [0, 0, 1], "least": [0, 0, 3]}
+    rows = {
+        "jags": "t[i] ~ dexp(m)  y[i] ~ dinterval(t[i], 3)",
+        "bugs": "t[i] ~ dexp(m) C(least[i],)",
+    }
+    models = {k: f"model {{ for (i in 1:3) {{ {x} }}  m ~ dexp(1) }}" for k, x in rows.items()}
+    for row in minibugs.evidence(models, data=data, seed=1).models:
+        assert row.log_marginal_likelihood == pytest.approx(np.log(2 / 7**3), abs=0.1)
