@@ -13,12 +13,12 @@ lifetime.detach()
 lifetime.end_with(parent)
 os.environ.update(ONE_THREAD)
 os.environ["MPLBACKEND"] = "agg"
+gc.set_threshold(20_000)  # before the imports, a tenth of whose time would go on collecting
 
 from minibugs.r.server import Server  # noqa: E402
 
 # What has been imported lives for ever, and looking through it for garbage would slow each refit.
 gc.freeze()
-gc.set_threshold(20_000)
 
 server = Server()
 server.announce(announcement)
