@@ -21,10 +21,15 @@ from contextlib import suppress
 from pathlib import Path
 
 EXAMPLES = """
-    rjags:coda.samples rjags:jags.samples jagsUI:jags R2jags:jags runjags:run.jags BEST:BEST-package
-    JointAI:predict.JointAI SIBER:fitEllipse altmeta:mvma.bayesian bamdit:metadiag bayesmix:JAGSrun
-    dclone:jags.parfit eivtools:lr_ancova gemtc:hfPrevention lira:lira pcnetmeta:nma.ab.bin
-    prevalence:truePrevMulti2
+    rjags:coda.samples rjags:jags.samples jagsUI:jags R2jags:jags runjags:run.jags
+    altmeta:mvma.bayesian ArchaeoChron:eventModel_Gauss bamdit:metadiag bayescount:fec.analysis
+    bayesmix:JAGSrun BayesTools:JAGS_fit BayLum:Age_Computation bcrm:Posterior.rjags
+    BEST:BEST-package bhmbasket:performAnalyses bipd:ipdma.model.deft.onestage bnma:network.run
+    crmPack:mcmc dclone:jags.parfit dreamer:summary.dreamer_mcmc EcoDiet:diagnose_model
+    eivtools:lr_ancova eSIR:tvt.eSIR ewoc:ewoc_d1classical gemtc:hfPrevention jagshelper:kfold
+    jarbes:bmeta JointAI:predict.JointAI lira:lira MBNMAdose:nma.run mgcv:jagam pcnetmeta:nma.ab.bin
+    prevalence:truePrevMulti2 rnmamod:run_model saeHB:Beta sharx:hsarx SIBER:fitEllipse
+    snSMART:BJSM_binary TreeBUGS:traitMPT tRophicPosition:multiModelTP zoib:GasolineYield
 """.split()  # noqa: SIM905
 MOST_CPU_SECONDS = 120
 _PR_SET_CHILD_SUBREAPER = 36
