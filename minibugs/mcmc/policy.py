@@ -68,6 +68,11 @@ class Assessment(NamedTuple):
         return self.are_apart and is_long
 
     @property
+    def may_diverge_seldom(self) -> bool:
+        """Whether its share of divergences is over the limit by no more than chance could do."""
+        return 1 < self.divergences / tuning.FEW_DIVERGENCES < tuning.DIVERGENCE_NOISE
+
+    @property
     def has_many_divergences(self) -> bool:
         """Whether its fault is so large that the slowest of other plans is better."""
         return self.divergences > tuning.MANY_DIVERGENCES
@@ -179,7 +184,7 @@ def next_action(history: History) -> Action:
     if (best.shortfall > 1 or best.is_faulty) and (switch := _trial(history, k)):
         return switch
     if best.shortfall <= 1:
-        return _refinement(history, k)
+        return (best.is_faulty and _recount(history)) or _refinement(history, k)
     if _is_hopeless(best):
         return Stop(best_so_far(history.attempts))
     growth = min(max(tuning.MARGIN * best.shortfall - 1, tuning.LEAST_GROWTH), tuning.MOST_GROWTH)
@@ -252,6 +257,18 @@ def _trial(history: History, k: int) -> Switch | None:
         if (is_stuck and best.work_ahead > cost) or (best.is_faulty and cost < allowance):
             return Switch(k, best.strategy, burnin)
     return next((each for _, each in switches if each), None)
+
+
+def _recount(history: History) -> Extend | None:
+    """When no plan is rid of divergences, a longer run of the cheapest may show them to be rare."""
+    attempts, most_work = history.attempts, history.refining_work * tuning.WORTH_OF_A_WARNING
+    doubtful = [k for k, each in enumerate(attempts) if each.may_diverge_seldom]
+    if not doubtful:
+        return None
+    k = min(doubtful, key=lambda k: attempts[k].work / attempts[k].sweeps)
+    sweeps = attempts[k].sweeps
+    is_affordable = 2 * attempts[k].work < most_work and 2 * sweeps < tuning.MOST_REFINED_SWEEPS
+    return Extend(k, sweeps) if is_affordable else None
 
 
 def _refinement(history: History, k: int) -> Extend | Stop:

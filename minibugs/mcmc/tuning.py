@@ -22,6 +22,8 @@ SD_ERROR_GOAL = 0.04
 0.022 at the goal for the ESS. It is pursued for `REFINING_WORK`, and is never a warning."""
 FEW_DIVERGENCES = 0.002
 """A share of the sweeps. The mass that so few could hide is below the error of any quantile."""
+DIVERGENCE_NOISE = 3
+"""They come in clusters, so an ordinary run can misjudge so small a share by this factor."""
 MANY_DIVERGENCES = 0.25
 """With more, the draws are of some other distribution, and any plan without them is better."""
 STUCK = 50
@@ -142,7 +144,7 @@ LEAST_GROWTH, MOST_GROWTH, MARGIN = 0.2, 3, 1.15
 REFINING_WORK, MOST_REFINED_SWEEPS = 1.5e9, 200_000
 """For a rare event, a long tail or an uncertain sd, once the goals are met."""
 WORTH_OF_A_WARNING = 8
-"""So many times that is spent on a heavy tail, since finding its end saves a warning."""
+"""So many times that is spent on a heavy tail or a few divergences, where it may save a warning."""
 PATIENT_WORK = 2e10
 """A run that is stuck gives up after this, or is rid of its divergences for no more than this."""
 SWEEPS_TO_BE_STUCK, SWEEPS_TO_GIVE_UP = 4000, 400_000

@@ -107,3 +107,10 @@ def test_a_pilot_leads_to_a_rival_only_where_the_planned_draws_would_be_poor_or_
     assert isinstance(after_pilot(pilot, 1000), Switch)
     assert after_pilot(pilot, 10_000) == Stop(0)
     assert isinstance(after_pilot(pilot, 1_000_000), Switch)
+
+
+def test_divergences_near_the_limit_are_counted_over_a_longer_run_of_the_cheapest_plan():
+    few, careful = 1.2 * tuning.FEW_DIVERGENCES, seen(CAREFUL, work=9e8, divergences=0.01)
+    assert next_action(History([seen(divergences=few), careful])) == Extend(0, 1000)
+    assert next_action(History([seen(divergences=few, work=1e10), careful])) == Stop(1)
+    assert next_action(History([seen(divergences=0.01), careful])) == Stop(1)
