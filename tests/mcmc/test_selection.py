@@ -20,22 +20,22 @@ MIXED = """model { a ~ dnorm(0, 2)  t ~ dgamma(6, 3)  b[1] ~ dunif(-1, 2)  b[2] 
     for (i in 1:3) { y[i] ~ dbin(ilogit(a + g[1] * b[1] * i + g[2] * b[2] * (i - 2)), 6) } }"""
 
 
-@pytest.fixture
-def geweke(monkeypatch):
+def joint_test(monkeypatch):
     monkeypatch.setattr("geweke.CHAINS", 1000)
     geweke = Geweke(minibugs.Model(MIXED), Strategy.CONJUGATE)
     geweke.bench_for({"y": np.array([3, 3, 3])})  # all successes would show it no curvature
     return geweke
 
 
-def test_jumps_keep_the_joint_distribution(geweke):
+def test_jumps_keep_the_joint_distribution(monkeypatch):
+    geweke = joint_test(monkeypatch)
     assert geweke.worst_score() < LIMIT
     assert Selection.title in geweke.titles
 
 
-def test_a_wrong_jacobian_is_caught(geweke, monkeypatch):
+def test_a_wrong_jacobian_is_caught(monkeypatch):
     monkeypatch.setattr(laplace, "log", lambda x: 2 * maths.log(x))
-    assert geweke.worst_score() > LIMIT
+    assert joint_test(monkeypatch).worst_score() > LIMIT
 
 
 Y = np.array([9, 14, 11, 19, 22, 18, 31, 29])

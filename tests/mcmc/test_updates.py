@@ -81,6 +81,12 @@ CASES = [
 NAMES = {text: name.lower() for name, text in globals().items() if isinstance(text, str)}
 
 
+@pytest.fixture(autouse=True)
+def trajectories_alone(monkeypatch):
+    """Independent proposals have tests of their own. Here they would hide a fault of NUTS."""
+    monkeypatch.setattr("minibugs.mcmc.updates.nuts.MOST_COORDINATES", 0)
+
+
 def model_of(statements):
     data = {"R": [[2, 0.5], [0.5, 1]]} if "R[" in statements else None
     return minibugs.Model(f"model {{\n{statements}\n}}", data)
