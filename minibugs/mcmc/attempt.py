@@ -101,11 +101,19 @@ class Attempt:
             has_unseen_event=bool(len(verdict.constant)),
             has_heavy_tail=bool(len(verdict.heavy)),
             are_apart=settled_apart(trace.draws, estimands, verdict) is not None,
-            is_frozen=bool(len(frozen_unknowns(trace))) or self._misses_modes(),
+            is_frozen=bool(len(frozen_unknowns(trace)))
+            or self._misses_modes()
+            or self._is_stalled(),
             can_retune=self.chains.sampler.learns_from_draws and not self.has_jumps,
             has_jumps=self.has_jumps,
             has_run_away=bool(runaway_nodes(self.chains)),
         )
+
+    def _is_stalled(self) -> bool:
+        """Not if other updates keep the chains moving."""
+        plan, memories = self.chains.sampler.plan, self.chains.memories
+        is_stalled = any(each.is_stalled(memory) for each in plan.updates() for memory in memories)
+        return is_stalled and self.verdict().ess < tuning.STUCK
 
     def _misses_modes(self) -> bool:
         """Several chains start in different modes, so that R-hat sees to this. One cannot."""

@@ -64,5 +64,5 @@ def _shifts(draws: Floats, is_whole: np.ndarray) -> Floats:
 
 def heaviest_in_turn(modes: Sequence[Mode], count: int) -> list[int]:
     """Modes for so many chains to start in: the heavy ones, in turn."""
-    heavy = [k for k, mode in enumerate(modes) if mode.log_mass > modes[0].log_mass - tuning.HEAVY]
+    heavy = [k for k, mode in enumerate(modes) if mode.log_mass >= modes[0].log_mass - tuning.HEAVY]
     return [heavy[k % len(heavy)] for k in range(count)]

@@ -149,11 +149,12 @@ def _usable(attempts: Sequence[Assessment]) -> list[int]:
 
 def most_promising(attempts: Sequence[Assessment]) -> int:
     """The attempt that should reach the goals first. If none has shown its speed, the newest
-    whose chains were regrouped or retuned stands for the first plan."""
+    whose chains were regrouped or retuned stands for the first plan that is not frozen."""
     usable = _usable(attempts)
     measured = [k for k in usable if attempts[k].ess >= tuning.MEASURED_ESS]
     if not measured:
-        return max(k for k in usable if attempts[k].strategy is attempts[usable[0]].strategy)
+        first = next((k for k in usable if not attempts[k].is_frozen), usable[0])
+        return max(k for k in usable if attempts[k].strategy is attempts[first].strategy)
     return min(
         measured,
         key=lambda k: (attempts[k].work_ahead + tuning.PATIENT_WORK * attempts[k].is_faulty, -k),

@@ -104,6 +104,8 @@ ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.8, 0.95
 """Stan's default, and what its users raise it to."""
 FIRST_STEP = 0.25
 """A cautious step in whitened coordinates, from which adaptation starts."""
+OFTEN_AT_AN_EDGE = 0.5
+"""If more of the trajectories end at an edge of the support, NUTS is only a random walk."""
 STEP_GAIN = 1.5
 """Of the Robbins-Monro steps: ten sweeps can change the step size a hundredfold."""
 GUARDED_WINDOWS = 2

@@ -164,3 +164,13 @@ def test_a_curve_of_which_the_data_show_only_the_foot():
     result = minibugs.run(text, {"x": [1, 1], "y": [1, 1]})
     assert not result.problems
     assert_posterior(result, "half", *moments(np.log1p, 1, 100))
+
+
+@pytest.mark.parametrize("options", [{}, {"chains": 2, "draws": 10_000}])
+def test_a_posterior_that_is_piled_against_a_limit_of_a_probability(options):
+    text = """model { for (j in 1:3) { p[j] ~ dbeta(1, 1)  ratio[j] ~ dpar(1, 1)
+        y[j] ~ dbin(p[j], 10)  w[j] ~ dbin(p[j] * ratio[j], 3) } }"""
+    result = minibugs.run(text, {"y": [3, 3, 3], "w": [3, 3, 3]}, monitor="p", **options)
+    assert not result.problems
+    expected = moments(lambda p: 4 * np.log(p) + 7 * np.log1p(-p) + np.log1p(-(p**2)), 0, 1)
+    assert_posterior(result, "p[1]", *expected)

@@ -9,10 +9,12 @@ from scipy import special, stats
 import minibugs
 from minibugs.codegen.unit import Table
 from minibugs.jit import maths
+from minibugs.mcmc.multimodal import heaviest_in_turn
 from minibugs.mcmc.options import Strategy
 from minibugs.mcmc.starts.labels import find_relabellings
 from minibugs.mcmc.starts.modes import Mode
 from minibugs.mcmc.starts.peaks import PeakSearch
+from minibugs.mcmc.starts.search import Landscape
 from minibugs.mcmc.updates import mode_jumps, nuts, tempering
 from minibugs.structure.concavity import Concavity
 
@@ -284,3 +286,9 @@ def test_the_climbs_end_as_soon_as_the_run_must_stop(monkeypatch):
     monkeypatch.setattr(density, "value_and_gradient", lambda *a: calls.append(a) or evaluate(*a))
     search.peaks(30_000)
     assert len(calls) == 3
+
+
+def test_chains_go_on_when_no_scout_has_a_mass():
+    lost = Mode(np.zeros((1, 1)), np.zeros(1), np.ones(1), -np.inf, 1, False, [0, 1])
+    assert Landscape([None, None], [lost]).spread_out(2) == [0, 1]
+    assert heaviest_in_turn([lost], 2) == [0, 0]

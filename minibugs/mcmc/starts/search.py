@@ -6,6 +6,7 @@ from far-flung points and from the chains' own starts. Where they come to rest a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +30,8 @@ from minibugs.structure.concavity import Concavity, scales_of
 
 _FIRST_LOOKS, _SECOND_LOOKS = (12, 2), (60, 4)
 """How many draws tell where a scout is, and the sweeps between them."""
+_CONFIRMING_SHARE = 8
+"""The second look may cost so many times the first, which ordinary trajectories never reach."""
 _WORTH_A_SCOUT = 30.0
 """How much lighter than the heaviest, in the log, a peak may be. Laplace's approximation can be
 far out on a ridge or a plateau."""
@@ -69,7 +72,7 @@ class Landscape:
     def candidate_modes(self) -> list[Mode]:
         """All but the light ones whose scouts may only be on their way."""
         least = self.modes[0].log_mass - tuning.HEAVY
-        return [mode for mode in self.modes if mode.is_settled or mode.log_mass > least]
+        return [mode for mode in self.modes if mode.is_settled or mode.log_mass >= least]
 
     @property
     def may_have_more(self) -> bool:
@@ -158,16 +161,17 @@ class Search:
         self._survey(*_FIRST_LOOKS)
         if len(self.landscape.modes) > 1:
             self._keep_few()
-            yield from self.confirm(tuning.CONFIRMING_SWEEPS)
+            yield from self.confirm(tuning.CONFIRMING_SWEEPS, _CONFIRMING_SHARE * most_work)
         self._add_unvisited_peaks()
         self.let_starts_choose()
 
-    def confirm(self, sweeps: int) -> Iterator[None]:
-        """A longer look, after so many more sweeps of warm-up."""
-        scouts = self.landscape.scouts
+    def confirm(self, sweeps: int, most_work: float = math.inf) -> Iterator[None]:
+        """A longer look, after so many more sweeps of warm-up, or as many as the work allows."""
+        scouts, (looks, thin) = self.landscape.scouts, _SECOND_LOOKS
         scouts.workers.begin("weighing modes", scouts.memories, sweeps)
-        yield from warm_up(scouts, sweeps, alone=True)
-        self._survey(*_SECOND_LOOKS)
+        yield from warm_up(scouts, sweeps, alone=True, most_work=most_work)
+        is_affordable = looks * thin * len(scouts) * scouts.sweep_cost < most_work
+        self._survey(looks, thin if is_affordable else 1)
 
     def _climb(self, most_work: float) -> None:
         sampler, plan = self.sampler, self.sampler.plan

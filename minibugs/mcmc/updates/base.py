@@ -90,6 +90,10 @@ class Update(ABC):
         """After the warm-up, whether it needs some more sweeps to check its tuning on."""
         return False
 
+    def is_stalled(self, memory: Memory) -> bool:
+        """Whether its tuning shows that it can hardly move, however long it runs."""
+        return False
+
     def log_volume(self, memory: Memory) -> float | None:
         """The log of the product of the sds along the axes of its cells' distribution, if known."""
         return None

@@ -112,7 +112,7 @@ class Nuts(Update):
 
     def begin_window(self, memory: Memory, window: Window) -> None:
         words = self.words(memory)
-        words[[Word.ITERATION, Word.LOG_STEP_SUM, Word.IS_ADAPTING]] = 0, 0, 1
+        words[[Word.ITERATION, Word.LOG_STEP_SUM, Word.EDGES_MET, Word.IS_ADAPTING]] = 0, 0, 0, 1
         words[Word.IS_GUARDED] = window.later < tuning.GUARDED_WINDOWS and not window.is_rough
         words[Word.DOUBLINGS] = tuning.ROUGH_DOUBLINGS if window.is_rough else MOST_DOUBLINGS
         if window.later and not window.is_rough:
@@ -159,6 +159,11 @@ class Nuts(Update):
         stored[0], stored[1 : rank + 1] = 0, directions
         stored[0, :rank] = np.sqrt(variances) - 1
         self.words(memory)[[Word.RANK, Word.NEEDS_STEP]] = rank, 1
+
+    def is_stalled(self, memory: Memory) -> bool:
+        """A posterior that is piled against an edge of the support cuts trajectories short."""
+        edges, trajectories = self.words(memory)[[Word.EDGES_MET, Word.ITERATION]]
+        return bool(edges > tuning.OFTEN_AT_AN_EDGE * trajectories)
 
     def log_volume(self, memory: Memory) -> float:
         memory.call(self.density.transforms.unconstrain)

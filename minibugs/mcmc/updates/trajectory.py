@@ -46,6 +46,8 @@ class Word(IntEnum):
     """Whether a step of this trajectory had an energy that blew up, or was not finite."""
     HAS_BOUNDARIES = auto()
     """Whether the support has edges. Stepping over one ends a trajectory, and is no divergence."""
+    EDGES_MET = auto()
+    """How many trajectories ended so, in the last window of the warm-up."""
     IS_GUARDED = auto()
     """Whether a step that would not keep the energy is split into smaller ones."""
     IS_ADAPTING = auto()
@@ -231,6 +233,7 @@ def _split_step(*arguments: Array | Value) -> Value:
 
 def _note_failure(s: Workspace) -> None:
     is_outside = (s.words[Word.HAS_BOUNDARIES] > 0.0) & ~(s.words[Word.LOG_DENSITY] > -math.inf)
+    s.words[Word.EDGES_MET] += select(is_outside, s.words[Word.IS_ADAPTING], 0.0)
     with when(~is_outside):
         s.words[Word.HAS_DIVERGED] = 1.0
 
