@@ -125,6 +125,20 @@ CATEGORICAL = _discrete(
     is_categorical=True,
     value_advice="the states of dcat are numbered from 1; for 0 and 1 use dbern",
 )
+_FAR_ABOVE, _TERMS_FAR_ABOVE = 1000, 4
+"""With a mean so many times its upper bound, these terms give the mass to 15 digits."""
+
+
+def _poisson_cut_above(x: Expr, low: Expr, high: Expr, log_mass: Expr, mean: Expr) -> Expr:
+    """Far above the bound, exp(-mean) is cancelled exactly, and the mass is summed from the top."""
+    rest = as_expr(0)
+    for k in reversed(range(_TERMS_FAR_ABOVE)):
+        rest = select(high - k > maximum(low, 0), (high - k) / maximum(mean, 1) * (1 + rest), 0)
+    far = times(high, log(mean)) - log_factorial(high) + log1p(rest)
+    log_total = select(mean > _FAR_ABOVE * (high + 1), far, mean + log_mass)
+    return times(x, log(mean)) - log_factorial(x) - log_total
+
+
 POISSON = _discrete(
     ("dpois",),
     (non_negative("lambda"),),
@@ -132,6 +146,7 @@ POISSON = _discrete(
     lambda x, mean: times(x, log(mean)) - mean - log_factorial(x),
     draw=lambda mean: apply("poisson", mean),
     tails=lambda x, mean: gamma_tails(x + 1, log(mean))[::-1],
+    cut_above=_poisson_cut_above,
     log_concave=LogConcave(0, RATE_LINKS),
     light_tailed=True,
     is_centred_on_first=True,

@@ -157,6 +157,9 @@ class Distribution:
     """(x, *parameters) to log P(X <= x) and log P(X > x). A finite support needs none."""
     quantile: Callable[..., Expr] | None = None
     """(log P(X <= x), log P(X > x), *parameters) to x. A discrete distribution needs none."""
+    cut_above: Callable[..., Expr] | None = None
+    """(x, low, high, log mass, *parameters) to the log density under T(low, high), if the
+    difference of the plain density and the log mass can lose its digits."""
     joint_rule: Rule | None = None
     """A condition on all the parameters together."""
     value_rule: Rule | None = None

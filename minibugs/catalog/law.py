@@ -200,6 +200,11 @@ class Law:
             conditions.append(self.is_whole(x))  # data have been checked
         if entry.value_rule and not in_support:
             conditions.append(entry.value_rule.holds(x, *self.parameters))
+        if self.truncation and entry.cut_above and not self.truncation[1].equals(INF):
+            low, high = _whole_above(self.truncation[0]), _whole_below(self.truncation[1])
+            mass = self.log_mass(*self.truncation)
+            density = entry.cut_above(x, low, high, mass, *self.parameters)
+            return in_logs(add_up([density, *map(require, conditions)]))
         density = add_up([entry.log_density(x, *self.parameters), *map(require, conditions)])
         if not entry.normalised:
             density -= self._summed()

@@ -20,6 +20,9 @@ _KINK_STEP = 1.0
 """Over an sd, the kinks of many observations add up to a curvature (Pakes and Pollard 1989)."""
 _AGREEMENT = 2e-3
 """Between the curvatures from a step and from four times that step, at a smooth maximum."""
+_CHECKED_STEP, _LEAST_FALL = 0.1, 0.1
+"""So many sds away, the height must have fallen by this share of what the curvature promises. Far
+along an asymptote, rounding error in the gradient can pass for a curvature."""
 _MOST_PASSES = 16
 """A cap on refining the steps of the finite differences."""
 _LEAST_OWN = 0.2
@@ -100,5 +103,10 @@ def _conjugate(
             if own < 0 or first_kink is not None:
                 return direction, own > 0
             wider = float(direction @ _hessian_times(objective, point, direction, 4 * step))
-            return direction, abs(wider - 1) < _AGREEMENT
+            return direction, abs(wider - 1) < _AGREEMENT and _falls(objective, point, direction)
     return direction, False
+
+
+def _falls(objective: Objective, point: Floats, direction: Floats) -> bool:
+    before, middle, after = objective(point + _CHECKED_STEP * np.outer([-1, 0, 1], direction))[0]
+    return not 2 * middle - before - after < _LEAST_FALL * _CHECKED_STEP**2

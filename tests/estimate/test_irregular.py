@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from random_models.mle_checks import check_mle
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import minibugs
 from minibugs.cli import main
@@ -201,3 +201,19 @@ def test_the_end_of_a_level_ridge_is_no_estimate():
                      p ~ dbeta(1, 1)  se ~ dbeta(8, 2)  sp ~ dbeta(8, 2) }"""
     found = minibugs.mle(text, {"y": 6000}, inits={"p": 1e-12, "se": 0.8, "sp": 0.7})
     assert {found[name].status for name in ("p", "se", "sp")} == {"not identified"}
+
+
+def test_a_truncated_poisson_mean_runs_off_where_all_counts_are_at_their_bounds():
+    y = np.arange(200) % 4
+    found = fit("y[i] ~ dpois(m) T(, top[i])", "m ~ dexp(1)", y=y, top=y)
+    assert (found["m"].status, found["m"].se) == ("infinite (+inf)", None)
+    assert found.log_likelihood == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize("mean", [2, 5999, 6001, 1e9, 1e20])
+@pytest.mark.parametrize("low", [0, 3])
+def test_a_truncated_poisson_keeps_its_digits(mean, low):
+    found = fit(f"y[i] ~ dpois({mean}) T({low}, 5.5)", "m; z ~ dnorm(m, 1)", y=[4], z=0)
+    counts = np.arange(low, 6)
+    logs = special.log_softmax(counts * np.log(mean) - special.gammaln(counts + 1))
+    assert found.log_likelihood == pytest.approx(logs[-2] + stats.norm.logpdf(0), abs=1e-10)
