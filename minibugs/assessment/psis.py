@@ -15,6 +15,9 @@ _SHORTEST_TAIL = 5
 """Fewer weights cannot support the fit of a generalised Pareto distribution."""
 _PRIOR_DRAWS, _PRIOR_SHAPE = 10, 0.5
 """The paper's weak prior on the shape."""
+_MOST_SHIFT = 2.0
+"""Of an estimate by smoothing, in standard errors. A larger one shows that the tail is not
+Pareto, as where the likelihood jumps, and then the raw weights are the better."""
 
 
 def highest_reliable_shape(draws: int) -> float:
@@ -39,12 +42,20 @@ def smoothed_weights(log_ratios: Floats, efficiency: float = 1.0) -> tuple[Float
         shape, scale = _fitted_pareto(tail - cutoff)
         log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
         expected = cutoff + (scale / shape)[:, None] * np.expm1(-shape[:, None] * log_survival)
-        weights[rows, places[:, 1:]] = np.where(
-            np.isfinite(expected), np.minimum(expected, 1), tail
-        )
+        smoothed = np.where(np.isfinite(expected), np.minimum(expected, 1), tail)
+        is_misfit = _shift(weights, tail, smoothed) > _MOST_SHIFT
+        weights[rows, places[:, 1:]] = np.where(is_misfit[:, None], tail, smoothed)
         # Ratios so uneven that most of the tail rounds to 0 have no fit either.
         shape[np.isnan(shape) & (cutoff[:, 0] < 1 / draws)] = np.inf
     return weights / weights.sum(axis=1, keepdims=True), shape
+
+
+def _shift(ratios: Floats, tail: Floats, smoothed: Floats) -> Floats:
+    """How far smoothing moves the weighted mean of 1 / ratio, which is what LOO estimates."""
+    draws, total = ratios.shape[1], ratios.sum(axis=1)
+    above = 1 + (smoothed / tail - 1).sum(axis=1) / draws
+    below = 1 + (smoothed - tail).sum(axis=1) / total
+    return np.asarray(np.abs(above / below - 1) * total / (ratios.std(axis=1) * math.sqrt(draws)))
 
 
 def _fitted_pareto(excesses: Floats) -> tuple[Floats, Floats]:

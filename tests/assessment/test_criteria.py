@@ -160,3 +160,12 @@ def test_the_command_takes_models_and_saved_fits(command):
     assert status == 0 and rows.keys() == {"pin.npz", "fair.bug"}
     assert rows["fair.bug"]["LOO"] == pytest.approx(8 * np.log(2))
     assert "needs another" in command("compare", "pin.npz").err
+
+
+def test_weights_that_jump_are_not_smoothed_into_a_bias():
+    rng = np.random.default_rng(0)
+    likelihoods = np.where(rng.random((1, 4000)) < 0.09, 0.001, rng.uniform(0.1, 0.2, 4000))
+    weights, _ = smoothed_weights(-np.log(likelihoods), efficiency=0.05)
+    assert (weights * likelihoods).sum() == pytest.approx(
+        1 / (0.09 / 0.001 + 0.91 * 6.93), rel=0.15
+    )
