@@ -20,6 +20,8 @@ from minibugs.graph.transformed import data_behind
 def matching_cells(problems: Sequence[Problem], names: Sequence[str], what: str) -> list[Ints]:
     """The observed cells of each model, in one order. `what` is to be compared."""
     seen = [_observations(problem) for problem in problems]
+    if any(own.keys() != seen[0].keys() for own in seen):
+        seen = [_observations(problem, by_indicators=True) for problem in problems]
     for name, own in zip(names, seen, strict=True):
         _require_same_data(f"the {what} of {names[0]} and {name}", seen[0], own)
     return [join(own[key].cells for key in seen[0]) for own in seen]
@@ -35,13 +37,21 @@ class _Observed(NamedTuple):
     is_discrete: Mask
 
 
-def _observations(problem: Problem) -> dict[str, _Observed]:
-    """By the data that they come from, which have another name if the model transforms them."""
+def _observations(problem: Problem, by_indicators: bool = False) -> dict[str, _Observed]:
+    """By the data that they come from, which have another name if the model transforms them.
+
+    With `by_indicators`, a probit's `y ~ dinterval(z, 0)` observes y, and not a censored z.
+    """
     graph, store = problem.graph, problem.graph.store
     is_observed, is_discrete = store.mask(), store.mask()
     for plate in _informative(graph):
         is_observed[plate.cells] = plate.censored | (store.kind[plate.cells] == Kind.FIXED)
         is_discrete[plate.cells] = _is_discrete(plate)
+    counted_as = np.arange(store.size)
+    if by_indicators:
+        latent, indicators = _never_seen(graph).T
+        is_observed[latent], counted_as[indicators] = False, latent
+        is_observed[indicators] = is_discrete[indicators] = True
     found = {}
     for node, array in graph.defined_arrays().items():
         if len(places := np.flatnonzero(is_observed[array.ravel("F")])):
@@ -50,9 +60,25 @@ def _observations(problem: Problem) -> dict[str, _Observed]:
             key = ", ".join(sorted(sources)) or node
             elements = np.column_stack([places, store.low[cells], store.high[cells]])
             found[node if key in found else key] = _Observed(
-                node, cells, elements, is_discrete[cells]
+                node, counted_as[cells], elements, is_discrete[cells]
             )
     return found
+
+
+def _never_seen(graph: Graph) -> Ints:
+    """The `indicators` of the censored values of which they alone tell."""
+    latent, store = graph.indicators[:, 0], graph.store
+    seen = {plate.relation.target.name for plate in graph.plates if plate.observed}
+    is_hidden = store.mask(
+        join(
+            plate.cells
+            for plate in graph.plates
+            if plate.censored
+            and plate.relation.target.name not in seen
+            and all(bounds.kind == "T" for bounds in plate.relation.bounds)
+        )
+    )
+    return np.asarray(graph.indicators[is_hidden[latent] & (np.bincount(latent)[latent] == 1)])
 
 
 def _informative(graph: Graph) -> Iterator[Plate]:

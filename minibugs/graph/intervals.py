@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from minibugs.algebra.expr import Expr, const
-from minibugs.algebra.indexing import Floats
+from minibugs.algebra.indexing import Floats, Mask, join
 from minibugs.catalog.discrete import INTERVAL, ROUNDED
 from minibugs.graph.model import CUT, Graph, Plate
+from minibugs.graph.naming import arrays_of
 from minibugs.graph.statements import can_be_censored, narrowed
 
 
@@ -60,6 +61,8 @@ def absorb_intervals(graph: Graph) -> None:
             np.maximum.at(above, cells, interval[0])
             np.minimum.at(at_most, cells, interval[1])
             replaced[plate] = plate.where(~eligible[cells])
+            pairs = np.column_stack([cells, plate.cells[:, 0]])[eligible[cells]]
+            graph.indicators = np.concatenate([graph.indicators, pairs])
     for plate in scalars:
         bounded = (above[plate.cells[:, 0]] > -np.inf) | (at_most[plate.cells[:, 0]] < np.inf)
         replaced[plate] = plate.where(~bounded)
@@ -70,3 +73,34 @@ def absorb_intervals(graph: Graph) -> None:
             law = replace(part.law, censoring=narrowed(part.law.censoring, const(low), const(high)))
             replaced[plate].append(replace(part, law=law, censored=can_be_censored(law)))
     graph.plates = [part for plate in graph.plates for part in replaced.get(plate, [plate])]
+    _make_constraints_priors(graph)
+
+
+def _make_constraints_priors(graph: Graph) -> None:
+    """`one ~ dinterval(a, 0)` truncates the prior of a parameter, and is no observation of it."""
+    roots = [
+        plate
+        for plate in graph.plates
+        if plate.censored and not plate.links and plate.relation.target.name not in graph.given
+    ]
+    if not roots:
+        return
+    is_constrained = _constrained(graph)
+    plates = []
+    for plate in graph.plates:
+        is_prior = is_constrained[plate.cells[:, 0]] & (plate in roots)
+        plates += plate.where(~is_prior)
+        for part in plate.where(is_prior):
+            law = replace(part.law, truncation=part.law.bounds(), censoring=None)
+            plates.append(replace(part, law=law, censored=False))
+    graph.plates = plates
+
+
+def _constrained(graph: Graph) -> Mask:
+    """The unknowns that other evidence depends on, and whose indicator has one value throughout."""
+    store, (unknowns, indicators) = graph.store, graph.indicators.T
+    evidence = (plate for plate in graph.plates if plate.is_evidence)
+    read = store.mask(join(link.cells() for plate in evidence for link in plate.links))
+    arrays = [graph.names.cells[name].ravel() for name in arrays_of(graph.names, indicators)]
+    varies = store.mask(join(cells for cells in arrays if np.ptp(store.low[cells]) != 0))
+    return graph.flow().upstream(read) & ~store.mask(unknowns[varies[indicators]])

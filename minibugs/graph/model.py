@@ -241,6 +241,8 @@ class Graph:
     """The arrays with deterministic elements that no statement reads."""
     mutual: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     """Pairs of unknowns that are each other's parents, in both orders."""
+    indicators: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    """Pairs of an unknown and the observed dinterval or dround node that became its bounds."""
     given: set[str] = field(default_factory=set)
     """The arrays that are in the data."""
     inputs: dict[str, Floats] = field(default_factory=dict)

@@ -114,3 +114,30 @@ def test_two_spellings_of_censoring_can_be_compared():
     models = {k: f"model {{ for (i in 1:3) {{ {x} }}  m ~ dexp(1) }}" for k, x in rows.items()}
     for row in minibugs.evidence(models, data=data, seed=1).models:
         assert row.log_marginal_likelihood == pytest.approx(np.log(2 / 7**3), abs=0.1)
+
+
+def test_a_constraint_on_a_bare_parameter_truncates_its_prior():
+    rows = "for (i in 1:8) { y[i] ~ dnorm(a, 1) }  a ~ dnorm(0, 1)"
+    spellings = {"constraint": "one ~ dinterval(a, 0)", "truncation": "T(0,)"}
+    models = {name: f"model {{ {rows} {end} }}" for name, end in spellings.items()}
+    data = {"y": Y - 1, "one": 1}
+    result = minibugs.run(models["constraint"], data, draws=30, seed=1, monitor=["a", "deviance"])
+    assert result.criteria.units == 8 and result["a"].min() > 0
+    logs = stats.norm(result["a"][:, :, None]).logpdf(Y - 1)
+    np.testing.assert_allclose(result["deviance"], -2 * logs.sum(axis=2))
+    exact = stats.multivariate_normal(cov=np.eye(8) + 1).logpdf(Y - 1) + np.log(
+        2 * stats.norm.cdf((Y - 1).sum() / 3)
+    )
+    for row in minibugs.evidence(models, data=data, seed=1).models:
+        assert row.log_marginal_likelihood == pytest.approx(exact, abs=0.05)
+
+
+def test_two_spellings_of_a_probit_can_be_compared():
+    rows = {
+        "latent": "z[9 - i] ~ dnorm(m, 1)  y[i] ~ dinterval(z[9 - i], 0)",
+        "direct": "y[i] ~ dbern(phi(m))",
+    }
+    models = {k: f"model {{ for (i in 1:8) {{ {x} }}  m ~ dnorm(0, 1) }}" for k, x in rows.items()}
+    best, other = minibugs.compare_models(models, data={"y": np.sign(Y)}, seed=1).models
+    exact = -2 * (6 * np.log(6 / 9) + 2 * np.log(2 / 9))  # phi(m) is uniform
+    np.testing.assert_allclose([best.LOO, other.LOO], exact, atol=0.3)
