@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from minibugs.algebra import ops
+from minibugs.algebra.calculus import add_up
 from minibugs.algebra.expr import Expr, apply, as_expr
 from minibugs.algebra.indexing import Floats
 from minibugs.algebra.ops import exp, lgamma, log, log_complement, maximum, minimum, select, sqrt
-from minibugs.algebra.routines import CHOLESKY, EIGENVALUES, SYMMETRY_TOLERANCE
+from minibugs.algebra.routines import CHOLESKY, EIGENVALUES, EXPONENTIAL, SYMMETRY_TOLERANCE
 from minibugs.algebra.views import (
     Value,
     View,
@@ -39,6 +40,8 @@ _define = partial(define, RARER)
 
 _HIGHEST_POWER = 2**20
 """Each of its bits writes out one or two matrix products."""
+_LARGEST_EXPANDED = 8
+"""The side of a matrix whose determinant is written out. The terms double with each row."""
 _KEPLER_STEPS = 12
 """A fixed number, so that the solution is one expression with a gradient."""
 
@@ -66,6 +69,7 @@ def _kepler(mean_anomaly: Expr, eccentricity: Expr) -> Expr:
 
 
 _define("pi", "3.14159...", lambda: as_expr(math.pi))
+_define("nimRound x", "round(x)", lambda x: ops.floor(x + 0.5))
 _define("cube x", "x^3", lambda x: x**3)
 _define("pow_int a b", "a to the nearest whole power to b", lambda a, b: a ** ops.floor(b + 0.5))
 _define("log1p x", "log(1 + x)", ops.log1p)
@@ -226,6 +230,28 @@ def _log_absolute_determinant(matrix: View) -> Expr:
     return log_determinant(gram(matrix)) / 2
 
 
+def _determinant(matrix: View) -> Expr:
+    """By Laplace's expansion, which keeps the sign and suits a singular matrix too."""
+    side = square(matrix)[0]
+    if side > _LARGEST_EXPANDED:
+        return exp(log_determinant(matrix))
+    entries = matrix.items()
+
+    @cache
+    def minor(columns: tuple[int, ...]) -> Expr:
+        if not columns:
+            return as_expr(1)
+        row = entries[(side - len(columns)) * side :]
+        return add_up(
+            [
+                (-1) ** k * row[j] * minor(columns[:k] + columns[k + 1 :])
+                for k, j in enumerate(columns)
+            ]
+        )
+
+    return minor(tuple(range(side)))
+
+
 def _falling_eigenvalues(matrix: View) -> View:
     side = square(matrix)[0]
     return matrix.apply(EIGENVALUES, (side,)).select(np.arange(side)[::-1])
@@ -295,6 +321,12 @@ _define(
     _log_absolute_determinant,
     dialect="nimble",
 )
+_define(
+    "det m[,]",
+    f"determinant; with more than {_LARGEST_EXPANDED} rows, m must be positive definite",
+    _determinant,
+)
+_define("expm m[,]", "mexp(m)", lambda m: m.apply(EXPONENTIAL, square(m)))
 _define("eigen$values|nimEigen$values x[,]", "eigenvalues of a symmetric x, falling", _eigenvalues)
 _define("eigen$values|nimEigen$values x[,] symmetric", "the same", _eigenvalues)
 _define("eigen$vectors|nimEigen$vectors x[,]", "their vectors, for a fixed x", _eigenvectors)

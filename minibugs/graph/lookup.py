@@ -42,7 +42,6 @@ _FUNCTIONS_ELSEWHERE = {
     "sigmoid logistic invlogit inv.logit inv_logit": "ilogit(x)",
     "choose": "exp(logfact(n) - logfact(k) - logfact(n - k))",
     "inv": "inverse(m[,])",
-    "det": "exp(logdet(m[,]))",
     "nrow ncol len": "length(x[, 1]) or length(x[1, ])",
     "cumsum": "sum(x[1:i]) in a loop",
     "if": "ifelse(test, a, b)",
