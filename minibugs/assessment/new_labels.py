@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from minibugs.algebra.indexing import Floats
 from minibugs.assessment.growth import LinkedAxes
 from minibugs.data import DataVariable
 from minibugs.data.dataset import recode
-from minibugs.data.labels import fold
+from minibugs.data.labels import fold, ordered_classes
 from minibugs.errors import DataError, did_you_mean
 from minibugs.graph.labels import Codings
 
@@ -47,7 +47,8 @@ class NewLabels:
         if label in coding or len(alike) == 1:
             return coding.get(label, alike[0])
         hint = did_you_mean(label, coding)
-        if not self._axes.axes(name):
+        overlaps = ordered_classes(coding) and not ordered_classes([*coding, label])
+        if not self._axes.axes(name) or (overlaps and not all(map(str.isdigit, coding))):
             hint = hint or f"its labels are {', '.join(list(coding)[:12])}"
             raise DataError(
                 f"{origin}: {name} has the label {label!r}, which the fit never saw", hint=hint
@@ -61,8 +62,11 @@ class NewLabels:
         return code
 
 
-def _by_number(labels: Iterable[str]) -> dict[float, str]:
-    """Empty unless all the categories are named by numbers, as doses or years may be."""
+def _by_number(labels: Collection[str]) -> dict[float, str]:
+    """Empty unless all the categories are named by numbers, as doses or years may be, or by
+    ranges of them."""
+    if ordered_classes(labels):
+        return {float(label): label for label in labels if label.isdigit()}
     try:
         return {float(label): label for label in labels}
     except ValueError:

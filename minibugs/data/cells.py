@@ -9,7 +9,7 @@ import numpy as np
 
 from minibugs.data.column import GAPS, Column, plain_numbers
 from minibugs.data.dataset import DataVariable, Floats
-from minibugs.data.labels import clean, number_labels
+from minibugs.data.labels import clean, number_labels, ordered_classes
 from minibugs.errors import DataError
 
 SPREADSHEET_ERROR = r"#[A-Z¡¿][A-Z/0]+[!?]?"
@@ -61,7 +61,7 @@ def numbers_in(column: Column) -> Floats | None:
 
 
 def interpret(column: Column, origin: str, decimal_commas: bool = False) -> DataVariable:
-    """Read a column as numbers or as labels. A mixture of the two is an error."""
+    """Read a column as numbers or as labels. A mixture is an error, unless it is of classes."""
     if not decimal_commas and column.plain is not None:
         return DataVariable(column.plain, None, origin)
     texts = list(map(clean, column.texts))
@@ -78,7 +78,17 @@ def interpret(column: Column, origin: str, decimal_commas: bool = False) -> Data
         if numbers is not None:
             return DataVariable(column.by_row(numbers), None, origin)
     if error := _stray_text(column, texts):
-        raise error
+        if not (classes := ordered_classes({text for text in texts if text not in GAPS})):
+            raise error
+        codes = np.array([classes.index(x) + 1 if x in classes else np.nan for x in texts], float)
+        word = next(x for x in classes if not x.isdigit())
+        doubt = column.error(
+            texts.index(word),
+            "is not a number, and the model uses this column as more than labels",
+            f"use it only as a subscript or a dcat node, write a number for {word}, or number "
+            f"the labels from 1 with --levels {column.name}={','.join(classes)}",
+        )
+        return DataVariable(column.by_row(codes), classes, origin, True, unless_labels=doubt)
     codes, labels = number_labels(column, [None if text in GAPS else text for text in texts])
     return DataVariable(column.by_row(codes), labels, origin)
 

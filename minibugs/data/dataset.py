@@ -31,6 +31,8 @@ class DataVariable:
     """Whether the order of the labels was declared, and is not merely alphabetical."""
     is_factor: bool = False
     """Whether it is an R factor, which JAGS takes for its codes."""
+    unless_labels: DataError | None = None
+    """For classes such as 0, 1, 2, 3+: the error to raise if they are not used as labels alone."""
 
 
 @dataclass

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Literal
 from unicodedata import normalize
 
@@ -21,6 +22,12 @@ _PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("tails", "h
 _TYPOGRAPHY = {0x2212: "-", 0x2013: "-", 0x2019: "'", 0x200B: None, 0xFEFF: None}
 _TYPOGRAPHY |= {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 _QUOTES = "\"'\u2018\u201c\u201d\u201e"
+_CLASS = re.compile(
+    r"(?P<sign>[<>]=?|[\u2264\u2265])? ?(?P<first>[0-9]{1,9})"
+    r"(?: ?\+| ?- ?(?P<last>[0-9]{1,9})| or more)?"
+)
+_MOST_CLASSES = 100
+"""More are measurements, among which one was mistyped or past a limit of detection."""
 
 
 def clean(text: str) -> str:
@@ -55,6 +62,25 @@ def number_labels(column: Column, texts: Sequence[str | None]) -> tuple[Floats, 
     labels = sorted({label for label in label_of if label is not None}, key=label_order)
     code_of: dict[str | None, int] = {label: code for code, label in enumerate(labels, 1)}
     return np.array([code_of.get(label, np.nan) for label in label_of], float), tuple(labels)
+
+
+def ordered_classes(texts: Collection[str]) -> tuple[str, ...]:
+    """Whole numbers and ranges of them, such as 0, 1, 2-4 and 5+, in rising order. Empty if the
+    texts are anything else, or overlap."""
+    ranges: list[tuple[float, float, str]] = []
+    for text in texts:
+        if len(texts) > _MOST_CLASSES or not (match := _CLASS.fullmatch(text)):
+            return ()
+        first, sign = int(match["first"]), match["sign"]
+        if sign in ("<", "<=", "\u2264"):
+            ranges.append((-np.inf, first - 1 if sign == "<" else first, text))
+        elif sign or not text[-1].isdigit():
+            ranges.append((first + 1 if sign == ">" else first, np.inf, text))
+        else:
+            ranges.append((first, max(first, int(match["last"] or first)), text))
+    ranges.sort()
+    is_apart = all(lower[1] < upper[0] for lower, upper in pairwise(ranges))
+    return tuple(text for _, _, text in ranges) if is_apart else ()
 
 
 def _usual_spellings(uses: Counter[str]) -> dict[str, str]:
@@ -113,6 +139,8 @@ def code_labels(
     labels = variable.labels
     if not labels:
         return variable.values, {}
+    if levels is None and variable.unless_labels and role != "category":
+        raise variable.unless_labels
     if levels is None and variable.is_factor and role != "bernoulli":
         return variable.values, {label: code for code, label in enumerate(labels, 1)}
     if levels is None:

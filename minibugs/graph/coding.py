@@ -137,6 +137,9 @@ class _Coder:
         codings, notes = {}, []
         for names in groups.values():
             group, levels = {name: self.variables[name] for name in names}, self._levels(names)
+            for name, variable in group.items():
+                if variable.unless_labels and not levels and not self._is_only_labels(name):
+                    raise variable.unless_labels
             for name, variable in (group if levels else with_shared_labels(group)).items():
                 values[name], codings[name] = code_labels(
                     name, variable, role=self.role[name], levels=levels
@@ -145,6 +148,18 @@ class _Coder:
                     others = ", ".join(other for other in names if other != name)
                     notes.append(f"the factor {name} is recoded, to match {others}")
         return Coded(values, dict(sorted(codings.items())), notes)
+
+    def _is_only_labels(self, name: str) -> bool:
+        """Whether it is read only as a subscript or for its length, and meets no data that are
+        numbers. Classes such as 0, 1, 2+ then cannot be taken for the numbers that they show."""
+        parts = [part for relation in self.roles.relations for part in relation.expressions()]
+        arrays = [*parts, *(relation.target for relation in self.roles.relations)]
+        slots = [x for a in arrays if isinstance(a, tree.Variable) for x in a.subscripts or ()]
+        sized = [x.arguments[0] for x in parts if isinstance(x, tree.Call) and _is_size(x)]
+        allowed = set(map(id, [*slots, *sized]))
+        reads = [x for x in parts if isinstance(x, tree.Variable) and x.name == name]
+        numbers = self.variables.keys() - self.words.keys()
+        return allowed.issuperset(map(id, reads)) and numbers.isdisjoint(self.domains.members(name))
 
     def _levels(self, names: Sequence[str]) -> Sequence[str] | None:
         """Those given for any of the variables serve for all."""
@@ -157,3 +172,7 @@ class _Coder:
                     hint="list all their labels once, for either of them",
                 )
         return self.levels[given[0]] if given else None
+
+
+def _is_size(call: tree.Call) -> bool:
+    return call.name in ("length", "dim") and len(call.arguments) == 1
