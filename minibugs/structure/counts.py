@@ -8,15 +8,18 @@ d plus a Poisson(w) count, for a finite d with weights c[d] w^d, and nothing is 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from minibugs.algebra.expr import Expr, apply, const
 from minibugs.algebra.facts import COUNT
 from minibugs.algebra.indexing import Floats, Ints, expand, join
 from minibugs.algebra.nodes import Term, links_of
-from minibugs.algebra.ops import exp, log, times
+from minibugs.algebra.ops import exp, expm1, log, log_complement, require, times
 from minibugs.algebra.views import reduce_groups
 from minibugs.catalog.discrete import BINOMIAL, POISSON
+from minibugs.catalog.gammas import log_factorial
 from minibugs.graph.model import Plate
 from minibugs.structure.renaming import substituted
 from minibugs.structure.summing_out import MOST_STATES, Recoded
@@ -100,7 +103,7 @@ def _made_finite(target: Target, cells: Ints) -> tuple[Target, Recoded]:
         rows = np.arange(plate.rows).repeat(1 if plate.weight is None else plate.weight.astype(int))
         owners.append(place[plate.law.scalar(1).column(plate.rows)][rows])
         seen.append(store.low[plate.cells[rows, 0]].astype(np.int64))
-        misses.append(store.define(log(1 - plate.law.scalar(0)), plate.rows)[rows])
+        misses.append(store.define(log_complement(plate.law.scalar(0)), plate.rows)[rows])
     order = np.lexsort((-join(seen), join(owners)))
     owner, y, visits = join(owners)[order], join(seen)[order], np.bincount(join(owners))
     is_largest = expand(visits)[1] == 0
@@ -111,8 +114,12 @@ def _made_finite(target: Target, cells: Ints) -> tuple[Target, Recoded]:
     missed = store.read(reduce_groups(store, "add", join(misses)[order], visits))
     log_rate, d = log(prior.law.scalar(0)) + missed, store.read(parts)
     weight = store.pick(store.constant(logs), const(np.arange(count)), d) + times(d, log_rate)
-    terms = [Term(count, weight), Term(count, exp(log_rate))]
-    terms += substituted(inside, cells, store.constant(largest)).all_terms()
+    # The prior's -m and the sum's w go together, since they all but cancel where p is small.
+    mean, least = prior.law.scalar(0), const(largest)
+    poisson = times(least, log(mean)) - log_factorial(least) + mean * expm1(missed)
+    terms = [Term(count, weight), Term(count, poisson + require(prior.law.is_valid()))]
+    samples = replace(inside, plates=[plate for plate in inside.plates if plate is not prior])
+    terms += substituted(samples, cells, store.constant(largest)).all_terms()
     terms = [piece for term in terms for piece in inlined_terms(store, term)]
     draw = const(largest) + d + apply("poisson", exp(log_rate))
     recoded = Recoded(cells, parts[:, None], lambda: draw)

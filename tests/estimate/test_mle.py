@@ -145,3 +145,24 @@ def test_a_correlation_factor_is_a_parameter():
     found = mle(f"{rows}  U[1:3, 1:3] ~ dlkj_corr_cholesky(2, 3)", {"y": y})
     expected = np.linalg.cholesky(y.T @ y / 20)[2, 1]
     assert found["U[2,3]"].estimate == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_n_mixture_with_links():
+    rng = np.random.default_rng(1)
+    y, x = rng.binomial(rng.poisson(5, (60, 1)), 0.5, (60, 3)), rng.normal(size=60)
+    model = """model {
+        for (i in 1:60) {
+            N[i] ~ dpois(exp(a + b * x[i]))
+            for (j in 1:3) { y[i, j] ~ dbin(ilogit(c), N[i]) }
+        }
+        a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  c ~ dnorm(0, 1)
+    }"""
+    found, n = minibugs.mle(model, {"y": y, "x": x}), np.arange(80)[:, None]
+
+    def loss(theta):
+        seen = stats.binom.pmf(y, n[:, :, None], stats.logistic.cdf(theta[2])).prod(axis=2)
+        return -np.log((seen * stats.poisson.pmf(n, np.exp(theta[0] + theta[1] * x))).sum(0)).sum()
+
+    best = optimize.minimize(loss, [1.5, 0, 0])
+    assert [found[name].estimate for name in "abc"] == pytest.approx(best.x, abs=1e-4)
+    assert found.log_likelihood == pytest.approx(-best.fun)

@@ -242,10 +242,7 @@ def assert_accurate(statements, marginal, logs, strategy=Strategy.GRADIENT, up_t
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in NORMAL])
-def test_terms_are_accurate_at_extreme_arguments(name, request):
-    if name == "counts":
-        reason = "the mean and its unseen part cancel, beyond a mean of 1e10"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_terms_are_accurate_at_extreme_arguments(name):
     assert_accurate(*CASES[name], np.log(list(product(SIZES, SIZES))))
 
 
