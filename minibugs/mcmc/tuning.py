@@ -137,6 +137,9 @@ def metric_draws(coordinates: int, window_work: float) -> int:
 
 QUICK_WORK = 1e8
 """It takes no time to speak of, and so may be spent on more draws than are needed."""
+WORTH_OF_A_FAR_TAIL = 5
+"""So many times that is spent where the density may have any shape. A mixture can hold 1% of its
+mass where two components merge, which one run in eight that just meets the goals never visits."""
 FEWEST_DRAWS, MOST_QUICK_DRAWS = 1400, 20_000
 """Of the first round, over all chains. Fewer seldom reach the goals."""
 FIRST_LOOK = 100

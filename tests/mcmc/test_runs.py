@@ -239,3 +239,12 @@ def test_a_plan_that_cannot_start_is_passed_over(monkeypatch):
     list(warming.switch(run, policy.Switch(0, Strategy.CENTRED)))
     assert len(run.attempts) == 1
     assert Strategy.CENTRED not in [each.strategy for each in warming._alternatives(run)]
+
+
+def test_a_density_of_unknown_shape_gets_more_of_the_draws_that_cost_little():
+    def first_round(errors):
+        text = f"model {{ m ~ dnorm(0, 1)  for (i in 1:400) {{ y[i] ~ {errors} }} }}"
+        result = minibugs.run(text, {"y": np.linspace(-3, 3, 400)})
+        return next(event.sweeps for event in result.events if event.kind == "sample")
+
+    assert first_round("dt(m, 1, 9)") > 2 * first_round("dlogis(m, 1)")

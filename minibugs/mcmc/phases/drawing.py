@@ -10,6 +10,7 @@ import numpy as np
 from minibugs.mcmc import policy, tuning, warmup
 from minibugs.mcmc.phases.warming import history_of, regroup, switch
 from minibugs.mcmc.run import Run
+from minibugs.structure.concavity import Concavity
 
 
 def update(run: Run, sweeps: int) -> Iterator[None]:
@@ -89,6 +90,9 @@ def _first_round(run: Run) -> int:
     cost = trace.thin * chains.sweep_cost + trace.quantities.cost
     cost += tuning.SUMMARY_COST * len(estimands.judged)
     spare = 0 if run.settings.one_of_many else tuning.QUICK_WORK / cost
+    is_chain = not chains.sampler.plan.draws_independently
+    if spare and is_chain and run.compiler.concavity is Concavity.UNKNOWN:
+        spare *= tuning.WORTH_OF_A_FAR_TAIL
     total = np.clip(spare, tuning.FEWEST_DRAWS, tuning.MOST_QUICK_DRAWS)
     is_costly = total * cost > tuning.FREE_TRIALS_WORK / 2
     return trace.thin * max(tuning.FIRST_LOOK, 0 if is_costly else int(total / len(chains)))
