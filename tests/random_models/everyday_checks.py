@@ -12,6 +12,7 @@ MOST_CDF_ERROR = 0.08
 """Five standard errors of a probability near a half, at the goal for the ESS."""
 LEAST_MISSED = 0.1
 """The mass around the true values, beside that of the draws, at which missing it is a fault."""
+UNDERFLOW = 1e-300
 
 
 class Verdict(NamedTuple):
@@ -58,7 +59,7 @@ class _Unbounded:
                 ordered = np.take_along_axis(np.array([values[name] for name in row]), order, 0)
                 values.update(zip(row, ordered, strict=True))
         x = np.stack([values[name] for name in self.model.priors], axis=-1)
-        return np.where(self.is_positive, np.log(np.maximum(x, 1e-300)), x)
+        return np.where(self.is_positive, np.log(np.maximum(x, UNDERFLOW)), x)
 
     def __call__(self, points):
         x = np.where(self.is_positive, np.exp(points), points)
@@ -77,6 +78,8 @@ def _against_truth(draws, model, seed):
     share = (distances < stats.chi2.isf(0.01, points.shape[1])).mean()
     if share > LEAST_MISSED / 4:
         return []
+    # Draws that have underflowed have no density here. Without them the mass is only understated.
+    points = points[(points[:, density.is_positive] > np.log(UNDERFLOW)).all(axis=1)]
     points = points[rng.choice(len(points), min(len(points), 1000), replace=False)]
     excess = _log_mass(density, near) - _log_mass(density, points)
     is_missed = excess > np.log(max(LEAST_MISSED, 10 * share))
