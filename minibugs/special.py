@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_FEW, _FEW_RANKS = 5000, 50_000
+_FEW, _FEW_RANKS = 5000, 200_000
 """A value takes 0.2 microseconds. A fit asks for the normal scores of ranks only once or twice."""
 _OVERFLOWING = 1e305
 """The log of the gamma function overflows a little above this."""

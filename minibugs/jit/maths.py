@@ -44,6 +44,8 @@ _STIRLING_SHIFT = 8
 """From here on, Stirling's series with the terms below is accurate to rounding error."""
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 """The even Bernoulli numbers, from B2."""
+_FRACTION_TERMS = 100
+"""They give erfcx to rounding error from 2 up. SciPy has it too, but is slow to import."""
 
 
 def sqrt(x: Value) -> Value:
@@ -231,14 +233,22 @@ def digamma(x: Value) -> Value:
     return log(z) - 0.5 * w - series - slope / product
 
 
+def _erfcx(z: float) -> float:
+    """exp(z^2) erfc(z). Far out it is Laplace's continued fraction, where exp would lose digits."""
+    if z < 2:
+        return math.exp(z * z) * math.erfc(z)
+    tail = z
+    for k in range(_FRACTION_TERMS, 0, -1):
+        tail = z + k / 2 / tail
+    return 1 / (tail * math.sqrt(math.pi))
+
+
 @cache
 def _erfcx_coefficients() -> list[float]:
     """A polynomial for (z + 4) erfcx(z) in t = (z - 4) / (z + 4), which spans all z >= 0."""
-    from scipy.special import erfcx
-
     chebyshev: Any = np.polynomial.chebyshev
-    series = chebyshev.chebinterpolate(lambda t: 8 / (1 - t) * erfcx(4 * (1 + t) / (1 - t)), 21)
-    return [float(c) for c in chebyshev.cheb2poly(series)]
+    scaled = np.vectorize(lambda t: 8 / (1 - t) * _erfcx(4 * (1 + t) / (1 - t)))
+    return [float(c) for c in chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 21))]
 
 
 def _normal_tail(x: Value) -> tuple[Value, Value]:

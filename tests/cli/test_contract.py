@@ -106,6 +106,16 @@ def test_the_pin_imports_nothing_heavy(examples):
     assert not {"scipy.stats", "llvmlite", "pandas", "matplotlib"} & set(done.stdout.split())
 
 
+def test_a_probit_does_not_wait_for_scipy():
+    model = "model { b ~ dnorm(0, 1)  for (i in 1:3) { y[i] ~ dbern(phi(b * i)) } }"
+    script = f"import sys, minibugs as m; m.run({model!r}, dict(y=[0, 1, 1])); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "llvmlite" in done.stdout.split()
+    assert "scipy.special" not in done.stdout.split()
+
+
 def test_a_closed_pipe_is_quiet(examples):
     reader, writer = os.pipe()
     os.close(reader)
