@@ -79,6 +79,7 @@ NORMAL = Distribution(
     near_normal=lambda mu, tau: (mu, tau),
     light_tailed=True,
     is_centred_on_first=True,
+    is_symmetric=True,
     is_location_scale=True,
     advice={"tau": "the second argument of dnorm is the precision, 1 / variance"},
 )
@@ -111,6 +112,7 @@ STUDENT = located(
     sqrt,
     near_normal=lambda mu, tau, k: (mu, tau),
     is_centred_on_first=True,
+    is_symmetric=True,
 )
 
 
@@ -127,6 +129,7 @@ LAPLACE = located(
     log_concave=LOCATION,
     near_normal=lambda mu, tau: (mu, tau * tau),
     is_centred_on_first=True,
+    is_symmetric=True,
     is_location_scale=True,
 )
 LOGISTIC = located(
@@ -142,6 +145,7 @@ LOGISTIC = located(
     log_concave=LOCATION,
     near_normal=lambda mu, tau: (mu, tau * tau),
     is_centred_on_first=True,
+    is_symmetric=True,
     is_location_scale=True,
 )
 UNIFORM = Distribution(

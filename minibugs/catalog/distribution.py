@@ -191,6 +191,8 @@ class Distribution:
     """Whether its values number some states from 1, so that the data may give them as labels."""
     is_centred_on_first: bool = False
     """Whether its first parameter is the mean or median, so that plots may share their scale."""
+    is_symmetric: bool = False
+    """Whether it is symmetric about its first parameter, which only shifts it."""
     is_location_scale: bool = False
     """Whether its two parameters only shift and scale a log-concave density, of x or of log x."""
     takes_fractions: bool = False

@@ -278,9 +278,19 @@ class Law:
         (p0, q0), (p1, q1) = self._tails_around(lower, upper)
         if p0.equals(-INF) or q1.equals(-INF):
             return p1 if p0.equals(-INF) else q0
-        in_lower_tail = p0 < -LOG_2
-        larger, smaller = select(in_lower_tail, p1, q0), select(in_lower_tail, p0, q1)
+        if self.distribution.is_symmetric:
+            is_above = lower > self.scalar(0)
+            larger = self.symmetric_tail(select(is_above, lower, upper), is_above)
+            smaller = self.symmetric_tail(select(is_above, upper, lower), is_above)
+        else:
+            in_lower_tail = p0 < -LOG_2
+            larger, smaller = select(in_lower_tail, p1, q0), select(in_lower_tail, p0, q1)
         return larger + log_one_minus_exp(smaller - larger)
+
+    def symmetric_tail(self, x: Expr, is_upper: Expr) -> Expr:
+        """Either of its `tails`, for the cost of one, if the distribution is symmetric."""
+        centred = replace(self, parameters=(as_expr(0), *self.parameters[1:]))
+        return centred.tails(select(is_upper, -1, 1) * (x - self.scalar(0)))[0]
 
     def log_probability_of_range(self) -> Expr:
         """The likelihood of a censored value."""

@@ -153,6 +153,14 @@ def _log_mass(law: Law) -> Expr:
     return select(is_open, law.log_probability_of_range(), -INF)
 
 
+def _log_mass_of_side(law: Law, cut: Expr, is_above: Expr) -> Expr:
+    """One tail is cheaper than a difference of two."""
+    if law.distribution.is_symmetric and not law.is_bounded:
+        return law.symmetric_tail(cut, is_above) + require(law.is_valid())
+    sides = (cut, as_expr(INF)), (as_expr(-INF), cut)
+    return select(is_above, *(_log_mass(_above_and_up_to(law, *side)) for side in sides))
+
+
 class _AtPoints(Renaming):
     """Inlines the new cells, so that a node which compares them reads their stand-ins."""
 
@@ -188,9 +196,12 @@ def _by_intervals(
     ends[:, 0], ends[np.arange(len(cells)), states] = -INF, INF  # the law knows its own support
     target, table_cells = renaming.target(target), store.constant(ends)
     lower, upper = (store.pick(table_cells, row, state + k) for k in (0, 1))
-    law = _above_and_up_to(renaming.plate(prior).law, lower, upper)
-    masses = inlined_terms(store, Term(len(cells), _log_mass(law)))
-    recoded = Recoded(cells, numbers[:, None], law.draw)
+    law = renaming.plate(prior).law
+    within = _above_and_up_to(law, lower, upper)
+    has_one_cut = (states == 2).all()
+    mass = _log_mass_of_side(law, const(ends[:, 1]), state) if has_one_cut else _log_mass(within)
+    masses = inlined_terms(store, Term(len(cells), mass))
+    recoded = Recoded(cells, numbers[:, None], within.draw)
     return replace(target, terms=[*target.terms, *masses]), [recoded]
 
 
@@ -281,11 +292,8 @@ def _by_indicators(target: Target, cells: Ints) -> tuple[Target, list[Recoded]] 
             lower = maximum(lower, select(is_above, cut, -INF))
             upper = minimum(upper, select(is_above, INF, cut))
         within = _above_and_up_to(law, lower, upper)
-        mass = _log_mass(within)
-        if len(pairs) == 1:  # one tail is cheaper than a difference of two
-            ((is_above, cut),) = pairs
-            sides = (cut, as_expr(INF)), (as_expr(-INF), cut)
-            mass = select(is_above, *(_log_mass(_above_and_up_to(law, *side)) for side in sides))
+        (is_above, cut), *others = pairs
+        mass = _log_mass(within) if others else _log_mass_of_side(law, cut, is_above)
         terms += inlined_terms(store, Term(len(rows), mass))
         recoded.append(Recoded(cells[rows], bits, within.draw))
     return replace(target, terms=terms), recoded

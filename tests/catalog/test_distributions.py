@@ -357,6 +357,16 @@ def test_improper_and_observable(name, arguments, densities):
         np.testing.assert_allclose(found, list(densities.values()))
 
 
+@cases([case for case in SCALARS if case.entry.is_symmetric])
+def test_either_tail_by_symmetry(case):
+    bench, x = Bench(), case.oracle.ppf([1e-9, 0.2, 0.7, 1 - 1e-9])
+    law, points = law_of(case, bench, len(x)), bench.column(x)
+    sides = [bench.cells(law.symmetric_tail(points, as_expr(up)), len(x)) for up in (0, 1)]
+    expected = np.transpose([log_tails(case.oracle, point) for point in x])
+    for found in bench.both_ways(*sides):
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-12)
+
+
 def differences(bench, cells, directions):
     """The central difference of a sum of cells, along a direction for each set of unknowns."""
     ends = []

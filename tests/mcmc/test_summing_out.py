@@ -273,8 +273,11 @@ def test_the_joint_distribution_is_kept(name, monkeypatch):
     assert title in geweke.titles
 
 
-def test_wrong_chances_of_intervals_are_caught(monkeypatch):
-    log_mass = thresholds._log_mass
-    monkeypatch.setattr(thresholds, "_log_mass", lambda law: log_mass(law) / 2)
-    statements = "u ~ dnorm(2 * a, 1)  y ~ dnorm(b + step(u), 1)"
+@pytest.mark.parametrize(
+    ("name", "steps"), [("_log_mass_of_side", "step(u)"), ("_log_mass", "step(u) + step(u - 1)")]
+)
+def test_wrong_chances_of_intervals_are_caught(name, steps, monkeypatch):
+    log_mass = getattr(thresholds, name)
+    monkeypatch.setattr(thresholds, name, lambda *given: log_mass(*given) / 2)
+    statements = f"u ~ dnorm(2 * a, 1)  y ~ dnorm(b + {steps}, 1)"
     assert geweke_for(statements, "gradient", monkeypatch).worst_score() > LIMIT
