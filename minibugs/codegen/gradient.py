@@ -11,9 +11,9 @@ from minibugs.algebra.calculus import adjoints, split_sum
 from minibugs.algebra.expr import PLANES, Expr, as_expr, ref
 from minibugs.algebra.flow import Stage
 from minibugs.algebra.indexing import Ints, Mask, join
-from minibugs.algebra.nodes import Computed, Map, RoutineCall, Term
-from minibugs.algebra.ops import select
-from minibugs.algebra.schedule import cells_read, only_rows
+from minibugs.algebra.nodes import Computed, Map, Term
+from minibugs.algebra.ops import select, times
+from minibugs.algebra.schedule import cells_read
 from minibugs.algebra.store import Store
 from minibugs.codegen.kernels import (
     Block,
@@ -28,6 +28,7 @@ from minibugs.codegen.kernels import (
     merged,
     stack_alike,
 )
+from minibugs.codegen.tape import taped
 
 
 class Gradient(NamedTuple):
@@ -66,10 +67,13 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
         stage for stage in flow.stages if any(active[node.targets].any() for node in stage.nodes)
     ]
     has_slope, backward = store.mask(_given_slopes(sums)), []
+    forward: list[Block] = []
     for stage in reversed(moving):
-        if kernels := _reversed(stage, active, has_slope):
-            backward.append(Block(kernels, int(stage.levels.max()) + 1))
-            has_slope[_given_slopes(kernels)] = True
+        there, back = _both_passes(store, stage, active, has_slope)
+        forward.insert(0, there)
+        if back.kernels:
+            backward.append(back)
+            has_slope[_given_slopes(back.kernels)] = True
     planes = {PLANES} | {
         write.target.plane
         for kernel in (*sums, *(kernel for block in backward for kernel in block.kernels))
@@ -78,7 +82,7 @@ def differentiate(store: Store, terms: Sequence[Term], variables: Ints, total: I
     }
     program: Program = [Clear(plane, np.flatnonzero(active)) for plane in sorted(planes - {0})]
     program.append(Block([Kernel(1, [Write(ref(total), as_expr(0))])]))
-    program += merged(store, [block_of(stage) for stage in moving])
+    program += merged(store, forward)
     program += [*(Block([kernel]) for kernel in sums), *backward]
     still = [block_of(stage) for stage in flow.stages if stage not in moving]
     return Gradient(merged(store, still), program, constant)
@@ -102,27 +106,43 @@ def _given_slopes(kernels: Sequence[Kernel | CallKernel]) -> Ints:
     return join(cells)
 
 
-def _reversed(stage: Stage[Computed], active: Mask, has_slope: Mask) -> list[Kernel | CallKernel]:
-    """Passes on the derivatives by the stage's cells, unless none of those has any."""
-    last = int(stage.levels.max())
-    kernels: list[Kernel | CallKernel] = []
+def _both_passes(
+    store: Store, stage: Stage[Computed], active: Mask, has_slope: Mask
+) -> tuple[Block, Block]:
+    """The first computes the stage's cells. The second passes on the derivatives by them, unless
+    none of them has any."""
+    block = block_of(stage)
     if not any(has_slope[node.targets].any() for node in stage.nodes):
-        return kernels
-    for node, levels in zip(stage.nodes, stage.by_node(stage.levels), strict=True):
-        if not stage.recursive and isinstance(node, Map):
-            (node,) = only_rows(node, has_slope[node.cells])
-        segment = last - levels if stage.recursive else None
-        if isinstance(node, RoutineCall):
-            kernels.append(CallKernel(node, segment, backward=True))
-            continue
-        seeds = [ref(node.cells, plane=plane + PLANES) for plane in range(len(node.exprs))]
-        writes = _pullback(list(zip(node.exprs, seeds, strict=True)), active)
-        if not node.exprs[0].facts.finite:
-            # An impossible state has weight zero, and may have an infinite slope.
-            writes = [
-                w._replace(value=select(seeds[0], w.value, 0)) if len(seeds) == 1 else w
-                for w in writes
-            ]
-        if writes:
-            kernels.append(Kernel(len(node.cells), writes, segment))
-    return kernels
+        return block, Block([])
+    forward: list[Kernel | CallKernel] = []
+    backward: list[Kernel | CallKernel] = []
+    for node, kernel in zip(stage.nodes, block.kernels, strict=True):
+        segment = None if kernel.segment is None else block.segments - 1 - kernel.segment
+        if isinstance(kernel, CallKernel):
+            backward.append(CallKernel(kernel.call, segment, backward=True))
+        else:
+            assert isinstance(node, Map)
+            kernel, writes = taped(store, kernel, _backward_forms(node, active))
+            whole, rows = (
+                Kernel(kernel.rows, writes, segment),
+                np.flatnonzero(has_slope[node.cells]),
+            )
+            if writes:
+                is_whole = stage.recursive or len(rows) == kernel.rows
+                backward.append(whole if is_whole else whole.take(rows))
+        forward.append(kernel)
+    return Block(forward, block.segments), Block(backward, block.segments)
+
+
+def _backward_forms(node: Map, active: Mask) -> list[list[Write]]:
+    """The chain rule from the node's derivative down, and that derivative times each partial."""
+    seeds = [ref(node.cells, plane=plane + PLANES) for plane in range(len(node.exprs))]
+    forms = [_pullback(list(zip(node.exprs, seeds, strict=True)), active)]
+    if len(seeds) > 1:
+        return forms
+    partials = _pullback([(node.exprs[0], as_expr(1))], active)
+    forms.append([write._replace(value=times(seeds[0], write.value)) for write in partials])
+    if not node.exprs[0].facts.finite:
+        # An impossible state has weight zero, and may have an infinite slope.
+        forms[0] = [write._replace(value=select(seeds[0], write.value, 0)) for write in forms[0]]
+    return forms

@@ -25,9 +25,8 @@ def hoisted(store: Store, exprs: Sequence[Expr], rows: int) -> list[Expr]:
         op = OPS.get(part.op)
         own = frozenset([part] if part.data.ndim == 1 or (op and op.random) else [])
         leaves[part] = own.union(*(leaves[arg] for arg in part.args))
-        cost[part] = (
-            min(1e9, (op.cost if op else 0) + sum(cost[arg] for arg in part.args)) * part.varies
-        )
+        alone = op.cost if op else _WORTH_A_READ if part.op == "pick" else 0
+        cost[part] = min(1e9, alone + sum(cost[arg] for arg in part.args)) if part.varies else 0
     groups: dict[frozenset[Expr], tuple[Ints, Ints] | None] = {}
 
     def repeats(columns: frozenset[Expr]) -> tuple[Ints, Ints] | None:

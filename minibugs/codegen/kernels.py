@@ -112,8 +112,11 @@ def fuse(store: Store, wanted: Ints) -> Flow[Computed]:
 
 
 def _with_inlined_reads(store: Store, node: Map) -> list[Computed]:
-    pieces = inline(store, node.exprs, len(node.cells), thrifty=True)
-    if len(pieces) == 1 and tuple(pieces[0].exprs) == node.exprs:
+    pieces = [
+        (rows, hoisted(store, exprs, len(rows)))
+        for rows, exprs in inline(store, node.exprs, len(node.cells), thrifty=True)
+    ]
+    if len(pieces) == 1 and tuple(pieces[0][1]) == node.exprs:
         return [node]
     number = next(k for k in np.unique(store.node[node.cells]) if store.nodes[k] is node)
     parts: list[Computed] = []

@@ -9,14 +9,14 @@ from typing import Protocol
 
 import numpy as np
 
-from minibugs.algebra.expr import HOLE, OPS, SINK, Expr, postorder
+from minibugs.algebra.expr import HOLE, SINK, Expr, postorder
 from minibugs.algebra.indexing import Ints, offsets
 from minibugs.algebra.ops import WHOLE_TOLERANCE
 from minibugs.codegen import operations
 from minibugs.codegen.kernels import Block, CallKernel, Clear, Kernel, Program, Write
 from minibugs.codegen.operations import number
 from minibugs.codegen.routines import write_call
-from minibugs.codegen.tiling import Access, AccessedColumn, tile
+from minibugs.codegen.tiling import Access, tiling_of
 from minibugs.codegen.unit import Frame, Header
 from minibugs.jit.control import function, lanes, loop, per_lane, when
 from minibugs.jit.maths import floor
@@ -25,8 +25,6 @@ from minibugs.jit.values import INT32, Array, Number, Value, Var, lane_numbers, 
 UNDEFINED_ELEMENT = -1
 """The fault site for a random subscript that chose an element with no definition."""
 
-_GATHER, _SCATTER = 3.0, 8.0
-"""The rough costs, for each lane, of a read and of a write whose cells are not adjacent."""
 _WIDE_GAP = 64
 """Cells. Clearing a narrower gap along with its neighbours is cheaper than another loop."""
 
@@ -142,14 +140,7 @@ class _KernelWriter:
         self.frame, self.kernel, self.scalars = frame, kernel, scalars
         self.parts = postorder(kernel.exprs)
         targets = [write.target for write in kernel.writes]
-        columns = [
-            AccessedColumn(p.data, _GATHER) for p in self.parts if p.op == "ref" and p.varies
-        ]
-        columns += [AccessedColumn(t.data, _SCATTER) for t in targets if t.op == "ref" and t.varies]
-        segment = np.zeros(kernel.rows, np.int64) if kernel.segment is None else kernel.segment
-        varying = [part for part in self.parts if part.varies and part.op in OPS]
-        work = 4 + sum(min(OPS[part.op].cost, 60) for part in varying)
-        self.tiling = tile(columns, segment, segments, work, lanes())
+        self.tiling = tiling_of(kernel, segments, lanes())
         self.lanes = self.tiling.lanes
         self.finishes_each_tile = not any(self._is_deferred(target) for target in targets)
         self.values: dict[Expr, Value] = {}

@@ -8,13 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minibugs.algebra.expr import OPS, postorder
 from minibugs.algebra.indexing import Ints, Mask, offsets
+from minibugs.codegen.kernels import Kernel
 
+_GATHER, _SCATTER = 3.0, 8.0
+"""The rough costs, for each lane, of a read and of a write whose cells are not adjacent."""
+_WELL_FILLED = 0.85
+"""With that share of the lanes in use and nothing scattered, no other order could gain much."""
 _MOST_ORDERS = 4
 """Orders of the rows that are tried. Each takes a sort."""
-_MANY_ROWS = 400
+_MANY_ROWS = 200
 """Wider tiles take longer to compile, which only many rows repay."""
-_SMALL_BODY = 200
+_SMALL_BODY = 600
 """In operations. A larger body has enough independent work in one vector."""
 
 
@@ -59,7 +65,17 @@ class Tiling(NamedTuple):
         )
 
 
-def tile(
+def tiling_of(kernel: Kernel, segments: int, lanes: int) -> Tiling:
+    """For a processor with so many lanes."""
+    parts, targets = postorder(kernel.exprs), [write.target for write in kernel.writes]
+    columns = [AccessedColumn(p.data, _GATHER) for p in parts if p.op == "ref" and p.varies]
+    columns += [AccessedColumn(t.data, _SCATTER) for t in targets if t.op == "ref" and t.varies]
+    segment = np.zeros(kernel.rows, np.int64) if kernel.segment is None else kernel.segment
+    work = 4 + sum(min(OPS[part.op].cost, 60) for part in parts if part.varies and part.op in OPS)
+    return _cheapest(columns, segment, segments, work, lanes)
+
+
+def _cheapest(
     columns: Sequence[AccessedColumn], segment: Ints, segments: int, work: float, lanes: int
 ) -> Tiling:
     """The cheapest of a few orders, for a body that costs `work`. It may have one lane."""
@@ -84,7 +100,7 @@ def tile(
             scattered = [p.penalty for p in patterns if tiling.access(p.cells) is Access.SCATTERED]
             if (cost := costs[width] + tiling.rows.size * sum(scattered)) < least:
                 best, least = tiling, cost
-            if not scattered:
+            if not scattered and len(plain) >= _WELL_FILLED * tiling.rows.size:
                 break
     return best
 
